@@ -1,0 +1,52 @@
+# `make setup` installs what is missing; `make` builds into build/. See the README for the other targets.
+PREFIX ?= /usr/local
+LUA ?= lua5.4
+BUILD ?= build
+LUA_INCDIR ?= /usr/include/lua5.4
+INST_LIBDIR ?= $(PREFIX)/lib/lua/5.4
+INST_LUADIR ?= $(PREFIX)/share/lua/5.4
+
+CFLAGS ?= -O2 -g
+LANGUAGE := -std=c11 -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=120 -DXXH_INLINE_ALL -Icsrc -isystem $(LUA_INCDIR)
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
+LIBRARIES := -lOpenCL -ldl -lm -pthread
+
+PACKAGES := gcc libc6-dev lua5.4 liblua5.4-dev libxxhash-dev ocl-icd-opencl-dev pocl-opencl-icd
+TEST_PACKAGES := lua-busted clang oclgrind graphviz locales-all luarocks
+
+SOURCES := $(sort $(wildcard csrc/*/*.c csrc/*/*/*.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+MODULE := $(BUILD)/moonkern/core.so
+IN_TREE := LUA_PATH_5_4='./lua/?.lua;./lua/?/init.lua;./?.lua;;' LUA_CPATH_5_4='$(BUILD)/?.so;;'
+
+.PHONY: all setup run test install clean
+.DELETE_ON_ERROR:
+
+all: $(MODULE)
+
+# Driver and OpenMP threads may outlive lua_close, so the module is never unloaded.
+$(MODULE): $(OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/%.o: %.c Makefile | $(filter setup,$(MAKECMDGOALS))
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-plt -MMD -MP -c -o $@ $<
+
+setup:
+	@.ci/install-packages $(PACKAGES) $(TEST_PACKAGES)
+
+run: all
+	$(IN_TREE) $(LUA) examples/mandelbrot.lua
+
+test: all
+	$(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' $(LUA) spec/run.lua $(SPECS)
+
+install: all
+	install -D -m 755 $(MODULE) '$(DESTDIR)$(INST_LIBDIR)/moonkern/core.so'
+	cd lua && find moonkern -name '*.lua' -exec install -D -m 644 {} '$(abspath $(DESTDIR)$(INST_LUADIR))/{}' \;
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,189 @@
+#include "bind/bind.h"
+
+#include <string.h>
+
+mk_state *mk_state_of(lua_State *L) {
+    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    if (!state->context) luaL_error(L, "moonkern is closed");
+    return state;
+}
+
+/* Skips C functions, such as pcall, and the library's own Lua files. */
+static bool find_caller(lua_State *L, lua_Debug *frame) {
+    static const char *const own_folders[] = {"lua/moonkern/", "/5.4/moonkern/"};
+    for (int level = 1; lua_getstack(L, level, frame); level++) {
+        lua_getinfo(L, "Sl", frame);
+        if (*frame->what == 'C') continue;
+        bool is_own = false;
+        for (size_t i = 0; i < MK_COUNT(own_folders) && *frame->source == '@'; i++) {
+            const char *folder = strstr(frame->source, own_folders[i]);
+            is_own |= folder && !strchr(folder + strlen(own_folders[i]), '/');
+        }
+        if (!is_own) return frame->currentline > 0;
+    }
+    return false;
+}
+
+mk_location mk_caller(lua_State *L, mk_state *state) {
+    lua_Debug frame;
+    if (!find_caller(L, &frame)) return (mk_location){0};
+    const char *file = state->builder.location.file;
+    if (!file || strcmp(file, frame.short_src) != 0) file = mk_intern_file(&state->builder, frame.short_src);
+    return (mk_location){file, frame.currentline};
+}
+
+static int push_message(lua_State *L) {
+    lua_Debug frame;
+    const char *message = mk_error_message(lua_touserdata(L, 1));
+    if (find_caller(L, &frame))
+        lua_pushfstring(L, "%s:%d: %s", frame.short_src, frame.currentline, message);
+    else
+        lua_pushstring(L, message);
+    return 1;
+}
+
+int mk_raise(lua_State *L) {
+    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    /* Making the string can fail or run finalisers, and both must find the state clean. */
+    mk_error error = state->error;
+    state->error = (mk_error){0};
+    mk_text_free(&state->text);
+    lua_settop(L, MK_MAX(0, lua_gettop(L) - (lua_checkstack(L, 2) ? 0 : 2)));
+    lua_pushcfunction(L, push_message);
+    lua_pushlightuserdata(L, &error);
+    lua_pcall(L, 1, 1, 0);
+    mk_error_clear(&error);
+    return lua_error(L);
+}
+
+int mk_raise_format(lua_State *L, const char *format, ...) {
+    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    va_list arguments;
+    va_start(arguments, format);
+    mk_vfail(&state->error, MK_FAILED, format, arguments);
+    va_end(arguments);
+    return mk_raise(L);
+}
+
+const char *mk_describe(lua_State *L, int index) {
+    enum { LONGEST_QUOTE = 40 };
+    index = lua_absindex(L, index);
+    luaL_checkstack(L, 3, NULL);
+    switch (lua_type(L, index)) {
+    case LUA_TNONE: return lua_pushliteral(L, "nothing");
+    case LUA_TNIL: return lua_pushliteral(L, "nil");
+    case LUA_TBOOLEAN: return lua_pushstring(L, lua_toboolean(L, index) ? "true" : "false");
+    case LUA_TNUMBER: lua_pushvalue(L, index); return lua_tostring(L, -1);
+    case LUA_TSTRING:
+        if (lua_rawlen(L, index) > LONGEST_QUOTE) return lua_pushliteral(L, "a string");
+        return lua_pushfstring(L, "the string \"%s\"", lua_tostring(L, index));
+    default: break;
+    }
+    int named = luaL_getmetafield(L, index, "__name");
+    const char *description =
+        lua_pushfstring(L, "a %s", named == LUA_TSTRING ? lua_tostring(L, -1) : luaL_typename(L, index));
+    if (named != LUA_TNIL) lua_remove(L, -2);
+    return description;
+}
+
+int mk_push_text(lua_State *L, mk_state *state) {
+    if (state->text.failed) mk_fail_memory(&state->error, "not enough memory");
+    if (state->error.status) return mk_raise(L);
+    size_t length = state->text.length;
+    state->text.length = 0; /* a failed push must leave nothing for the next writer */
+    lua_pushlstring(L, state->text.data, length);
+    mk_text_free(&state->text);
+    return 1;
+}
+
+void mk_define_functions(lua_State *L, const luaL_Reg *functions) {
+    lua_pushvalue(L, 1);
+    luaL_setfuncs(L, functions, 1);
+}
+
+void mk_define_class(lua_State *L, mk_class class, const char *name, const luaL_Reg *metamethods,
+                     const luaL_Reg *methods) {
+    mk_state *state = lua_touserdata(L, 1);
+    lua_newtable(L);
+    lua_pushstring(L, name);
+    lua_setfield(L, -2, "__name");
+    lua_pushstring(L, name);
+    lua_setfield(L, -2, "__metatable");
+    lua_newtable(L);
+    if (methods) mk_define_functions(L, methods);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -3, "__index");
+    lua_pushvalue(L, 1);
+    lua_insert(L, -2);
+    luaL_setfuncs(L, metamethods ? metamethods : (const luaL_Reg[]){{NULL, NULL}}, 2);
+    state->classes[class].metatable = lua_topointer(L, -1);
+    state->classes[class].reference = luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
+void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, int user_values) {
+    void *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->classes[class].reference);
+    lua_setmetatable(L, -2);
+    return object;
+}
+
+void *mk_test_object(lua_State *L, const mk_state *state, int index, mk_class class) {
+    void *object = lua_touserdata(L, index);
+    if (!object || !lua_getmetatable(L, index)) return NULL;
+    bool matches = lua_topointer(L, -1) == state->classes[class].metatable;
+    lua_pop(L, 1);
+    return matches ? object : NULL;
+}
+
+void *mk_check_object(lua_State *L, const mk_state *state, int index, mk_class class) {
+    void *object = mk_test_object(L, state, index, class);
+    if (object) return object;
+    const char *came = mk_describe(L, index);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->classes[class].reference);
+    lua_getfield(L, -1, "__name");
+    mk_raise_format(L, "expected a %s, got %s%s", lua_tostring(L, -1), came,
+                    index == 1 ? " (a method is called with a colon)" : "");
+    return NULL;
+}
+
+bool mk_push_interned(lua_State *L, const mk_state *state, const void *object) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->interned);
+    bool found = lua_rawgetp(L, -1, object) != LUA_TNIL;
+    if (found)
+        lua_remove(L, -2);
+    else
+        lua_pop(L, 2);
+    return found;
+}
+
+void mk_intern_top(lua_State *L, const mk_state *state, const void *object) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->interned);
+    lua_pushvalue(L, -2);
+    lua_rawsetp(L, -2, object);
+    lua_pop(L, 1);
+}
+
+const char *mk_check_text(lua_State *L, int index, const char *what) {
+    if (lua_type(L, index) != LUA_TSTRING)
+        mk_raise_format(L, "%s must be a string, got %s", what, mk_describe(L, index));
+    size_t length;
+    const char *text = lua_tolstring(L, index, &length);
+    if (strlen(text) != length) mk_raise_format(L, "%s holds a NUL byte", what);
+    return text;
+}
+
+void mk_check_options(lua_State *L, int index, const char *what, const char *const *keys) {
+    if (lua_isnoneornil(L, index)) return;
+    index = lua_absindex(L, index);
+    if (!lua_istable(L, index)) mk_raise_format(L, "%s must be a table, got %s", what, mk_describe(L, index));
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+        const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
+        size_t i = 0;
+        while (keys[i] && strcmp(keys[i], key) != 0) i++;
+        if (keys[i]) continue;
+        const char *came = *key ? lua_pushfstring(L, "'%s'", key) : mk_describe(L, -2);
+        mk_text *known = &mk_state_of(L)->text;
+        for (i = 0; keys[i]; i++) mk_text_format(known, "%s%s", i ? ", " : "", keys[i]);
+        mk_raise_format(L, "%s has the unknown key %s (expected %s)", what, came, mk_text_string(known));
+    }
+}

@@ -1,0 +1,83 @@
+/* What the binding's files share. Each function that Lua calls has the state as its first upvalue. */
+#ifndef MK_BIND_BIND_H
+#define MK_BIND_BIND_H
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "base/text.h"
+#include "runtime/context.h"
+
+typedef enum {
+    MK_CLASS_TYPE,
+    MK_CLASS_NODE,
+    MK_CLASS_KERNEL,
+    MK_CLASS_LOCAL_MEMORY,
+    MK_CLASS_DEVICE,
+    MK_CLASS_ARRAY,
+    MK_CLASS_EVENT,
+    MK_CLASS_PROGRAM,
+    MK_CLASS_MAPPING,
+    MK_CLASS_COUNT
+} mk_class;
+
+/* One for each lua_State. What a raise could strand is kept here, so it is never leaked. */
+typedef struct {
+    mk_context *context; /* NULL once the Lua state is closing */
+    mk_error error;
+    mk_builder builder;
+    mk_text text; /* a result on its way to becoming a Lua string */
+    struct {
+        const void *metatable;
+        int reference;
+    } classes[MK_CLASS_COUNT];
+    int interned; /* registry reference to a weak table, from a C object's address to its userdata */
+} mk_state;
+
+/* Raises if the Lua state is closing. */
+mk_state *mk_state_of(lua_State *L);
+
+/* Raise at the line of the nearest caller outside moonkern, and clear `state->error`. Neither returns. */
+int mk_raise(lua_State *L);
+int mk_raise_format(lua_State *L, const char *format, ...) MK_FORMATS(2);
+/* That caller's line, for nodes. */
+mk_location mk_caller(lua_State *L, mk_state *state);
+/* Pushes and returns a short description of a value for a message: 2.5, "abc", a table, an int32 array... */
+const char *mk_describe(lua_State *L, int index);
+/* Pushes `state->text` and empties it. */
+int mk_push_text(lua_State *L, mk_state *state);
+
+/* These run while the module opens, with the state's userdata at stack index 1 and the module's table at index 2.
+ * A class's methods become its __index, or if it has its own __index, that function's second upvalue. */
+void mk_define_class(lua_State *L, mk_class class, const char *name, const luaL_Reg *metamethods,
+                     const luaL_Reg *methods);
+/* Adds functions to the table on top of the stack. */
+void mk_define_functions(lua_State *L, const luaL_Reg *functions);
+
+/* Pushes a zeroed userdata with its metatable. Make it before the resource that it will own. */
+void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, int user_values);
+/* NULL for a value of any other class. */
+void *mk_test_object(lua_State *L, const mk_state *state, int index, mk_class class);
+void *mk_check_object(lua_State *L, const mk_state *state, int index, mk_class class);
+/* One userdata for each C object, so that they work as table keys. The first pushes it if it exists. */
+bool mk_push_interned(lua_State *L, const mk_state *state, const void *object);
+void mk_intern_top(lua_State *L, const mk_state *state, const void *object);
+
+/* A string with no NUL byte in it; `what` names it in the message. */
+const char *mk_check_text(lua_State *L, int index, const char *what);
+/* Raises on a key of the options table that is not in the NULL-terminated list. nil counts as an empty table. */
+void mk_check_options(lua_State *L, int index, const char *what, const char *const *keys);
+
+/* type.c: a type's name or a struct. `variable` is as for mk_parse_type. */
+const mk_type *mk_check_type(lua_State *L, mk_state *state, int index, mk_qualifiers *variable);
+/* A struct's object, or any other type's name. */
+void mk_push_type(lua_State *L, mk_state *state, const mk_type *type);
+
+void mk_open_types(lua_State *L);
+void mk_open_ast(lua_State *L);
+void mk_open_kernels(lua_State *L);
+void mk_open_devices(lua_State *L);
+void mk_open_arrays(lua_State *L);
+void mk_open_programs(lua_State *L);
+
+#endif

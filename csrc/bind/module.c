@@ -1,0 +1,49 @@
+/* Opens `moonkern.core`. No driver is touched here. */
+#include "bind/bind.h"
+
+static int close_state(lua_State *L) {
+    mk_state *state = lua_touserdata(L, 1);
+    mk_builder_release(&state->builder);
+    mk_text_free(&state->text);
+    mk_error_clear(&state->error);
+    if (state->context) mk_context_release(state->context);
+    state->context = NULL;
+    return 0;
+}
+
+static void push_table_with(lua_State *L, const char *key) {
+    lua_createtable(L, 0, 1);
+    lua_insert(L, -2);
+    lua_setfield(L, -2, key);
+}
+
+__attribute__((visibility("default"))) int luaopen_moonkern_core(lua_State *L);
+
+int luaopen_moonkern_core(lua_State *L) {
+    luaL_checkversion(L);
+    lua_settop(L, 0);
+    mk_state *state = lua_newuserdatauv(L, sizeof *state, 0);
+    *state = (mk_state){0};
+    lua_pushcfunction(L, close_state);
+    push_table_with(L, "__gc");
+    lua_setmetatable(L, 1);
+
+    lua_newtable(L);
+    lua_pushliteral(L, "v");
+    push_table_with(L, "__mode");
+    lua_setmetatable(L, -2);
+    state->interned = luaL_ref(L, LUA_REGISTRYINDEX);
+
+    state->context = mk_context_new(&state->error);
+    if (!state->context) return luaL_error(L, "moonkern: %s", mk_error_message(&state->error));
+    state->builder = (mk_builder){.types = &state->context->types, .error = &state->error};
+
+    static void (*const parts[])(lua_State *) = {mk_open_types, mk_open_devices, mk_open_arrays,
+                                                 mk_open_ast,   mk_open_kernels, mk_open_programs};
+    lua_newtable(L);
+    for (size_t i = 0; i < MK_COUNT(parts); i++) {
+        parts[i](L);
+        lua_settop(L, 2);
+    }
+    return 1;
+}

@@ -1,0 +1,56 @@
+/* Devices and the table of functions that a back end fills. Devices are shared by every state and never freed; a back
+ * end's driver is first touched when its devices are asked for. */
+#ifndef MK_RUNTIME_DEVICE_H
+#define MK_RUNTIME_DEVICE_H
+
+#include "pass/target.h"
+
+typedef struct mk_backend mk_backend;
+
+typedef struct {
+    const mk_backend *backend;
+    char selector[24]; /* "opencl:1": counted from 1 within the back end */
+    char name[256];
+    mk_target target;
+    int compute_units;
+    uint64_t memory, largest_allocation, local_memory, constant_memory;
+    size_t parameter_bytes;
+    int64_t largest_group, largest_local_size[3], largest_grid[3]; /* the grid counts groups */
+} mk_device;
+
+/* Device memory, as the back end knows it. */
+typedef union {
+    void *handle;
+    uint64_t address;
+} mk_buffer;
+
+/* One argument of a compiled function. */
+typedef struct {
+    enum { MK_PASS_VALUE, MK_PASS_BUFFER, MK_PASS_LOCAL } kind;
+    size_t size;       /* bytes of a value or of local memory */
+    const void *value; /* aligned for its type */
+    mk_buffer buffer;  /* zero for an empty array */
+    size_t offset;     /* bytes into the buffer; 0 unless the target passes addresses */
+} mk_passed;
+
+/* A compiled function, private to one queue. */
+typedef struct {
+    int64_t largest_group;
+    int64_t required_local_size[3]; /* zeros unless the source demands one */
+    size_t static_local_memory;
+} mk_entry;
+
+/* On the `c` back end an entry is `void name(void *const *arguments)`, given the address of each argument's value, and
+ * the rest of the launch is ignored: the function holds its own loops. */
+typedef struct {
+    const char *name; /* for messages and the log */
+    mk_entry *entry;
+    const mk_passed *arguments;
+    size_t argument_count;
+    int rank;
+    int64_t groups[3], local_size[3]; /* 1 beyond the rank */
+    int64_t offset[3];                /* the driver's own global offset, which only raw OpenCL source uses */
+    size_t local_block;               /* bytes of dynamic shared memory, where the target passes addresses */
+} mk_launch;
+
+#endif

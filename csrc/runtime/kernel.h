@@ -1,0 +1,66 @@
+/* Anything that can be launched: an AST kernel (generated.c) or a function of a raw program (raw.c). */
+#ifndef MK_RUNTIME_KERNEL_H
+#define MK_RUNTIME_KERNEL_H
+
+#include "runtime/array.h"
+
+typedef struct {
+    const char *name;
+    const mk_type *type;      /* a value, a pointer or a view */
+    bool is_read, is_written; /* of the memory behind a pointer or view */
+} mk_parameter;
+
+/* Already checked against its parameter. */
+typedef union {
+    const void *value;     /* laid out as the parameter's type */
+    const mk_array *array; /* on the launch's queue; contiguous for a pointer */
+    size_t local_bytes;
+} mk_argument;
+
+/* Dimension 0 varies fastest. Beyond the rank, sizes are 1 and offsets 0. */
+typedef struct {
+    int rank;
+    int64_t global_size[3], local_size[3], offset[3]; /* a local size of 0 is chosen for the device */
+    bool round;
+} mk_space;
+
+typedef struct mk_kernel {
+    const char *name;
+    mk_parameter *parameters;
+    size_t parameter_count;
+    bool (*launch)(struct mk_kernel *kernel, mk_queue *queue, const mk_space *space, const mk_argument *arguments,
+                   mk_error *error);
+    void (*destroy)(struct mk_kernel *kernel);
+} mk_kernel;
+
+/* Retains the KERNEL node and the context. */
+mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *error);
+
+/* What a kernel asks of its groups. */
+typedef struct {
+    bool may_mask; /* the last groups may hang over the global size */
+    bool is_heavy; /* work-items loop, so even a few are worth spreading over a CPU's cores */
+    int64_t largest_group;
+    const int64_t *required_local_size; /* NULL or zeros: any */
+} mk_group_rules;
+
+/* Chooses the local sizes left open, rounds if asked, and checks the result against the device. */
+bool mk_space_resolve(mk_space *space, const mk_device *device, const mk_group_rules *rules, mk_error *error);
+
+/* A compiled function with the plan for setting its arguments. */
+typedef struct {
+    mk_entry *entry;
+    const mk_slot *slots;
+    size_t slot_count;
+    struct mk_fault_sites *fault_sites; /* NULL if it makes no checks */
+    size_t reserved_local_memory;       /* the start of the launch's block of local memory, which its own arrays use */
+    bool runs_whole_groups;             /* one of the driver's work-items runs a whole group */
+    struct mk_dispatch_room *room;      /* made by the first dispatch; free it with mk_free */
+} mk_callable;
+
+/* Fills the slots and submits the launch over a resolved, non-empty space. Allocates nothing on a repeat. The space's
+ * offset goes to the driver unless an ORIGIN slot takes it. */
+bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue, const mk_space *space,
+                 const mk_argument *arguments, mk_error *error);
+
+#endif

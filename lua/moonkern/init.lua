@@ -1,0 +1,7 @@
+--- GPU programming for Lua 5.4. The interface is declared for editors in moonkern/meta.
+---@class moonkern
+local mk = require "moonkern.core"
+
+mk.version = "0.1.0"
+
+return mk
