@@ -1,5 +1,5 @@
-/* Devices and the table of functions that a back end fills. Devices are shared by every state and never freed; a back
- * end's driver is first touched when its devices are asked for. */
+/* Devices, and the launches that they take. Devices are shared by every state and never freed; a back end's driver is
+ * first touched when its devices are asked for. */
 #ifndef MK_RUNTIME_DEVICE_H
 #define MK_RUNTIME_DEVICE_H
 
@@ -52,5 +52,14 @@ typedef struct {
     int64_t offset[3];                /* the driver's own global offset, which only raw OpenCL source uses */
     size_t local_block;               /* bytes of dynamic shared memory, where the target passes addresses */
 } mk_launch;
+
+typedef MK_LIST(const mk_device *) mk_devices;
+
+/* Appends every device of every back end. */
+bool mk_device_list(mk_devices *devices, mk_error *error);
+/* "opencl", "cuda", "c", "opencl:2" or part of a name. Naming a back end starts no other. */
+const mk_device *mk_device_find(const char *selector, mk_error *error);
+/* MOONKERN_DEVICE, else the first of: a CUDA GPU, an OpenCL GPU, an OpenCL CPU, `c`. */
+const mk_device *mk_device_preferred(mk_error *error);
 
 #endif

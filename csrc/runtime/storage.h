@@ -1,0 +1,31 @@
+/* Device memory, reference-counted and pooled. A queue runs in order, so a released buffer can serve again at once:
+ * the commands of its next owner follow those of its last. */
+#ifndef MK_RUNTIME_STORAGE_H
+#define MK_RUNTIME_STORAGE_H
+
+#include "runtime/context.h"
+
+typedef struct mk_storage {
+    size_t references;
+    mk_queue *queue;
+    mk_buffer buffer; /* zero when the size is */
+    size_t size;
+    bool is_internal;
+    struct mk_storage *next_idle;
+} mk_storage;
+
+/* The contents are undefined. It counts in `stats.bytes` and keeps the context alive. */
+mk_storage *mk_storage_new(mk_queue *queue, size_t size, mk_error *error);
+/* For the queue's own use: it does neither, and reading it collects no fault. Release it before the queue ends. */
+mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *error);
+void mk_storage_release(mk_storage *storage); /* takes NULL */
+
+static inline mk_storage *mk_storage_retain(mk_storage *storage) {
+    storage->references++;
+    return storage;
+}
+
+/* Gives the queue's idle buffers back to the driver. */
+void mk_pool_drain(mk_queue *queue);
+
+#endif

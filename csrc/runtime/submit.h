@@ -1,0 +1,56 @@
+/* The one way to a device. Every launch, copy, fill and host access is a command that names the memory it touches. */
+#ifndef MK_RUNTIME_SUBMIT_H
+#define MK_RUNTIME_SUBMIT_H
+
+#include "runtime/storage.h"
+
+typedef struct {
+    mk_storage *storage;
+    size_t offset, size; /* in bytes */
+    bool is_read, is_written;
+} mk_region;
+
+/* Host memory that holds a region's rows, packed. A plain range is one row. */
+typedef struct {
+    void *host;
+    size_t row_size, rows, pitch; /* pitch: bytes from one row to the next on the device */
+    bool is_pinned;
+} mk_transfer;
+
+typedef struct {
+    enum {
+        MK_COMMAND_LAUNCH, /* launch; any number of regions, empty ones too */
+        MK_COMMAND_COPY,   /* to the first region from the second, which it does not overlap */
+        MK_COMMAND_FILL,   /* pattern: a power of two in size, that the back end takes and that divides the offset */
+        MK_COMMAND_READ,   /* transfer; done on return */
+        MK_COMMAND_WRITE,  /* transfer; the host's bytes are free on return */
+        MK_COMMAND_MAP,    /* mapped: receives the region's address on the host; CPU devices only */
+        MK_COMMAND_UNMAP,  /* mapped */
+    } kind;
+    const mk_region *regions;
+    size_t region_count;
+    union {
+        const mk_launch *launch;
+        const mk_transfer *transfer;
+        void **mapped;
+        struct {
+            const void *bytes;
+            size_t size;
+        } pattern;
+    };
+} mk_command;
+
+/* Commands run in order. Nothing that the command points to is needed after the call. */
+bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error);
+
+/* Commands on plain ranges of bytes, which may be empty. Reading waits, and fails with a kernel's fault. */
+bool mk_storage_read(mk_storage *storage, size_t offset, size_t size, void *out, mk_error *error);
+bool mk_storage_write(mk_storage *storage, size_t offset, size_t size, const void *bytes, mk_error *error);
+/* The pattern may have any size that divides `size`. */
+bool mk_storage_fill(mk_storage *storage, size_t offset, size_t size, const void *pattern, size_t pattern_size,
+                     mk_error *error);
+/* Within one queue, between ranges that do not overlap. */
+bool mk_storage_copy(mk_storage *to, size_t to_offset, mk_storage *from, size_t from_offset, size_t size,
+                     mk_error *error);
+
+#endif
