@@ -79,5 +79,7 @@ void mk_open_kernels(lua_State *L);
 void mk_open_devices(lua_State *L);
 void mk_open_arrays(lua_State *L);
 void mk_open_programs(lua_State *L);
+void mk_open_math(lua_State *L);
+void mk_open_host(lua_State *L);
 
 #endif

@@ -4,4 +4,8 @@ local mk = require "moonkern.core"
 
 mk.version = "0.1.0"
 
+for name, intrinsic in pairs(require "moonkern.intrinsics") do
+  mk[name] = intrinsic
+end
+
 return mk

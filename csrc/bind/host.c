@@ -1,0 +1,81 @@
+/* `moonkern.core.host`: what the library's own Lua files need in order to run kernel code on the host. */
+#include "bind/bind.h"
+
+static int raise_at_caller(lua_State *L) {
+    mk_state_of(L);
+    return mk_raise_format(L, "%s", luaL_checkstring(L, 1));
+}
+
+static int describe_value(lua_State *L) {
+    mk_describe(L, 1);
+    return 1;
+}
+
+/* "file:line" of the nearest caller outside moonkern, or "?" in a stripped chunk. */
+static int caller(lua_State *L) {
+    mk_location location = mk_caller(L, mk_state_of(L));
+    if (location.file)
+        lua_pushfstring(L, "%s:%d", location.file, location.line);
+    else
+        lua_pushliteral(L, "?");
+    return 1;
+}
+
+static void set_string(lua_State *L, const char *key, const char *value) {
+    lua_pushstring(L, value);
+    lua_setfield(L, -2, key);
+}
+
+static void set_integer(lua_State *L, const char *key, lua_Integer value) {
+    lua_pushinteger(L, value);
+    lua_setfield(L, -2, key);
+}
+
+static void push_layout(lua_State *L, const mk_type *type) {
+    static const char *const kinds[] = {
+        [MK_TYPE_BOOL] = "bool",     [MK_TYPE_SIGNED] = "integer",  [MK_TYPE_UNSIGNED] = "integer",
+        [MK_TYPE_FLOAT] = "float",   [MK_TYPE_COMPLEX] = "complex", [MK_TYPE_VECTOR] = "vector",
+        [MK_TYPE_STRUCT] = "struct", [MK_TYPE_ARRAY] = "array"};
+    luaL_checkstack(L, 4, NULL);
+    lua_newtable(L);
+    set_string(L, "name", type->name);
+    set_string(L, "kind", kinds[type->kind]);
+    set_integer(L, "size", (lua_Integer)type->size);
+    set_integer(L, "length", (lua_Integer)mk_part_count(type));
+    lua_pushboolean(L, type->kind == MK_TYPE_SIGNED);
+    lua_setfield(L, -2, "signed");
+    if (type->element) {
+        push_layout(L, type->element);
+        lua_setfield(L, -2, "element");
+    }
+    if (type->kind != MK_TYPE_STRUCT) return;
+    lua_createtable(L, (int)type->length, 0);
+    for (size_t i = 0; i < type->length; i++) {
+        lua_createtable(L, 0, 3);
+        set_string(L, "name", type->fields[i].name);
+        set_integer(L, "offset", (lua_Integer)type->fields[i].offset);
+        push_layout(L, type->fields[i].type);
+        lua_setfield(L, -2, "type");
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(L, -2, "fields");
+}
+
+static int type_layout(lua_State *L) {
+    const mk_type *type = mk_check_type(L, mk_state_of(L), 1, NULL);
+    if (!mk_is_element(type)) return mk_raise_format(L, "expected the type of a value, got %s", type->name);
+    push_layout(L, type);
+    return 1;
+}
+
+void mk_open_host(lua_State *L) {
+    static const luaL_Reg functions[] = {{"raise", raise_at_caller},
+                                         {"describe", describe_value},
+                                         {"caller", caller},
+                                         {"type_layout", type_layout},
+                                         {NULL, NULL}};
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    lua_newtable(L);
+    mk_define_functions(L, functions);
+    lua_setfield(L, -2, "moonkern.core.host");
+}
