@@ -1,0 +1,134 @@
+--- Counter-based random numbers. A draw is a pure function of a seed, an index (usually the work-item's id) and a draw
+--- number, so no state is kept and the host and every device agree. The generator is Philox4x32-10, from Salmon,
+--- Moraes, Dror and Shaw, "Parallel Random Numbers: As Easy as 1, 2, 3" (SC11). All of this is ordinary kernel code.
+local intrinsics = require "moonkern.intrinsics"
+
+local cast, mul_hi = intrinsics.cast, intrinsics.mul_hi
+local cos, log, sqrt, ult = math.cos, math.log, math.sqrt, math.ult
+
+local WORD <const> = 0xffffffff
+local TWO_PI <const> = 6.283185307179586
+
+---@class moonkern.random
+local random = {}
+
+--- The generator itself: four 32-bit words from a counter of four words and a key of two.
+---@param c1 integer
+---@param c2 integer
+---@param c3 integer
+---@param c4 integer
+---@param k1 integer
+---@param k2 integer
+---@return integer, integer, integer, integer
+local function philox(c1, c2, c3, c4, k1, k2)
+  c1, c2, c3, c4 = c1 & WORD, c2 & WORD, c3 & WORD, c4 & WORD
+  for round = 0, 9 do
+    local left, right = 0xd2511f53 * c1, 0xcd9e8d57 * c3
+    c1 = (right >> 32 ~ c2 ~ k1 + round * 0x9e3779b9) & WORD
+    c3 = (left >> 32 ~ c4 ~ k2 + round * 0xbb67ae85) & WORD
+    c2, c4 = right & WORD, left & WORD
+  end
+  return c1, c2, c3, c4
+end
+random.philox = philox
+
+---@param seed integer
+---@param index integer
+---@param draw? integer
+---@return integer, integer, integer, integer
+local function words(seed, index, draw)
+  local number = draw or 0
+  return philox(index, index >> 32, number, number >> 32, seed, seed >> 32)
+end
+
+--- In [0, 1), with all 53 bits random.
+---@param low integer
+---@param high integer
+---@return number
+local function fraction64(low, high) return cast(high << 21 | low >> 11, "float64") * 0x1p-53 end
+
+--- In [0, 1), with all 24 bits random.
+---@param word integer
+---@return number
+local function fraction32(word) return cast(word >> 8, "float32") * 0x1p-24 end
+
+--- Box and Muller's transform of two fractions.
+---@param u number
+---@param v number
+---@return number
+local function gaussian(u, v) return sqrt(-2 * log(1 - u)) * cos(TWO_PI * v) end
+
+---@param a integer
+---@param b integer
+---@return integer
+local function unsigned_mul_hi(a, b) return mul_hi(a, b) + (a < 0 and b or 0) + (b < 0 and a or 0) end
+
+--- 64 random bits.
+---@param seed integer
+---@param index integer
+---@param draw? integer tells one index's draws apart; 0 by default
+---@return integer
+function random.bits(seed, index, draw)
+  local low, high = words(seed, index, draw)
+  return high << 32 | low
+end
+
+--- A float64 in [0, 1).
+---@param seed integer
+---@param index integer
+---@param draw? integer
+---@return number
+function random.uniform(seed, index, draw)
+  local low, high = words(seed, index, draw)
+  return fraction64(low, high)
+end
+
+--- A float32 in [0, 1).
+---@param seed integer
+---@param index integer
+---@param draw? integer
+---@return number
+function random.uniform32(seed, index, draw)
+  local _, high = words(seed, index, draw)
+  return fraction32(high)
+end
+
+--- A float64 from the standard normal distribution.
+---@param seed integer
+---@param index integer
+---@param draw? integer
+---@return number
+function random.normal(seed, index, draw)
+  local a, b, c, d = words(seed, index, draw)
+  return gaussian(fraction64(a, b), fraction64(c, d))
+end
+
+--- A float32 from the standard normal distribution.
+---@param seed integer
+---@param index integer
+---@param draw? integer
+---@return number
+function random.normal32(seed, index, draw)
+  local _, b, _, d = words(seed, index, draw)
+  return gaussian(fraction32(b), fraction32(d))
+end
+
+--- An integer from `first` to `last`, both included.
+---@param first integer
+---@param last integer
+---@param seed integer
+---@param index integer
+---@param draw? integer
+---@return integer
+function random.integer(first, last, seed, index, draw)
+  assert(first <= last, "mk.random.integer: the range is empty")
+  local a, b, c, d = words(seed, index, draw)
+  local high, low, count = b << 32 | a, d << 32 | c, last - first + 1
+  if count == 0 then return first + high end -- all 2^64 integers
+  -- Scaling a 128-bit fraction leaves a bias below 2^-64, with no loop to reject draws.
+  local rest = high * count
+  local carry = ult(rest + unsigned_mul_hi(low, count), rest) and 1 or 0
+  return first + unsigned_mul_hi(high, count) + carry
+end
+
+return random
