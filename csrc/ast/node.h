@@ -120,6 +120,7 @@ mk_node *mk_function(mk_builder *b, mk_op op, const mk_attributes *attributes, m
 mk_node *mk_call_builtin(mk_builder *b, const char *name, mk_node *const *arguments, size_t count);
 /* The built-ins' names, then NULL. */
 const char *mk_builtin_name(size_t index);
+mk_node *mk_call_builtin_at(mk_builder *b, size_t index, mk_node *const *arguments, size_t count);
 
 /* Appends to a list of statements or operands. False for a NULL node. */
 bool mk_append(mk_builder *b, mk_nodes *list, mk_node *node);

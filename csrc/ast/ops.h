@@ -26,8 +26,9 @@ enum {
     MK_HAS_EXIT = 1 << 13, /* break, continue, return or leave */
     MK_HAS_FAULT = 1 << 14,
     MK_HAS_PRAGMA = 1 << 15,
-    MK_CALLS_LIBM = 1 << 16, /* a math function that is more than a few instructions */
-    MK_HAS_VIEW = 1 << 17,
+    MK_CALLS_LIBM = 1 << 16,       /* a math function that is more than a few instructions */
+    MK_HAS_OUTER_EFFECT = 1 << 17, /* one that a caller can see, unlike an assignment to a variable */
+    MK_TAKES_ADDRESS = 1 << 18,
     MK_COOPERATES = MK_HAS_BARRIER | MK_USES_SUB_GROUPS | MK_USES_LOCAL_MEMORY,
 };
 
@@ -66,7 +67,7 @@ typedef enum {
     X(SELECT, "select", OWN, 3, 0)         /* condition, then, else: only the chosen side is evaluated */ \
     X(INDEX, "index", OWN, 2, MK_READS_MEMORY | MK_MAY_FAULT) /* base, subscript; integer: the first subscript, 0 or 1 */ \
     X(EXTENT, "extent", OWN, 1, 0)         /* view or pointer parameter; integer: the dimension, from 0 */ \
-    X(ADDRESS, "address", OWN, 1, 0)       /* place */ \
+    X(ADDRESS, "address", OWN, 1, MK_TAKES_ADDRESS) /* place */ \
     X(FIELD, "field", OWN, 1, 0)           /* struct or complex; integer: the field's index */ \
     X(SWIZZLE, "swizzle", OWN, 1, 0)       /* vector; integer: lanes, four bits each, first lowest; type: how many */ \
     X(COMPOSE, "compose", OWN, -1, 0)      /* the parts of a vector, struct, complex or fixed array; none: all zero */ \
@@ -197,7 +198,7 @@ typedef enum {
     X(BARRIER, "barrier", STATEMENT, 0, MK_HAS_EFFECT | MK_HAS_BARRIER) /* orders local and global memory */ \
     X(FENCE, "fence", STATEMENT, 0, MK_HAS_EFFECT | MK_COMMUNICATES) \
     X(PRINTF, "printf", STATEMENT, -1, MK_HAS_EFFECT | MK_COMMUNICATES) /* scalars; text: the format, no length letters */ \
-    X(ASSERT, "assert", STATEMENT, 1, MK_HAS_EFFECT | MK_MAY_FAULT)     /* condition; text: the fault's whole message */ \
+    X(ASSERT, "assert", STATEMENT, 1, MK_HAS_EFFECT | MK_MAY_FAULT) /* condition; text: the fault's whole message */ \
     X(FAULT, "fault", STATEMENT, 2, MK_HAS_EFFECT | MK_HAS_FAULT) /* index, extent; integer: the site. Made by passes */ \
     X(COMMENT, "comment", STATEMENT, 0, 0)        /* text */ \
     X(PRAGMA, "omp", STATEMENT, -1, MK_HAS_PRAGMA | MK_HAS_EFFECT) /* operands..., BLOCK; text: what follows `omp` */ \
@@ -216,8 +217,13 @@ enum { MK_UNROLL_MASK = 0xffff, MK_UNROLL_FULLY = 0xffff };
 enum {
     MK_LOOP_INCLUSIVE = 1 << 16,   /* a RANGE reaches its limit, as Lua's `for` does */
     MK_LOOP_INDEPENDENT = 1 << 17, /* no iteration touches what another writes */
+    MK_LOOP_COUNTED = 1 << 18,     /* a FOR that was a RANGE, so it ends by itself */
 };
-enum { MK_KERNEL_UNCHECKED = 1 };
+enum {
+    MK_KERNEL_UNCHECKED = 1,
+    MK_FUNCTION_LOWERED = 2, /* made by a pass from checked parts, so not checked again */
+    MK_FUNCTION_OUTLINED = 4, /* the compiler is asked not to inline it */
+};
 
 typedef struct {
     const char *name;
