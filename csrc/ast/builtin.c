@@ -67,6 +67,15 @@ static mk_node *complex_number(mk_builder *b, mk_node *const *x) {
     return parts ? mk_compose(b, parts->type == &mk_float64 ? &mk_complex128 : &mk_complex64, x, 2) : NULL;
 }
 
+mk_node *mk_atomic_result(mk_builder *b, mk_op op, mk_node *old, mk_node *const *operands) {
+    static const mk_op plain[] = {MK_ADD, MK_SUB, MK_MIN, MK_MAX, MK_BIT_AND, MK_BIT_OR, MK_BIT_XOR};
+    if (op == MK_ATOMIC_EXCHANGE || !old) return operands[0];
+    if (op != MK_ATOMIC_COMPARE_EXCHANGE) return MK_MAKE(b, plain[op - MK_ATOMIC_ADD], old, operands[0]);
+    const mk_type *bits = mk_integer_type(old->type->size, false);
+    return MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_EQ, mk_bitcast(b, old, bits), mk_bitcast(b, operands[0], bits)),
+                   operands[1], old);
+}
+
 static const struct {
     const char *name;
     size_t arity;

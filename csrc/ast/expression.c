@@ -263,7 +263,9 @@ bool mk_check_expression(mk_builder *b, mk_draft *draft) {
     case MK_COMPOSE: return check_compose(b, draft);
     case MK_CALL: return check_call(b, draft);
     case MK_SEQUENCE: return check_sequence(b, draft);
-    case MK_VERBATIM: return mk_check_template(b, draft, draft->count);
+    case MK_VERBATIM:
+        if (strstr(draft->attributes.text, "return")) draft->traits |= MK_MAY_RETURN_VERBATIM;
+        return mk_check_template(b, draft, draft->count);
     default: break;
     }
     if (mk_ops[draft->op].rule == MK_RULE_ID) return check_id(b, draft);

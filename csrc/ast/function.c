@@ -221,7 +221,7 @@ bool mk_check_function(mk_builder *b, mk_draft *draft) {
     mk_free(c.scope.items);
     mk_map_free(&c.needs);
     if (!fine || !(*body = convert_returns(b, *body, draft))) return false;
-    return result == &mk_void || mk_never_completes(*body) || (*body)->traits & MK_HAS_VERBATIM ||
+    return result == &mk_void || mk_never_completes(*body) || (*body)->traits & MK_MAY_RETURN_VERBATIM ||
            mk_fail(b->error, "'%s' can reach its end without returning a %s", draft->attributes.text, result->name);
 }
 

@@ -183,6 +183,11 @@ bool mk_append(mk_builder *b, mk_nodes *list, mk_node *node) {
     return node && MK_PUSH(list, b->error, node);
 }
 
+bool mk_append_children(mk_builder *b, mk_nodes *list, const mk_node *node) {
+    for (uint32_t i = 0; node && i < node->count; i++) mk_append(b, list, node->children[i]);
+    return node && !b->error->status;
+}
+
 mk_node *mk_take_block(mk_builder *b, mk_nodes *list, size_t first) {
     size_t count = list->count - first;
     list->count = first;

@@ -116,6 +116,8 @@ mk_node *mk_when(mk_builder *b, mk_node *condition, mk_node *body);
 /* A FUNCTION, or a KERNEL. */
 mk_node *mk_function(mk_builder *b, mk_op op, const mk_attributes *attributes, mk_node *const *parameters, size_t count,
                      mk_node *body);
+/* What an atomic operation stores, given the old value and its operands after the place. */
+mk_node *mk_atomic_result(mk_builder *b, mk_op op, mk_node *old, mk_node *const *operands);
 /* A built-in by name: any operation in ops.h that takes only operands, or one composed of them (see builtin.c). */
 mk_node *mk_call_builtin(mk_builder *b, const char *name, mk_node *const *arguments, size_t count);
 /* The built-ins' names, then NULL. */
@@ -124,6 +126,7 @@ mk_node *mk_call_builtin_at(mk_builder *b, size_t index, mk_node *const *argumen
 
 /* Appends to a list of statements or operands. False for a NULL node. */
 bool mk_append(mk_builder *b, mk_nodes *list, mk_node *node);
+bool mk_append_children(mk_builder *b, mk_nodes *list, const mk_node *node);
 /* A BLOCK of the list's items from `first` on, which leave the list. */
 mk_node *mk_take_block(mk_builder *b, mk_nodes *list, size_t first);
 
@@ -151,5 +154,8 @@ bool mk_is_place(const mk_node *node, mk_qualifiers *qualifiers);
 mk_node *mk_place_root(mk_node *place);
 /* Whether control never reaches the end of this statement. */
 bool mk_never_completes(const mk_node *statement);
+bool mk_is_directive(const mk_node *pragma, const char *name);
+/* Whether the directive applies to the very next statement, so that what that needs must go in front of both. */
+bool mk_binds_to_statement(const mk_node *pragma);
 
 #endif

@@ -26,9 +26,11 @@ enum {
     MK_HAS_EXIT = 1 << 13, /* break, continue, return or leave */
     MK_HAS_FAULT = 1 << 14,
     MK_HAS_PRAGMA = 1 << 15,
-    MK_CALLS_LIBM = 1 << 16,       /* a math function that is more than a few instructions */
-    MK_HAS_OUTER_EFFECT = 1 << 17, /* one that a caller can see, unlike an assignment to a variable */
+    MK_CALLS_LIBM = 1 << 16, /* a math function that is more than a few instructions */
+    MK_DECLARES_LOCAL_MEMORY = 1 << 17,
     MK_TAKES_ADDRESS = 1 << 18,
+    MK_MAY_RETURN_VERBATIM = 1 << 19,
+    MK_HAS_OUTER_EFFECT = 1 << 20, /* one that a caller can see, unlike an assignment to a variable */
     MK_COOPERATES = MK_HAS_BARRIER | MK_USES_SUB_GROUPS | MK_USES_LOCAL_MEMORY,
 };
 
@@ -62,7 +64,7 @@ typedef enum {
     X(CONSTANT, "constant", OWN, 0, 0)     /* integer or real: a scalar */ \
     X(SYMBOL, "symbol", OWN, 0, 0)         /* text, qualifiers; its identity is its address; a label has type void */ \
     X(TABLE, "table", OWN, 1, 0)           /* COMPOSE of constants; text: an array in constant memory */ \
-    X(CAST, "cast", OWN, 1, 0)             /* float to integer truncates and saturates, and NaN gives 0 */ \
+    X(CAST, "cast", OWN, 1, 0)             /* float to integer saturates, and NaN gives 0; integer: 1 if known to fit */ \
     X(BITCAST, "bitcast", OWN, 1, 0) \
     X(SELECT, "select", OWN, 3, 0)         /* condition, then, else: only the chosen side is evaluated */ \
     X(INDEX, "index", OWN, 2, MK_READS_MEMORY | MK_MAY_FAULT) /* base, subscript; integer: the first subscript, 0 or 1 */ \
@@ -221,8 +223,13 @@ enum {
 };
 enum {
     MK_KERNEL_UNCHECKED = 1,
-    MK_FUNCTION_LOWERED = 2, /* made by a pass from checked parts, so not checked again */
+    MK_FUNCTION_LOWERED = 2,  /* made by a pass from checked parts, so not checked again */
     MK_FUNCTION_OUTLINED = 4, /* the compiler is asked not to inline it */
+};
+
+enum {
+    MK_DECLARES_LAUNCH_BLOCK = 1, /* the local memory whose size each launch gives */
+    MK_DECLARES_UNSET,            /* a variable that is written before it is read */
 };
 
 typedef struct {

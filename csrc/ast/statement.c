@@ -1,4 +1,6 @@
 /* Checks of single statements. What needs the whole function (scopes, exits) is in function.c. */
+#include <string.h>
+
 #include "ast/draft.h"
 
 mk_node *mk_as_block(mk_builder *b, mk_node *statement) {
@@ -39,6 +41,17 @@ bool mk_never_completes(const mk_node *statement) {
     }
 }
 
+bool mk_is_directive(const mk_node *pragma, const char *name) {
+    return !strncmp(pragma->text, name, strlen(name));
+}
+
+bool mk_binds_to_statement(const mk_node *pragma) {
+    static const char *const directives[] = {"for", "parallel for", "simd", "taskloop", "atomic"};
+    for (size_t i = 0; i < MK_COUNT(directives); i++)
+        if (mk_is_directive(pragma, directives[i])) return mk_body(pragma)->count == 1;
+    return false;
+}
+
 static bool check_block(mk_builder *b, mk_draft *draft) {
     for (size_t i = 0; i < draft->count; i++) {
         mk_node *statement = draft->children[i] = mk_settle(b, draft->children[i]);
@@ -58,6 +71,7 @@ static bool check_declare(mk_builder *b, mk_draft *draft) {
     const mk_node *symbol = draft->children[0];
     if (symbol->type == &mk_void || symbol->type->kind == MK_TYPE_VIEW)
         return mk_refuse(b, draft, "'%s' is a %s, which only a parameter can be", symbol->text, symbol->type->name);
+    if (symbol->space == MK_SPACE_LOCAL) draft->traits |= MK_DECLARES_LOCAL_MEMORY;
     if (draft->count == 1) return true;
     if (symbol->space == MK_SPACE_LOCAL)
         return mk_refuse(b, draft, "'%s' is in local memory, which takes no initial value", symbol->text);

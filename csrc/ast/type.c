@@ -108,7 +108,10 @@ const mk_type *mk_vector_type(mk_types *types, const mk_type *element, size_t la
 }
 
 const mk_type *mk_array_type(mk_types *types, const mk_type *element, size_t length, mk_error *error) {
-    if (!is_storable(element)) return refuse(error, "array of", element);
+    return is_storable(element) ? mk_slots_type(types, element, length, error) : refuse(error, "array of", element);
+}
+
+const mk_type *mk_slots_type(mk_types *types, const mk_type *element, size_t length, mk_error *error) {
     if (length < 1 || length > MK_MAX_TYPE_SIZE) {
         mk_fail(error, "a fixed array has 1 to %zu elements", MK_MAX_TYPE_SIZE);
         return NULL;

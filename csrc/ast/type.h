@@ -64,6 +64,8 @@ void mk_types_free(mk_types *types);
 /* These return NULL with the error set, and pass a NULL element through. */
 const mk_type *mk_vector_type(mk_types *types, const mk_type *element, size_t lanes, mk_error *error);
 const mk_type *mk_array_type(mk_types *types, const mk_type *element, size_t length, mk_error *error);
+/* The same for a pass's own use, which may hold pointers too. */
+const mk_type *mk_slots_type(mk_types *types, const mk_type *element, size_t length, mk_error *error);
 const mk_type *mk_pointer_type(mk_types *types, const mk_type *element, mk_qualifiers qualifiers, mk_error *error);
 const mk_type *mk_view_type(mk_types *types, const mk_type *element, size_t rank, bool is_const, mk_error *error);
 /* Reads each field's name and type. `tag` may be NULL. */

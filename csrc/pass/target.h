@@ -12,6 +12,9 @@ typedef struct {
     bool passes_addresses; /* a pointer argument can point inside a buffer; otherwise its offset is passed beside it */
 } mk_target;
 
+/* The `c` device keeps local memory on its threads' stacks. */
+enum { MK_CPU_LOCAL_MEMORY = 256 * 1024, MK_CPU_LARGEST_GROUP = 1024 };
+
 /* Where one parameter of the compiled function gets its value. */
 typedef enum {
     MK_SLOT_VALUE,        /* argument: passed by value */
@@ -19,6 +22,7 @@ typedef enum {
     MK_SLOT_OFFSET,       /* argument: the view's first element within its buffer */
     MK_SLOT_EXTENT,       /* argument, dimension; for a pointer parameter, its number of elements */
     MK_SLOT_STRIDE,       /* argument, dimension: in elements */
+    MK_SLOT_REACH,        /* argument: how many elements from its first any other lies, at most */
     MK_SLOT_LOCAL,        /* argument: local memory that the driver places */
     MK_SLOT_LOCAL_OFFSET, /* argument: where its local memory starts in the launch's one block, in bytes */
     MK_SLOT_GLOBAL_SIZE,  /* dimension, and likewise the next four */

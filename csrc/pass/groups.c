@@ -1,0 +1,60 @@
+/* The C form of a kernel: a function that runs one group, and one that shares the groups among OpenMP's threads. */
+#include "base/text.h"
+#include "pass/lowering.h"
+
+/* Waking the threads costs about as much as this many light work-items. */
+enum { FEWEST_ITEMS_FOR_THREADS = 1 << 15 };
+
+static mk_node *group_function(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]) {
+    mk_builder *b = l->b;
+    size_t count = parameters->count;
+    for (int i = 0; i < l->variant.rank; i++) mk_append(b, parameters, groups[i]);
+    mk_text name = {0};
+    mk_text_format(&name, "%s_group", l->root->text);
+    mk_attributes attributes = {.text = mk_text_take(&name, b->error),
+                                .integer = MK_FUNCTION_LOWERED | MK_FUNCTION_OUTLINED};
+    mk_node *function = mk_function(b, MK_FUNCTION, &attributes, parameters->items, parameters->count, body);
+    mk_free((char *)attributes.text);
+    parameters->count = count;
+    return function;
+}
+
+mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]) {
+    static const char *const names[] = {"groups0", "groups1", "groups2"};
+    mk_builder *b = l->b;
+    mk_nodes statements = {0}, call = {0};
+    mk_append(b, &call, group_function(l, parameters, body, groups));
+    for (size_t i = 0; i < parameters->count; i++) mk_append(b, &call, parameters->items[i]);
+
+    mk_node *group = mk_symbol(b, "group", &mk_int64), *one = mk_weak_integer(b, 1), *rest = group, *total = NULL,
+            *items = NULL;
+    for (int i = 0; i < l->variant.rank; i++) {
+        mk_node *size = mk_hidden_value(l, MK_SLOT_GLOBAL_SIZE, 0, i, &mk_int64),
+                *local = mk_hidden_value(l, MK_SLOT_LOCAL_SIZE, 0, i, &mk_int32);
+        mk_node *count = mk_symbol(b, names[i], &mk_int64);
+        mk_append(b, &statements,
+                  MK_MAKE(b, MK_DECLARE, count,
+                          mk_exact(b, MK_QUOT, mk_exact(b, MK_SUB, mk_exact(b, MK_ADD, size, local), one), local)));
+        mk_append(b, &call, i + 1 < l->variant.rank ? mk_exact(b, MK_REM, rest, count) : rest);
+        rest = mk_exact(b, MK_QUOT, rest, count);
+        total = i ? mk_exact(b, MK_MUL, total, count) : count;
+        items = i ? mk_exact(b, MK_MUL, items, size) : size;
+    }
+    mk_node *loop =
+        mk_counting_loop(b, group, mk_weak_integer(b, 0), total, mk_build(b, MK_CALL, NULL, call.items, call.count), 0);
+    bool loops = l->root->traits & MK_HAS_LOOP;
+    mk_node *is_small =
+        loops ? MK_MAKE(b, MK_EQ, total, one)
+              : MK_MAKE(b, MK_LT, items,
+                        mk_weak_integer(b, FEWEST_ITEMS_FOR_THREADS / (l->root->traits & MK_CALLS_LIBM ? 8 : 1)));
+    /* Work-items that loop may differ widely in cost. */
+    mk_node *parallel = mk_build(
+        b, MK_PRAGMA, &(mk_attributes){.text = loops ? "parallel for schedule(dynamic)" : "parallel for"}, &loop, 1);
+    mk_append(b, &statements, MK_MAKE(b, MK_IF, is_small, loop, parallel));
+    mk_node *function =
+        mk_function(b, MK_FUNCTION, &(mk_attributes){.text = l->root->text, .integer = MK_FUNCTION_LOWERED},
+                    parameters->items, parameters->count, mk_take_block(b, &statements, 0));
+    mk_free(statements.items);
+    mk_free(call.items);
+    return function;
+}
