@@ -1,0 +1,19 @@
+/* Trees as text. */
+#ifndef MK_EMIT_EMIT_H
+#define MK_EMIT_EMIT_H
+
+#include "base/text.h"
+#include "pass/lower.h"
+
+/* False for a name that is not "opencl", "cuda" or "c". The target is a typical device of that dialect. */
+bool mk_listing_target(const char *dialect, mk_target *target);
+
+/* Appends a complete source file. With `entry`, the text is for a launch, and that gets the function's name. */
+bool mk_print_lowered(mk_builder *b, const mk_lowered *lowered, const mk_target *target, mk_text *out, mk_text *entry);
+/* Lowers and prints a KERNEL or FUNCTION for a reader. */
+bool mk_print_source(mk_builder *b, mk_node *root, const mk_target *target, bool with_checks, mk_text *out);
+/* Any node as it was built, in C's notation with moonkern's names. A large one is cut short. */
+bool mk_print_tree(mk_builder *b, mk_node *root, mk_text *out);
+bool mk_print_graphviz(mk_builder *b, mk_node *root, mk_text *out);
+
+#endif

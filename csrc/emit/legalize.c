@@ -1,0 +1,293 @@
+#include "emit/legalize.h"
+
+#include "ast/fold.h"
+#include "ast/walk.h"
+#include "base/text.h"
+#include "emit/dialect.h"
+
+typedef struct {
+    mk_builder *b;
+    const mk_target *target;
+    const mk_dialect *dialect;
+    mk_words helpers; /* what an operation is on which types -> its FUNCTION */
+} legalizer;
+
+typedef mk_node *body_maker(legalizer *l, const mk_node *node, mk_node *const *parameters);
+
+static mk_node *legalize_tree(legalizer *l, mk_node *root);
+
+bool mk_is_plain_c(const mk_node *node) {
+    const mk_type *operand = node->children[0]->type;
+    if (operand->kind == MK_TYPE_COMPLEX) return false;
+    if (node->op == MK_QUOT || node->op == MK_REM || mk_ops[node->op].rule == MK_RULE_SHIFT) return node->integer;
+    return mk_operators[node->op].symbol;
+}
+
+static mk_node *make_helper(legalizer *l, const mk_node *node, const char *stem, mk_node *const *operands,
+                            body_maker *make_body) {
+    static const char *const names[] = {"a", "b", "c"};
+    mk_builder *b = l->b;
+    mk_node *parameters[3];
+    for (uint32_t i = 0; i < node->count; i++) parameters[i] = mk_symbol(b, names[i], operands[i]->type);
+    if (b->error->status) return NULL;
+    mk_node *body = make_body(l, node, parameters);
+    if (body && !mk_is_statement(body)) body = MK_MAKE(b, MK_RETURN, body);
+    mk_text name = {0};
+    if (node->op == MK_CAST)
+        mk_text_format(&name, "%s_from_%s", node->type->name, operands[0]->type->name);
+    else
+        mk_text_format(
+            &name, "%s_%s", stem,
+            (node->op == MK_SELECT || mk_ops[node->op].rule == MK_RULE_ATOMIC ? node : operands[0])->type->name);
+    mk_attributes attributes = {
+        .type = node->type, .text = mk_text_take(&name, b->error), .integer = MK_FUNCTION_LOWERED};
+    mk_node *function = mk_function(b, MK_FUNCTION, &attributes, parameters, node->count, legalize_tree(l, body));
+    mk_free((char *)attributes.text);
+    return function;
+}
+
+/* A call that stands for `node`. Its function is made once for each operation, `variant` and list of types. */
+static mk_node *call_helper(legalizer *l, const mk_node *node, const char *stem, int64_t variant,
+                            mk_node *const *operands, body_maker *make_body) {
+    int64_t key[6] = {node->op, variant, (int64_t)(uintptr_t)node->type};
+    mk_node *call[4];
+    for (uint32_t i = 0; i < node->count; i++) {
+        if (!(call[i + 1] = operands[i])) return NULL;
+        key[3 + i] = (int64_t)(uintptr_t)operands[i]->type;
+    }
+    mk_word *known = mk_words_intern(&l->helpers, (const char *)key, sizeof key, l->b->error);
+    if (!known) return NULL;
+    if (!known->fact.pointer) known->fact.pointer = make_helper(l, node, stem, operands, make_body);
+    call[0] = known->fact.pointer;
+    return mk_build(l->b, MK_CALL, NULL, call, node->count + 1);
+}
+
+static mk_node *by_parts(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    mk_builder *b = l->b;
+    mk_node *parts[MK_MAX_LANES], *own[3];
+    for (size_t part = 0; part < node->type->length; part++) {
+        for (uint32_t i = 0; i < node->count; i++) {
+            size_t from = node->op == MK_SWIZZLE ? (uint64_t)node->integer >> 4 * part & 15 : part;
+            own[i] = mk_part_count(operands[i]->type) ? mk_extract(b, operands[i], from) : operands[i];
+        }
+        bool only_moves = node->op == MK_CAST || node->op == MK_SWIZZLE;
+        parts[part] =
+            mk_cast(b, only_moves ? own[0] : mk_build(b, node->op, NULL, own, node->count), node->type->element);
+    }
+    return mk_compose(b, node->type, parts, node->type->length);
+}
+
+static bool is_native_vector_operation(const legalizer *l, const mk_node *node) {
+    const mk_type *lane = node->type->element;
+    mk_op op = node->op;
+    bool is_built_in = l->dialect->vectors == MK_VECTORS_BUILT_IN;
+    if (op == MK_SWIZZLE) return is_built_in;
+    if (op == MK_CAST) return is_built_in && mk_is_scalar(node->children[0]->type);
+    if (l->dialect->vectors == MK_VECTORS_AS_STRUCTS || lane == &mk_float16 || lane == &mk_bool) return false;
+    if (op >= MK_BIT_NOT && op <= MK_BIT_XOR) return true;
+    if (lane->kind != MK_TYPE_FLOAT) return lane->kind == MK_TYPE_UNSIGNED && op >= MK_NEG && op <= MK_MUL;
+    return (op >= MK_NEG && op <= MK_DIV) || (is_built_in && (op == MK_ABS || (op >= MK_FMIN && op <= MK_REMAINDER)));
+}
+
+static mk_node *saturate(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    mk_builder *b = l->b;
+    const mk_type *to = node->type;
+    mk_node *a = operands[0], *least = mk_integer(b, to, (int64_t)mk_integer_min(to));
+    mk_node *inside = mk_build(b, MK_CAST, &(mk_attributes){.type = to, .integer = 1}, &a, 1);
+    if (to->kind == MK_TYPE_SIGNED) least = MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_ISNAN, a), mk_zero(b, to), least);
+    mk_node *below_top =
+        MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_GT, a, mk_weak_real(b, (double)mk_integer_min(to))), inside, least);
+    mk_node *is_above = MK_MAKE(b, MK_GE, a, mk_weak_real(b, (double)(mk_integer_max(to) + 1)));
+    return MK_MAKE(b, MK_SELECT, is_above, mk_integer(b, to, (int64_t)(uint64_t)mk_integer_max(to)), below_top);
+}
+
+static mk_node *legalize_node(legalizer *l, mk_node *node);
+
+static mk_node *legal_cast(legalizer *l, mk_node *value, const mk_type *type) {
+    return value && value->type == type ? value : legalize_node(l, mk_cast(l->b, value, type));
+}
+
+static mk_node *legalize_cast(legalizer *l, mk_node *node) {
+    mk_node *value = node->children[0];
+    const mk_type *from = value->type, *to = node->type;
+    bool is_direct = (from == &mk_float16 && to == &mk_float32) || (to == &mk_float16 && from->kind == MK_TYPE_FLOAT);
+    if ((from == &mk_float16 || to == &mk_float16) && !is_direct)
+        return legal_cast(l, legal_cast(l, value, &mk_float32), to);
+    if (to == &mk_bool) return MK_MAKE(l->b, MK_NE, value, mk_weak_integer(l->b, 0));
+    if (from->kind == MK_TYPE_FLOAT && mk_is_integer(to) && !node->integer)
+        return call_helper(l, node, NULL, 0, node->children, saturate);
+    /* The inner cast of two changes nothing if the outer keeps no more bits than it did. */
+    if (value->op == MK_CAST && mk_is_integer(to) && mk_is_integer(from) && mk_is_integer(value->children[0]->type) &&
+        to->size <= from->size)
+        return mk_cast(l->b, value->children[0], to);
+    return node;
+}
+
+static mk_node *in_type(legalizer *l, const mk_node *node, const mk_type *type) {
+    mk_node *operands[3];
+    bool shifts = mk_ops[node->op].rule == MK_RULE_SHIFT;
+    for (uint32_t i = 0; i < node->count; i++)
+        operands[i] = shifts && i ? node->children[i] : legal_cast(l, node->children[i], type);
+    mk_node *result =
+        legalize_node(l, mk_build(l->b, node->op, &(mk_attributes){.integer = node->integer}, operands, node->count));
+    return legal_cast(l, result, node->type);
+}
+
+static mk_node *small_power(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    mk_node *square = MK_MAKE(l->b, MK_MUL, operands[0], operands[0]);
+    return node->integer == 2 ? square : MK_MAKE(l->b, MK_MUL, square, node->integer == 3 ? operands[0] : square);
+}
+
+/* The exponent, if it is a constant 2, 3 or 4. */
+static int small_exponent(const mk_node *exponent) {
+    bool is_real = exponent->op == MK_COMPOSE && exponent->type->kind == MK_TYPE_COMPLEX && exponent->count &&
+                   exponent->children[1]->op == MK_CONSTANT && exponent->children[1]->real == 0;
+    if (is_real) exponent = exponent->children[0];
+    return exponent->op == MK_CONSTANT && (exponent->real == 2 || exponent->real == 3 || exponent->real == 4)
+               ? (int)exponent->real
+               : 0;
+}
+
+static mk_node *exchange_loop(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    mk_builder *b = l->b;
+    const mk_type *type = node->type, *bits = mk_integer_type(type->size, false);
+    mk_node *zero = mk_weak_integer(b, 0),
+            *pointer =
+                mk_cast(b, operands[0], mk_pointer_type(b->types, bits, operands[0]->type->qualifiers, b->error));
+    mk_node *place = MK_MAKE(b, MK_INDEX, pointer, zero), *value = operands[1];
+    if (node->op == MK_ATOMIC_COMPARE_EXCHANGE)
+        return mk_bitcast(b, MK_MAKE(b, node->op, place, mk_bitcast(b, value, bits), mk_bitcast(b, operands[2], bits)),
+                          type);
+    mk_node *expected = mk_symbol(b, "expected", bits), *seen = mk_symbol(b, "seen", bits),
+            *old = mk_bitcast(b, seen, type);
+    mk_node *desired = mk_bitcast(b, mk_atomic_result(b, node->op, old, operands + 1), bits);
+    mk_node *attempt =
+        MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_ASSIGN, expected, seen),
+                MK_MAKE(b, MK_ASSIGN, seen, MK_MAKE(b, MK_ATOMIC_COMPARE_EXCHANGE, place, expected, desired)));
+    return MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_DECLARE, seen, place), MK_MAKE(b, MK_DECLARE, expected),
+                   MK_MAKE(b, MK_DO, attempt, MK_MAKE(b, MK_NE, seen, expected)), MK_MAKE(b, MK_RETURN, old));
+}
+
+static mk_node *legalize_atomic(legalizer *l, mk_node *node) {
+    static const char *const stems[] = {"fetch_add", "fetch_sub", "fetch_min", "fetch_max",       "fetch_and",
+                                        "fetch_or",  "fetch_xor", "exchange",  "compare_exchange"};
+    mk_builder *b = l->b;
+    mk_node *operands[] = {MK_MAKE(b, MK_ADDRESS, node->children[0]), node->children[1],
+                           node->children[node->count - 1]};
+    if (!operands[0]) return NULL;
+    mk_qualifiers qualifiers = operands[0]->type->qualifiers;
+    if (qualifiers.is_volatile) { /* CUDA's atomics take no volatile pointer */
+        qualifiers.is_volatile = false;
+        operands[0] = mk_cast(b, operands[0], mk_pointer_type(b->types, node->type, qualifiers, b->error));
+        return legalize_node(l, mk_rebuild(b, node, operands, node->count));
+    }
+    if (node->op == MK_ATOMIC_SUB)
+        return legalize_node(l, MK_MAKE(b, MK_ATOMIC_ADD, node->children[0],
+                                        legalize_node(l, mk_fold(b, MK_MAKE(b, MK_NEG, operands[1])))));
+    return mk_find_spelling(node, l->target)
+               ? node
+               : call_helper(l, node, stems[node->op - MK_ATOMIC_ADD], 0, operands, exchange_loop);
+}
+
+static mk_node *legalize_integers(legalizer *l, mk_node *node) {
+    mk_builder *b = l->b;
+    mk_node *left = node->children[0], *right = node->children[node->count - 1];
+    mk_op op = node->op;
+    bool is_signed = left->type->kind == MK_TYPE_SIGNED, shifts = mk_ops[op].rule == MK_RULE_SHIFT;
+    if (is_signed && ((op <= MK_MUL && !node->integer) || (shifts && op != MK_SAR && node->integer)))
+        return in_type(l, node, mk_integer_type(left->type->size, false));
+    if (shifts && !node->integer && right->type != &mk_int64) return MK_MAKE(b, op, left, mk_cast(b, right, &mk_int64));
+    if (!is_signed && (op == MK_FLOOR_DIV || op == MK_MOD))
+        return MK_MAKE(b, op == MK_MOD ? MK_REM : MK_QUOT, left, right);
+    if (!is_signed && op == MK_ABS) return left;
+    /* Compilers warn of comparisons whose outcome is plain. */
+    if (node->type != &mk_bool) return node;
+    if (mk_same(left, right)) return mk_integer(b, &mk_bool, op == MK_LE || op == MK_GE || op == MK_EQ);
+    if (!is_signed && right->op == MK_CONSTANT && !right->integer && (op == MK_LT || op == MK_GE))
+        return mk_integer(b, &mk_bool, op == MK_GE);
+    if (!is_signed && left->op == MK_CONSTANT && !left->integer && (op == MK_GT || op == MK_LE))
+        return mk_integer(b, &mk_bool, op == MK_LE);
+    return node;
+}
+
+/* `v.xy = w` where a swizzle is not a place. */
+static mk_node *assign_lanes(legalizer *l, const mk_node *target, mk_node *value) {
+    mk_builder *b = l->b;
+    mk_node *statements[MK_MAX_LANES + 2], *pointer = MK_MAKE(b, MK_ADDRESS, target->children[0]);
+    mk_node *lanes = mk_symbol(b, "lanes", target->type),
+            *vector = pointer ? mk_symbol(b, "vector", pointer->type) : NULL;
+    statements[0] = MK_MAKE(b, MK_DECLARE, lanes, value);
+    statements[1] = MK_MAKE(b, MK_DECLARE, vector, pointer);
+    for (size_t i = 0; i < target->type->length; i++) {
+        mk_node *whole = MK_MAKE(b, MK_INDEX, vector, mk_weak_integer(b, 0));
+        statements[i + 2] = MK_MAKE(b, MK_ASSIGN, mk_extract(b, whole, (uint64_t)target->integer >> 4 * i & 15),
+                                    mk_extract(b, lanes, i));
+    }
+    return mk_build(b, MK_BLOCK, NULL, statements, target->type->length + 2);
+}
+
+static bool works_by_parts(const legalizer *l, const mk_node *node) {
+    mk_rule rule = mk_ops[node->op].rule;
+    if (node->type->kind == MK_TYPE_COMPLEX)
+        return node->op == MK_CAST || (node->op >= MK_NEG && node->op <= MK_SUB) ||
+               ((node->op == MK_MUL || node->op == MK_DIV) && node->children[0]->type != node->children[1]->type);
+    if (node->type->kind != MK_TYPE_VECTOR) return false;
+    if (node->op == MK_SELECT) return node->children[0]->type != &mk_bool;
+    return (rule != MK_RULE_OWN || node->op == MK_CAST || node->op == MK_SWIZZLE) &&
+           !is_native_vector_operation(l, node);
+}
+
+static mk_node *legalize_node(legalizer *l, mk_node *node) {
+    if (!node || !node->count || mk_is_statement(node)) return node;
+    mk_builder *b = l->b;
+    mk_rule rule = mk_ops[node->op].rule;
+    const mk_type *operand = node->children[0]->type;
+    if (works_by_parts(l, node)) {
+        if (node->count == 1 && !node->children[0]->count && node->op != MK_NEG &&
+            (node->op == MK_SWIZZLE || mk_is_scalar(operand)))
+            return by_parts(l, node, node->children);
+        return call_helper(l, node, mk_ops[node->op].name, node->integer, node->children, by_parts);
+    }
+    if (node->op == MK_CAST && mk_is_scalar(node->type)) return legalize_cast(l, node);
+    if (rule == MK_RULE_ATOMIC) return legalize_atomic(l, node);
+    if (rule == MK_RULE_OWN || operand->kind == MK_TYPE_POINTER || node->type->kind == MK_TYPE_POINTER) return node;
+    if (mk_is_integer(operand)) return legalize_integers(l, node);
+    if (operand == &mk_float16) return in_type(l, node, &mk_float32);
+    if (operand == &mk_bool && node->op >= MK_BIT_AND && node->op <= MK_BIT_XOR)
+        return mk_build(b,
+                        node->op == MK_BIT_AND  ? MK_AND
+                        : node->op == MK_BIT_OR ? MK_OR
+                                                : MK_NE,
+                        NULL, node->children, 2);
+    if (node->op == MK_FLOOR_DIV) return MK_MAKE(b, MK_FLOOR, mk_build(b, MK_DIV, NULL, node->children, 2));
+    int exponent = node->op == MK_POW ? small_exponent(node->children[1]) : 0;
+    if (!exponent) return node;
+    static const char *const powers[] = {"square", "cube", "fourth_power"};
+    mk_node *power =
+        MK_MAKE_WITH(b, MK_NEG, exponent, node->children[0]); /* stands for a unary operation of this type */
+    return power ? call_helper(l, power, powers[exponent - 2], exponent, node->children, small_power) : NULL;
+}
+
+static mk_node *before(void *data, mk_node *node) {
+    legalizer *l = data;
+    if (!node->count || node->op == MK_TABLE) return node;
+    const mk_node *target = node->op == MK_ASSIGN ? node->children[0] : NULL;
+    if (!target || target->op != MK_SWIZZLE || !works_by_parts(l, target)) return NULL;
+    return legalize_tree(l, assign_lanes(l, target, node->children[1]));
+}
+
+static mk_node *after(void *data, mk_node *node, mk_node *const *children) {
+    legalizer *l = data;
+    return legalize_node(l, mk_rebuild(l->b, node, children, node->count));
+}
+
+static mk_node *legalize_tree(legalizer *l, mk_node *root) {
+    return mk_rewrite(l->b, root, &(mk_rewriter){.before = before, .after = after, .data = l});
+}
+
+mk_node *mk_legalize(mk_builder *b, mk_node *function, const mk_target *target) {
+    legalizer l = {.b = b, .target = target, .dialect = &mk_dialects[target->dialect]};
+    function = legalize_tree(&l, function);
+    mk_words_free(&l.helpers);
+    return function;
+}
