@@ -163,6 +163,16 @@ void mk_intern_top(lua_State *L, const mk_state *state, const void *object) {
     lua_pop(L, 1);
 }
 
+void mk_forget_interned(lua_State *L, const mk_state *state, const void *object, int index) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->interned);
+    lua_rawgetp(L, -1, object);
+    if (lua_rawequal(L, -1, index)) {
+        lua_pushnil(L);
+        lua_rawsetp(L, -3, object);
+    }
+    lua_pop(L, 2);
+}
+
 const char *mk_check_text(lua_State *L, int index, const char *what) {
     if (lua_type(L, index) != LUA_TSTRING)
         mk_raise_format(L, "%s must be a string, got %s", what, mk_describe(L, index));
@@ -186,4 +196,14 @@ void mk_check_options(lua_State *L, int index, const char *what, const char *con
         for (i = 0; keys[i]; i++) mk_text_format(known, "%s%s", i ? ", " : "", keys[i]);
         mk_raise_format(L, "%s has the unknown key %s (expected %s)", what, came, mk_text_string(known));
     }
+}
+
+bool mk_check_flag(lua_State *L, int index, const char *key, bool otherwise) {
+    if (lua_isnoneornil(L, index)) return otherwise;
+    int type = lua_getfield(L, index, key);
+    if (type != LUA_TNIL && type != LUA_TBOOLEAN)
+        mk_raise_format(L, "the option '%s' must be true or false, got %s", key, mk_describe(L, -1));
+    bool flag = type == LUA_TNIL ? otherwise : lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return flag;
 }

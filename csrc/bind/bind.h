@@ -26,7 +26,8 @@ typedef struct {
     mk_context *context; /* NULL once the Lua state is closing */
     mk_error error;
     mk_builder builder;
-    mk_text text; /* a result on its way to becoming a Lua string */
+    mk_nodes operands; /* a stack, for the builder's calls */
+    mk_text text;      /* a result on its way to becoming a Lua string */
     struct {
         const void *metatable;
         int reference;
@@ -62,11 +63,15 @@ void *mk_check_object(lua_State *L, const mk_state *state, int index, mk_class c
 /* One userdata for each C object, so that they work as table keys. The first pushes it if it exists. */
 bool mk_push_interned(lua_State *L, const mk_state *state, const void *object);
 void mk_intern_top(lua_State *L, const mk_state *state, const void *object);
+/* Forgets the pairing, if it is with the userdata at `index`. */
+void mk_forget_interned(lua_State *L, const mk_state *state, const void *object, int index);
 
 /* A string with no NUL byte in it; `what` names it in the message. */
 const char *mk_check_text(lua_State *L, int index, const char *what);
 /* Raises on a key of the options table that is not in the NULL-terminated list. nil counts as an empty table. */
 void mk_check_options(lua_State *L, int index, const char *what, const char *const *keys);
+/* A boolean of an options table that mk_check_options has passed. */
+bool mk_check_flag(lua_State *L, int index, const char *key, bool otherwise);
 
 /* type.c: a type's name or a struct. `variable` is as for mk_parse_type. */
 const mk_type *mk_check_type(lua_State *L, mk_state *state, int index, mk_qualifiers *variable);

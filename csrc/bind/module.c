@@ -4,6 +4,7 @@
 static int close_state(lua_State *L) {
     mk_state *state = lua_touserdata(L, 1);
     mk_builder_release(&state->builder);
+    mk_free(state->operands.items);
     mk_text_free(&state->text);
     mk_error_clear(&state->error);
     if (state->context) mk_context_release(state->context);

@@ -33,7 +33,7 @@ typedef struct mk_kernel {
     void (*destroy)(struct mk_kernel *kernel);
 } mk_kernel;
 
-/* Retains the KERNEL node and the context. */
+/* Retains the KERNEL node and the context. Refuses a barrier that only some work-items may reach. */
 mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *error);
 
 /* What a kernel asks of its groups. */
@@ -55,12 +55,24 @@ typedef struct {
     struct mk_fault_sites *fault_sites; /* NULL if it makes no checks */
     size_t reserved_local_memory;       /* the start of the launch's block of local memory, which its own arrays use */
     bool runs_whole_groups;             /* one of the driver's work-items runs a whole group */
+    bool runs_in_pieces;                /* it adds the space's offset and its piece's first group by itself */
     struct mk_dispatch_room *room;      /* made by the first dispatch; free it with mk_free */
 } mk_callable;
 
-/* Fills the slots and submits the launch over a resolved, non-empty space. Allocates nothing on a repeat. The space's
- * offset goes to the driver unless an ORIGIN slot takes it. */
+/* Fills the slots and submits the launch over a resolved, non-empty space. Allocates nothing on a repeat. */
 bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue, const mk_space *space,
                  const mk_argument *arguments, mk_error *error);
+/* The value of a slot that describes the space or an array. */
+int64_t mk_slot_integer(const mk_kernel *kernel, const mk_slot *slot, const mk_space *space,
+                        const mk_argument *arguments);
+bool mk_check_local_memory(const mk_device *device, size_t bytes, mk_error *error);
+
+static inline bool mk_takes_array(const mk_parameter *parameter) {
+    return mk_is_reference(parameter->type) && parameter->type->qualifiers.space != MK_SPACE_LOCAL;
+}
+
+static inline bool mk_space_is_empty(const mk_space *space) {
+    return !space->global_size[0] || !space->global_size[1] || !space->global_size[2];
+}
 
 #endif

@@ -3,6 +3,7 @@
 local mk = require "moonkern.core"
 
 mk.version = "0.1.0"
+mk.ast = require "moonkern.ast"
 mk.random = require "moonkern.random"
 
 for name, intrinsic in pairs(require "moonkern.intrinsics") do

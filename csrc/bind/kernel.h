@@ -1,0 +1,30 @@
+/* Kernels and launches, as the rest of the binding sees them. */
+#ifndef MK_BIND_KERNEL_H
+#define MK_BIND_KERNEL_H
+
+#include "bind/bind.h"
+#include "runtime/kernel.h"
+
+typedef struct {
+    mk_kernel *kernel; /* NULL once closed */
+    mk_node *tree;     /* the kernel's own, if it was made from one */
+    void *room;        /* for one launch's arguments */
+} mk_kernel_object;
+
+/* Pushes a kernel object, and returns the place for the kernel that it will own. */
+mk_kernel **mk_push_kernel(lua_State *L, mk_state *state);
+
+/* Reads a launch's space, or raises. With `is_reversed` the last dimension of the lists varies fastest. */
+void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reversed, mk_space *space);
+/* Launches on the device that holds the arrays, or the default one if there are none. A failure leaves `state->error`
+ * set and naming the kernel: call mk_collect_for_retry and read the arguments again, or mk_raise. */
+bool mk_launch_kernel(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments);
+
+/* Pushes a KERNEL's or FUNCTION's text in the dialect named at `dialect`. */
+int mk_push_source(lua_State *L, mk_state *state, mk_node *tree, int dialect, bool with_checks);
+
+/* launch.c: the methods themselves. */
+int mk_kernel_launch(lua_State *L);
+int mk_new_local_memory(lua_State *L);
+
+#endif

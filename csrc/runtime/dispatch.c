@@ -1,0 +1,172 @@
+/* The last step of a launch: each slot of the compiled function gets its value, and the command is submitted. */
+#include "runtime/fault.h"
+#include "runtime/kernel.h"
+
+enum { LOCAL_ALIGNMENT = 128 }; /* the widest vector's */
+
+struct mk_dispatch_room {
+    mk_passed *passed;
+    mk_region *regions;
+    union {
+        int32_t narrow;
+        int64_t wide;
+    } integers[];
+};
+
+static int64_t groups_in(const mk_space *space, int dimension) {
+    int64_t size = space->global_size[dimension], local = space->local_size[dimension];
+    return size <= local ? 1 : (size + local - 1) / local;
+}
+
+static bool is_local(const mk_parameter *parameter) {
+    return parameter->type->qualifiers.space == MK_SPACE_LOCAL;
+}
+
+int64_t mk_slot_integer(const mk_kernel *kernel, const mk_slot *slot, const mk_space *space,
+                        const mk_argument *arguments) {
+    switch (slot->kind) {
+    case MK_SLOT_GLOBAL_SIZE: return space->global_size[slot->dimension];
+    case MK_SLOT_LOCAL_SIZE: return space->local_size[slot->dimension];
+    case MK_SLOT_NUM_GROUPS: return groups_in(space, slot->dimension);
+    case MK_SLOT_ORIGIN: return space->offset[slot->dimension];
+    case MK_SLOT_FIRST_GROUP: return 0;
+    default: break;
+    }
+    const mk_parameter *parameter = &kernel->parameters[slot->argument];
+    if (is_local(parameter)) return (int64_t)(arguments[slot->argument].local_bytes / parameter->type->element->size);
+    const mk_array *array = arguments[slot->argument].array;
+    if (slot->kind == MK_SLOT_OFFSET) return array->offset;
+    if (slot->kind == MK_SLOT_EXTENT)
+        return parameter->type->kind == MK_TYPE_VIEW ? array->shape[slot->dimension] : mk_array_count(array);
+    /* The stride of a single row is never multiplied by anything but 0, so it may as well be the cheapest. */
+    if (slot->kind == MK_SLOT_STRIDE) return array->shape[slot->dimension] > 1 ? array->strides[slot->dimension] : 1;
+    return (int64_t)(mk_array_region(array, false, false).size / array->type->size);
+}
+
+static bool make_room(const mk_kernel *kernel, mk_callable *callable, const mk_device *device, mk_error *error) {
+    size_t count = callable->slot_count, bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const mk_slot *slot = &callable->slots[i];
+        size_t alignment =
+            slot->kind == MK_SLOT_VALUE ? kernel->parameters[slot->argument].type->alignment : slot->size;
+        bytes = slot->size ? mk_round_up(bytes, alignment) + slot->size : mk_round_up(bytes, 8) + 8;
+    }
+    if (bytes > device->parameter_bytes)
+        return mk_fail(error, "its parameters take %zu bytes, and %s allows %zu: pass some in an array", bytes,
+                       device->name, device->parameter_bytes);
+    struct mk_dispatch_room *room =
+        mk_allocate(sizeof *room + count * (sizeof *room->integers + sizeof(mk_passed) + sizeof(mk_region)), error);
+    if (!room) return false;
+    room->passed = (mk_passed *)(room->integers + count);
+    room->regions = (mk_region *)(room->passed + count);
+    callable->room = room;
+    return true;
+}
+
+static void pass_integer(mk_callable *callable, size_t index, int64_t value) {
+    struct mk_dispatch_room *room = callable->room;
+    size_t size = callable->slots[index].size;
+    if (size == sizeof(int32_t))
+        room->integers[index].narrow = (int32_t)value;
+    else
+        room->integers[index].wide = value;
+    room->passed[index] = (mk_passed){.kind = MK_PASS_VALUE, .size = size, .value = &room->integers[index]};
+}
+
+/* Cuts a grid that the device cannot take whole. Each piece learns where it starts. */
+static bool submit_pieces(mk_callable *callable, mk_queue *queue, const mk_command *command, mk_launch *launch,
+                          mk_error *error) {
+    const int64_t *most = queue->device->largest_grid,
+                  whole[] = {launch->groups[0], launch->groups[1], launch->groups[2]};
+    if (!callable->runs_in_pieces)
+        return mk_fail(error, "it needs {%lld, %lld, %lld} groups, and %s allows {%lld, %lld, %lld}",
+                       (long long)whole[0], (long long)whole[1], (long long)whole[2], queue->device->name,
+                       (long long)most[0], (long long)most[1], (long long)most[2]);
+    for (int64_t first[3] = {0}; first[2] < whole[2];) {
+        for (int i = 0; i < 3; i++) launch->groups[i] = MK_MIN(most[i], whole[i] - first[i]);
+        for (size_t i = 0; i < callable->slot_count; i++)
+            if (callable->slots[i].kind == MK_SLOT_FIRST_GROUP)
+                pass_integer(callable, i, first[callable->slots[i].dimension]);
+        if (!mk_submit(queue, command, error)) return false;
+        for (int i = 0; (first[i] += launch->groups[i]) >= whole[i] && i < 2; i++) first[i] = 0;
+    }
+    return true;
+}
+
+static bool pass_array(const mk_parameter *parameter, const mk_array *array, mk_passed *passed, mk_region *region,
+                       mk_error *error) {
+    const mk_device *device = array->storage->queue->device;
+    *region = mk_array_region(array, parameter->is_read, parameter->is_written);
+    *passed = (mk_passed){.kind = MK_PASS_BUFFER,
+                          .buffer = array->storage->buffer,
+                          .offset = device->target.passes_addresses ? (size_t)array->offset * array->type->size : 0};
+    return parameter->type->qualifiers.space != MK_SPACE_CONSTANT || device->target.passes_addresses ||
+           region->size <= device->constant_memory ||
+           mk_fail(error, "parameter '%s' takes %zu bytes of constant memory, and %s has %llu", parameter->name,
+                   region->size, device->name, (unsigned long long)device->constant_memory);
+}
+
+bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue, const mk_space *space,
+                 const mk_argument *arguments, mk_error *error) {
+    const mk_device *device = queue->device;
+    if (!callable->room && !make_room(kernel, callable, device, error)) return false;
+    struct mk_dispatch_room *room = callable->room;
+    int32_t ticket = 0;
+    mk_storage *record = callable->fault_sites ? mk_fault_watch(queue, callable->fault_sites, &ticket, error) : NULL;
+    if (callable->fault_sites && !record) return false;
+
+    size_t region_count = 0, local_bytes = callable->reserved_local_memory;
+    for (size_t i = 0; i < callable->slot_count; i++) {
+        const mk_slot *slot = &callable->slots[i];
+        const mk_argument *argument = &arguments[slot->argument];
+        switch (slot->kind) {
+        case MK_SLOT_VALUE:
+            room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size, .value = argument->value};
+            break;
+        case MK_SLOT_BUFFER:
+            if (!pass_array(&kernel->parameters[slot->argument], argument->array, &room->passed[i],
+                            &room->regions[region_count++], error))
+                return false;
+            break;
+        case MK_SLOT_LOCAL:
+        case MK_SLOT_LOCAL_OFFSET:
+            local_bytes = mk_round_up(local_bytes, slot->kind == MK_SLOT_LOCAL ? 1 : LOCAL_ALIGNMENT);
+            if (slot->kind == MK_SLOT_LOCAL)
+                room->passed[i] = (mk_passed){.kind = MK_PASS_LOCAL, .size = MK_MAX(argument->local_bytes, 1)};
+            else
+                pass_integer(callable, i, (int64_t)local_bytes);
+            local_bytes += argument->local_bytes;
+            break;
+        case MK_SLOT_FAULT_RECORD:
+            room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER, .buffer = record->buffer};
+            room->regions[region_count++] = (mk_region){record, 0, record->size, true, true};
+            break;
+        case MK_SLOT_FAULT_TICKET: pass_integer(callable, i, ticket); break;
+        default: pass_integer(callable, i, mk_slot_integer(kernel, slot, space, arguments));
+        }
+    }
+    if (local_bytes && !mk_check_local_memory(device, local_bytes + callable->entry->static_local_memory, error))
+        return false;
+
+    mk_launch launch = {.name = kernel->name,
+                        .entry = callable->entry,
+                        .arguments = room->passed,
+                        .argument_count = callable->slot_count,
+                        .rank = space->rank,
+                        .local_block = device->target.passes_addresses ? local_bytes : 0};
+    bool is_whole = true;
+    for (int i = 0; i < 3; i++) {
+        launch.groups[i] = groups_in(space, i);
+        launch.local_size[i] = callable->runs_whole_groups ? 1 : space->local_size[i];
+        launch.offset[i] = callable->runs_in_pieces ? 0 : space->offset[i];
+        is_whole &= launch.groups[i] <= device->largest_grid[i];
+    }
+    mk_command command = {
+        .kind = MK_COMMAND_LAUNCH, .regions = room->regions, .region_count = region_count, .launch = &launch};
+    return is_whole ? mk_submit(queue, &command, error) : submit_pieces(callable, queue, &command, &launch, error);
+}
+
+bool mk_check_local_memory(const mk_device *device, size_t bytes, mk_error *error) {
+    return bytes <= device->local_memory || mk_fail(error, "it needs %zu bytes of local memory, and %s has %llu", bytes,
+                                                    device->name, (unsigned long long)device->local_memory);
+}

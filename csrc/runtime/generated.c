@@ -1,0 +1,293 @@
+/* A kernel made from an AST. A launch settles its family (the device, and what mk_variant holds), runs that family's
+ * proof if its inputs have changed, and takes the variant that relies on no failed claim, compiling it if need be. */
+#include <string.h>
+
+#include "emit/emit.h"
+#include "pass/variables.h"
+#include "runtime/fault.h"
+#include "runtime/kernel.h"
+#include "runtime/program.h"
+
+enum {
+    LARGEST_PRIVATE_MEMORY = 256 * 1024,
+    /* A variant that checks more than it must is worth replacing only for large launches, and only a few times. */
+    MANY_ITEMS = 1 << 16,
+    TAILORED_VARIANTS = 4,
+    MOST_VARIANTS = 8,
+};
+
+typedef struct variant {
+    struct variant *next;
+    mk_callable callable;
+    int64_t largest_group;
+    size_t failed_count;
+    uint64_t failed[];
+} variant;
+
+typedef struct family {
+    struct family *next;
+    mk_queue *queue;
+    mk_variant traits;
+    mk_proof proof;
+    variant *variants, *current; /* NULL when the proof's inputs have changed */
+    size_t variant_count;
+    uint64_t *failed;
+} family;
+
+typedef struct {
+    mk_kernel kernel;
+    mk_context *context;
+    mk_node *tree;
+    family *families;
+    bool knows_accesses;
+    struct { /* the last space, which saves resolving it again */
+        mk_space given, resolved;
+        const mk_queue *queue;
+        mk_variant traits;
+    } last;
+} generated;
+
+static void free_variant(variant *v) {
+    mk_entry_free(v->callable.entry);
+    mk_fault_sites_release(v->callable.fault_sites);
+    mk_free((void *)v->callable.slots);
+    mk_free(v->callable.room);
+    mk_free(v);
+}
+
+static void free_family(family *f) {
+    for (variant *v = f->variants, *next; v; v = next) {
+        next = v->next;
+        free_variant(v);
+    }
+    mk_proof_free(&f->proof);
+    mk_free(f->failed);
+    mk_free(f);
+}
+
+static void destroy(mk_kernel *kernel) {
+    generated *g = (generated *)kernel;
+    for (family *f = g->families, *next; f; f = next) {
+        next = f->next;
+        free_family(f);
+    }
+    mk_release(g->tree);
+    mk_context_release(g->context);
+    mk_free(kernel->parameters);
+    mk_free(g);
+}
+
+static mk_builder builder_for(const generated *g, mk_error *error) {
+    return (mk_builder){.types = &g->context->types, .error = error, .location = mk_location_of(g->tree)};
+}
+
+static bool learn_accesses(generated *g, mk_error *error) {
+    mk_builder b = builder_for(g, error);
+    mk_map facts = {0};
+    g->knows_accesses = mk_survey_parameters(&b, g->tree, &facts);
+    for (size_t i = 0; i < g->kernel.parameter_count && g->knows_accesses && !(g->tree->traits & MK_HAS_VERBATIM);
+         i++) {
+        int64_t use = mk_map_get(&facts, g->tree->children[i]).number;
+        g->kernel.parameters[i].is_read = use & MK_LOADED_FROM;
+        g->kernel.parameters[i].is_written = use & MK_STORED_TO;
+    }
+    mk_map_free(&facts);
+    mk_builder_release(&b);
+    return g->knows_accesses;
+}
+
+static family *find_family(generated *g, mk_queue *queue, mk_variant traits, mk_error *error) {
+    for (family *f = g->families; f; f = f->next)
+        if (f->queue == queue && !memcmp(&f->traits, &traits, sizeof traits)) return f;
+    family *f = mk_allocate(sizeof *f, error);
+    if (!f) return NULL;
+    *f = (family){.next = g->families, .queue = queue, .traits = traits};
+    mk_builder b = builder_for(g, error);
+    mk_lowered unused = {0};
+    if (mk_lower(&b, g->tree, &(mk_request){MK_LOWER_SURVEY, queue->device->target, traits, &f->proof, NULL}, &unused))
+        f->failed = mk_allocate(mk_proof_words(&f->proof) * sizeof *f->failed, error);
+    mk_lowered_free(&unused);
+    mk_builder_release(&b);
+    if (f->failed) return g->families = f;
+    free_family(f);
+    return NULL;
+}
+
+static bool compile(generated *g, family *f, variant *v, mk_builder *b, mk_lowered *lowered) {
+    const mk_device *device = f->queue->device;
+    mk_error *error = b->error;
+    if (!mk_lower(b, g->tree, &(mk_request){MK_LOWER_LAUNCH, device->target, f->traits, &f->proof, v->failed}, lowered))
+        return false;
+    if (!mk_check_local_memory(device, lowered->local_memory, error)) return false;
+    if (lowered->private_memory > LARGEST_PRIVATE_MEMORY)
+        return mk_fail(error, "each work-item needs %zu bytes of private memory, and the limit is %d",
+                       lowered->private_memory, LARGEST_PRIVATE_MEMORY);
+    mk_text text = {0}, name = {0};
+    if (mk_print_lowered(b, lowered, &device->target, &text, &name)) {
+        mk_program *program = mk_program_get(f->queue, g->kernel.name, text.data, NULL, error);
+        v->callable.entry = mk_program_entry(program, f->queue, mk_text_string(&name), error);
+        mk_program_release(program);
+    }
+    mk_text_free(&text);
+    mk_text_free(&name);
+    if (!v->callable.entry) return false;
+    v->largest_group = lowered->runs_whole_groups ? device->largest_group : v->callable.entry->largest_group;
+    if (lowered->largest_group) v->largest_group = MK_MIN(v->largest_group, lowered->largest_group);
+    v->callable.slots = lowered->slots.items;
+    v->callable.slot_count = lowered->slots.count;
+    lowered->slots.items = NULL;
+    v->callable.reserved_local_memory = lowered->reserved_local_memory;
+    v->callable.runs_whole_groups = lowered->runs_whole_groups;
+    v->callable.runs_in_pieces = f->traits.is_shifted;
+    return !lowered->sites.count || (v->callable.fault_sites = mk_fault_sites_new(g->kernel.name, lowered->sites.items,
+                                                                                  lowered->sites.count, error));
+}
+
+static size_t count_bits(const uint64_t *words, size_t count) {
+    size_t bits = 0;
+    for (size_t i = 0; i < count; i++) bits += (size_t)__builtin_popcountll(words[i]);
+    return bits;
+}
+
+static variant *add_variant(generated *g, family *f, mk_error *error) {
+    size_t words = mk_proof_words(&f->proof);
+    variant *v = mk_allocate(sizeof *v + words * sizeof *v->failed, error);
+    if (!v) return NULL;
+    /* Later variants give up every claim that has ever failed, and the last gives up all, so compiling comes to an end.
+     */
+    for (size_t i = 0; i < words; i++) {
+        v->failed[i] = f->variant_count + 1 < MOST_VARIANTS ? f->failed[i] : UINT64_MAX;
+        for (const variant *other = f->variants; other && f->variant_count >= TAILORED_VARIANTS; other = other->next)
+            v->failed[i] |= other->failed[i];
+    }
+    v->failed_count = count_bits(v->failed, words);
+    mk_builder b = builder_for(g, error);
+    mk_lowered lowered = {0};
+    bool is_compiled = compile(g, f, v, &b, &lowered);
+    mk_lowered_free(&lowered);
+    mk_builder_release(&b);
+    if (!is_compiled) {
+        free_variant(v);
+        return NULL;
+    }
+    v->next = f->variants;
+    f->variant_count++;
+    return f->variants = v;
+}
+
+static variant *choose_variant(generated *g, family *f, const mk_space *space, mk_error *error) {
+    size_t words = mk_proof_words(&f->proof);
+    mk_proof_run(&f->proof, f->failed);
+    variant *best = NULL;
+    for (variant *v = f->variants; v; v = v->next) {
+        uint64_t uncovered = 0;
+        for (size_t i = 0; i < words; i++) uncovered |= f->failed[i] & ~v->failed[i];
+        if (!uncovered && (!best || v->failed_count < best->failed_count)) best = v;
+    }
+    bool is_large = space->global_size[0] * space->global_size[1] * space->global_size[2] >= MANY_ITEMS;
+    if (best && (!best->failed_count || !is_large || f->variant_count >= TAILORED_VARIANTS ||
+                 best->failed_count == count_bits(f->failed, words)))
+        return best;
+    return add_variant(g, f, error);
+}
+
+static mk_wide integer_argument(const mk_type *type, const void *value) {
+    uint64_t bits = 0;
+    memcpy(&bits, value, type->size); /* every device is little-endian, as the host is */
+    mk_wide whole = bits;
+    return whole > mk_integer_max(type) ? whole - ((mk_wide)1 << type->size * 8) : whole;
+}
+
+static variant *find_variant(generated *g, mk_queue *queue, const mk_argument *arguments, mk_error *error) {
+    const mk_kernel *kernel = &g->kernel;
+    mk_variant traits = g->last.traits;
+    for (size_t i = 0; i < kernel->parameter_count; i++) {
+        if (!mk_takes_array(&kernel->parameters[i])) continue;
+        traits.has_offsets |= arguments[i].array->offset && !queue->device->target.passes_addresses;
+        for (size_t j = 0; j < i; j++)
+            if (mk_takes_array(&kernel->parameters[j]) &&
+                (kernel->parameters[i].is_written || kernel->parameters[j].is_written) &&
+                mk_arrays_may_overlap(arguments[i].array, arguments[j].array))
+                traits.is_disjoint = false;
+    }
+    family *f = find_family(g, queue, traits, error);
+    if (!f) return NULL;
+    for (size_t i = 0; i < f->proof.inputs.count; i++) {
+        const mk_slot *slot = &mk_proof_at(&f->proof, f->proof.inputs.items[i])->input;
+        mk_wide value = slot->kind == MK_SLOT_VALUE
+                            ? integer_argument(kernel->parameters[slot->argument].type, arguments[slot->argument].value)
+                            : mk_slot_integer(kernel, slot, &g->last.resolved, arguments);
+        if (mk_proof_set_input(&f->proof, i, value)) f->current = NULL;
+    }
+    return f->current ? f->current : (f->current = choose_variant(g, f, &g->last.resolved, error));
+}
+
+static int64_t group_size(const mk_space *space) {
+    return space->local_size[0] * space->local_size[1] * space->local_size[2];
+}
+
+static bool resolve(generated *g, const mk_queue *queue, const mk_space *given, int64_t largest_group,
+                    mk_error *error) {
+    uint32_t uses = g->tree->traits;
+    mk_group_rules rules = {
+        .may_mask = !(uses & MK_COOPERATES), .is_heavy = uses & MK_HAS_LOOP, .largest_group = largest_group};
+    mk_space space = *given;
+    if (!mk_space_resolve(&space, queue->device, &rules, error)) return false;
+    mk_variant traits = {.rank = (uint8_t)space.rank,
+                         .is_masked = rules.may_mask,
+                         .is_disjoint = true,
+                         .has_whole_warps = uses & MK_USES_SUB_GROUPS && queue->device->target.has_warps &&
+                                            group_size(&space) % 32 == 0};
+    for (int i = 0; i < space.rank; i++)
+        traits.is_shifted |=
+            space.offset[i] || (space.global_size[i] - 1) / space.local_size[i] >= queue->device->largest_grid[i];
+    g->last.given = *given;
+    g->last.resolved = space;
+    g->last.queue = queue;
+    g->last.traits = traits;
+    return true;
+}
+
+static bool is_same_space(const mk_space *a, const mk_space *b) {
+    return a->rank == b->rank && a->round == b->round &&
+           !memcmp(a->global_size, b->global_size, sizeof a->global_size) &&
+           !memcmp(a->local_size, b->local_size, sizeof a->local_size) &&
+           !memcmp(a->offset, b->offset, sizeof a->offset);
+}
+
+static bool launch(mk_kernel *kernel, mk_queue *queue, const mk_space *space, const mk_argument *arguments,
+                   mk_error *error) {
+    generated *g = (generated *)kernel;
+    if ((queue != g->last.queue || !is_same_space(space, &g->last.given)) &&
+        !resolve(g, queue, space, queue->device->largest_group, error))
+        return false;
+    if (mk_space_is_empty(space)) return true;
+    if (!g->knows_accesses && !learn_accesses(g, error)) return false;
+    variant *v;
+    /* Only the compiler knows how many work-items fit, and fewer may call for another variant. */
+    while ((v = find_variant(g, queue, arguments, error)) && group_size(&g->last.resolved) > v->largest_group)
+        if (!resolve(g, queue, space, v->largest_group, error)) return false;
+    return v && mk_dispatch(kernel, &v->callable, queue, &g->last.resolved, arguments, error);
+}
+
+mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *error) {
+    generated *g = tree ? mk_allocate(sizeof *g, error) : NULL;
+    if (!g) return NULL;
+    size_t count = tree->count - 1;
+    *g = (generated){.kernel = {tree->text, mk_allocate(count * sizeof(mk_parameter), error), count, launch, destroy},
+                     .context = mk_context_retain(context),
+                     .tree = mk_retain(tree)};
+    mk_builder b = builder_for(g, error);
+    bool is_valid = g->kernel.parameters && mk_check_kernel(&b, tree);
+    mk_builder_release(&b);
+    if (!is_valid) {
+        destroy(&g->kernel);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const mk_node *parameter = tree->children[i];
+        g->kernel.parameters[i] =
+            (mk_parameter){parameter->text, parameter->type, true, !parameter->type->qualifiers.is_const};
+    }
+    return &g->kernel;
+}

@@ -1,0 +1,97 @@
+/* The index space: choosing a group's shape for the device, and checking a given one. */
+#include "runtime/kernel.h"
+
+enum {
+    WARP = 32,
+    USUAL_GROUP = 256,
+    LIGHT_ITEMS_PER_CPU_GROUP = 4096,
+    HEAVY_GROUPS_PER_CORE = 16,
+};
+
+static int64_t divide_up(int64_t value, int64_t by) {
+    return (value + by - 1) / by;
+}
+
+static int64_t power_of_two_above(int64_t value) {
+    return value <= 1 ? 1 : (int64_t)1 << (64 - __builtin_clzll((uint64_t)value - 1));
+}
+
+/* A CPU wants long rows, and enough groups to share out. A GPU wants 256, or fewer if that leaves processors idle. */
+static int64_t wanted_items(const mk_space *space, const mk_device *device, const mk_group_rules *rules) {
+    int64_t items = space->global_size[0] * space->global_size[1] * space->global_size[2];
+    if (!rules->may_mask && !space->round) return USUAL_GROUP;
+    if (device->target.is_cpu && !rules->may_mask) return USUAL_GROUP;
+    if (device->target.is_cpu && !rules->is_heavy) return LIGHT_ITEMS_PER_CPU_GROUP;
+    if (device->target.is_cpu)
+        return MK_MIN(power_of_two_above(divide_up(items, (int64_t)device->compute_units * HEAVY_GROUPS_PER_CORE)),
+                      LIGHT_ITEMS_PER_CPU_GROUP);
+    return MK_MAX(WARP, MK_MIN(USUAL_GROUP, power_of_two_above(items / (2 * (int64_t)device->compute_units))));
+}
+
+/* Powers of two come first: kernels expect them, and PoCL compiles again for each new size. */
+static int64_t dividing_size(int64_t size, int64_t most, bool is_cpu) {
+    int64_t power = MK_MIN(size & -size, power_of_two_above(most + 1) / 2);
+    if (is_cpu || power >= MK_MIN(WARP, most)) return power;
+    int64_t divisor = MK_MIN(most, size);
+    while (size % divisor) divisor--;
+    return divisor;
+}
+
+static void choose(mk_space *space, const mk_device *device, const mk_group_rules *rules) {
+    int64_t room = MK_MIN(wanted_items(space, device, rules), rules->largest_group), *local = space->local_size;
+    bool is_open[3], is_cpu = device->target.is_cpu;
+    for (int i = 0; i < 3; i++) {
+        is_open[i] = !local[i];
+        if (is_open[i]) local[i] = 1;
+        room = MK_MAX(room / local[i], 1);
+    }
+    /* On a GPU the first dimension takes one warp, the others what they can use, and then the first what is left. */
+    for (int turn = 0; turn <= space->rank; turn++) {
+        int i = turn % space->rank;
+        if (!is_open[i]) continue;
+        room *= local[i];
+        int64_t most = MK_MIN(turn || is_cpu ? room : MK_MIN(room, WARP), device->largest_local_size[i]),
+                size = MK_MAX(space->global_size[i], 1);
+        if (!rules->may_mask && !space->round)
+            local[i] = dividing_size(size, most, is_cpu);
+        else
+            local[i] = MK_MIN(most, is_cpu && rules->may_mask ? size : power_of_two_above(size));
+        room /= local[i];
+    }
+}
+
+static bool take_required(mk_space *space, const int64_t *required, mk_error *error) {
+    for (int i = 0; i < 3 && required && required[0]; i++) {
+        if (space->local_size[i] && space->local_size[i] != required[i])
+            return mk_fail(error, "its source requires a local size of {%lld, %lld, %lld}", (long long)required[0],
+                           (long long)required[1], (long long)required[2]);
+        space->local_size[i] = required[i];
+    }
+    return true;
+}
+
+bool mk_space_resolve(mk_space *space, const mk_device *device, const mk_group_rules *rules, mk_error *error) {
+    int64_t *local = space->local_size, items = 1;
+    if (!take_required(space, rules->required_local_size, error)) return false;
+    if (!local[0] || !local[1] || !local[2]) choose(space, device, rules);
+    for (int i = 0; i < 3; i++) {
+        if (local[i] > device->largest_local_size[i])
+            return mk_fail(error, "a local size of %lld is too large: %s allows %lld in that dimension",
+                           (long long)local[i], device->name, (long long)device->largest_local_size[i]);
+        items *= local[i];
+    }
+    if (items > rules->largest_group)
+        return mk_fail(error, "a group of %lld work-items is too large: %s runs %lld of this kernel at most",
+                       (long long)items, device->name, (long long)rules->largest_group);
+    for (int i = 0; i < space->rank && !rules->may_mask; i++) {
+        int64_t rounded = divide_up(space->global_size[i], local[i]) * local[i];
+        if (rounded != space->global_size[i] && !space->round)
+            return mk_fail(error,
+                           "the local size %lld does not divide the global size %lld, and this kernel's work-items "
+                           "cannot be masked: "
+                           "pass round = true, and guard the extra ones in the kernel",
+                           (long long)local[i], (long long)space->global_size[i]);
+        space->global_size[i] = rounded;
+    }
+    return true;
+}
