@@ -19,7 +19,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 MODULE := $(BUILD)/moonkern/core.so
 IN_TREE := LUA_PATH_5_4='./lua/?.lua;./lua/?/init.lua;./?.lua;;' LUA_CPATH_5_4='$(BUILD)/?.so;;'
 
-.PHONY: all setup run test install clean
+.PHONY: all setup run test install tidy clean
 .DELETE_ON_ERROR:
 
 all: $(MODULE)
@@ -45,6 +45,12 @@ test: all
 install: all
 	install -D -m 755 $(MODULE) '$(DESTDIR)$(INST_LIBDIR)/moonkern/core.so'
 	cd lua && find moonkern -name '*.lua' -exec install -D -m 644 {} '$(abspath $(DESTDIR)$(INST_LUADIR))/{}' \;
+
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(SOURCES))
+
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	clang-tidy --quiet $< -- $(LANGUAGE)
+	@touch $@
 
 clean:
 	rm -rf $(BUILD)

@@ -68,7 +68,10 @@ function support.lua_command(script, env)
   while arg[first - 1] do
     first = first - 1
   end
-  words[#words + 1] = ("%s -e %s"):format(support.quote(arg[first]), support.quote('mk = require "moonkern" ' .. script))
+  words[#words + 1] = ("%s -e %s"):format(
+    support.quote(arg[first]),
+    support.quote('mk = require "moonkern" ' .. script)
+  )
   return table.concat(words, " ")
 end
 
