@@ -266,6 +266,10 @@ bool mk_check_expression(mk_builder *b, mk_draft *draft) {
     case MK_VERBATIM:
         if (strstr(draft->attributes.text, "return")) draft->traits |= MK_MAY_RETURN_VERBATIM;
         return mk_check_template(b, draft, draft->count);
+    case MK_BLEND: return (draft->attributes.type = draft->children[1]->type);
+    case MK_ANY_SET: return (draft->attributes.type = &mk_bool);
+    case MK_LOAD_LANES: return true;
+    case MK_STORE_LANES: return (draft->attributes.type = &mk_void);
     default: break;
     }
     if (mk_ops[draft->op].rule == MK_RULE_ID) return check_id(b, draft);

@@ -185,7 +185,11 @@ static bool check_numbers(mk_builder *b, mk_draft *draft) {
                                      : draft->children[1];
         if (divisor->op != MK_CONSTANT || divisor->integer == 0) draft->traits |= MK_MAY_FAULT;
     }
-    if (compares || rule == MK_RULE_CLASSIFY) type = truth_type(b, type);
+    if (compares && draft->attributes.integer)
+        type = mk_vector_type(b->types, mk_integer_type(type->element->size, true), type->length, b->error);
+    else if (compares || rule == MK_RULE_CLASSIFY)
+        type = truth_type(b, type);
+    if (!type) return false;
     if (rule == MK_RULE_MAGNITUDE && type->kind == MK_TYPE_COMPLEX) type = type->element;
     return (draft->attributes.type = type);
 }

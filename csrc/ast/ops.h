@@ -76,6 +76,11 @@ typedef enum {
     X(CALL, "call", OWN, -1, MK_HAS_CALL)  /* FUNCTION, arguments... */ \
     X(SEQUENCE, "comma", OWN, 2, MK_HAS_SEQUENCE | MK_HAS_EFFECT) /* BLOCK, then a value in the block's scope */ \
     X(VERBATIM, "verbatim", OWN, -1, MK_HAS_VERBATIM | MK_HAS_EFFECT | MK_READS_MEMORY) /* operands; text: see node.h */ \
+    /* Made by passes, for CPUs. A mask is a signed vector whose lanes are 0 or -1; comparing vectors with integer 1 gives one. */ \
+    X(BLEND, "blend", OWN, 3, 0)           /* mask, then, else: lanes of one width */ \
+    X(ANY_SET, "any_set", OWN, 1, 0)       /* mask of int32 */ \
+    X(LOAD_LANES, "load_lanes", OWN, 1, MK_READS_MEMORY) /* pointer to a lane, aligned as one; type: the vector */ \
+    X(STORE_LANES, "store_lanes", OWN, 2, MK_HAS_EFFECT) /* vector, pointer to a lane */ \
     /* Integers wrap. integer: 1 once a pass has shown that C's own operator gives the same result. */ \
     X(NEG, "neg", NUMERIC, 1, 0) \
     X(ADD, "add", NUMERIC, 2, 0) \

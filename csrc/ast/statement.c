@@ -58,8 +58,8 @@ static bool check_block(mk_builder *b, mk_draft *draft) {
         if (!statement) return false;
         if (statement->op == MK_FUNCTION || statement->op == MK_KERNEL)
             return mk_refuse(b, draft, "'%s' is a function, not a statement: call it", statement->text);
-        if (!mk_is_statement(statement) && !mk_is_element(statement->type) && statement->op != MK_CALL &&
-            statement->op != MK_VERBATIM)
+        if (!mk_is_statement(statement) && !mk_is_element(statement->type) && statement->type != &mk_void &&
+            statement->op != MK_CALL && statement->op != MK_VERBATIM)
             return mk_refuse(b, draft, "statement %zu is a %s, which does nothing", i + 1, statement->type->name);
     }
     return true;

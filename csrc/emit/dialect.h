@@ -47,9 +47,9 @@ extern const mk_preamble_line mk_preamble[]; /* ends with a NULL line */
 
 /* An operation that is not one of C's operators or of libm's functions. `text` is an expression, or with `helper` the
  * body of a function of a, b and c. In both, $T is the first operand's type, $U its unsigned twin, $O the result's, $R
- * a complex number's part, $W the bits, $f the suffix of libm's functions, $[ and $] enclose a complex value's parts,
- * and @name is another operation on $T. In an expression $1, $2 and $3 are the operands; an atomic's first is an
- * address. */
+ * its part or lane, $L its lanes, $W its bits, $n the operation's name, $f the suffix of libm's functions, $[ and $]
+ * enclose a complex value's parts, and @name is another operation on $T. In an expression $1, $2 and $3 are the
+ * operands; an atomic's first is an address. */
 typedef struct {
     mk_op op;
     unsigned where; /* kinds, sizes and dialects: see spelling.c */

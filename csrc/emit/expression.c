@@ -128,7 +128,7 @@ static void print_binary(mk_printer *p, const mk_node *node) {
 }
 
 bool mk_print_compound_assignment(mk_printer *p, const mk_node *target, const mk_node *value) {
-    if (!p->target || value->count != 2 || value->type == &mk_bool || !is_operator(p, value) ||
+    if (!p->target || value->count != 2 || mk_ops[value->op].rule >= MK_RULE_ORDER || !is_operator(p, value) ||
         !mk_same(target, value->children[0]))
         return false;
     const mk_node *amount = value->children[1];
@@ -221,7 +221,8 @@ static void print_cast(mk_printer *p, const mk_node *node) {
     if (!p->target) {
         mk_print_type(p, node->type);
         print_arguments(p, node, 0, false);
-    } else if (node->type == &mk_float16 || (value->type == &mk_float16 && mk_is_scalar(node->type))) {
+    } else if (node->type == &mk_float16 || (value->type == &mk_float16 && mk_is_scalar(node->type)) ||
+               value->type->kind == MK_TYPE_VECTOR) {
         print_operation(p, node);
     } else if (node->type->kind == MK_TYPE_VECTOR) {
         print_compose(p, node);

@@ -77,16 +77,22 @@ static mk_node *by_parts(legalizer *l, const mk_node *node, mk_node *const *oper
     return mk_compose(b, node->type, parts, node->type->length);
 }
 
+static bool is_plain_lane(const mk_type *lane) {
+    return lane != &mk_float16 && lane != &mk_bool;
+}
+
 static bool is_native_vector_operation(const legalizer *l, const mk_node *node) {
-    const mk_type *lane = node->type->element;
+    const mk_type *operand = node->children[0]->type, *lane = node->type->element;
     mk_op op = node->op;
     bool is_built_in = l->dialect->vectors == MK_VECTORS_BUILT_IN;
-    if (op == MK_SWIZZLE) return is_built_in;
-    if (op == MK_CAST) return is_built_in && mk_is_scalar(node->children[0]->type);
-    if (l->dialect->vectors == MK_VECTORS_AS_STRUCTS || lane == &mk_float16 || lane == &mk_bool) return false;
-    if (op >= MK_BIT_NOT && op <= MK_BIT_XOR) return true;
-    if (lane->kind != MK_TYPE_FLOAT) return lane->kind == MK_TYPE_UNSIGNED && op >= MK_NEG && op <= MK_MUL;
-    return (op >= MK_NEG && op <= MK_DIV) || (is_built_in && (op == MK_ABS || (op >= MK_FMIN && op <= MK_REMAINDER)));
+    if (op == MK_SWIZZLE || mk_is_scalar(operand)) return is_built_in;
+    if (l->dialect->vectors == MK_VECTORS_AS_STRUCTS || !is_plain_lane(lane) || !is_plain_lane(operand->element))
+        return false;
+    if (op == MK_CAST) return node->integer || lane->kind == MK_TYPE_FLOAT || mk_is_integer(operand->element);
+    if (node->integer || (op >= MK_NEG && op <= MK_DIV) || (op >= MK_BIT_NOT && op <= MK_BIT_XOR)) return true;
+    if (lane->kind != MK_TYPE_FLOAT) return false;
+    return op == MK_FLOOR_DIV || (op >= MK_FMIN && op <= MK_REMAINDER && (is_built_in || op != MK_RSQRT)) ||
+           (op == MK_ABS && is_built_in);
 }
 
 static mk_node *saturate(legalizer *l, const mk_node *node, mk_node *const *operands) {
@@ -124,6 +130,7 @@ static mk_node *legalize_cast(legalizer *l, mk_node *node) {
 }
 
 static mk_node *in_type(legalizer *l, const mk_node *node, const mk_type *type) {
+    if (!type) return NULL;
     mk_node *operands[3];
     bool shifts = mk_ops[node->op].rule == MK_RULE_SHIFT;
     for (uint32_t i = 0; i < node->count; i++)
@@ -142,7 +149,8 @@ static mk_node *small_power(legalizer *l, const mk_node *node, mk_node *const *o
 static int small_exponent(const mk_node *exponent) {
     bool is_real = exponent->op == MK_COMPOSE && exponent->type->kind == MK_TYPE_COMPLEX && exponent->count &&
                    exponent->children[1]->op == MK_CONSTANT && exponent->children[1]->real == 0;
-    if (is_real) exponent = exponent->children[0];
+    if (is_real || (exponent->op == MK_CAST && exponent->type->kind == MK_TYPE_VECTOR))
+        exponent = exponent->children[0];
     return exponent->op == MK_CONSTANT && (exponent->real == 2 || exponent->real == 3 || exponent->real == 4)
                ? (int)exponent->real
                : 0;
@@ -252,6 +260,10 @@ static mk_node *legalize_node(legalizer *l, mk_node *node) {
     if (rule == MK_RULE_ATOMIC) return legalize_atomic(l, node);
     if (rule == MK_RULE_OWN || operand->kind == MK_TYPE_POINTER || node->type->kind == MK_TYPE_POINTER) return node;
     if (mk_is_integer(operand)) return legalize_integers(l, node);
+    if (mk_lane_type(operand)->kind == MK_TYPE_SIGNED && node->op <= MK_MUL)
+        return in_type(
+            l, node,
+            mk_vector_type(b->types, mk_integer_type(operand->element->size, false), operand->length, b->error));
     if (operand == &mk_float16) return in_type(l, node, &mk_float32);
     if (operand == &mk_bool && node->op >= MK_BIT_AND && node->op <= MK_BIT_XOR)
         return mk_build(b,

@@ -21,6 +21,7 @@ enum {
     IN_GLOBAL = 1 << 11,
     IN_LOCAL = 1 << 12,
     SPACES = 3 << 11,
+    VECTOR = 1 << 13,
 };
 
 #define MATH MK_NEEDS_MATH
@@ -29,6 +30,19 @@ enum {
 
 // clang-format off
 static const mk_spelling spellings[] = {
+    {MK_CAST, VECTOR | OPENCL, NULL, "convert_$O($1)", 0},
+    {MK_CAST, VECTOR | C, NULL, "__builtin_convertvector($1, $O)", 0},
+    {MK_BLEND, OPENCL, NULL, "select($3, $2, $1)", 0},
+    {MK_BLEND, C, "blend", "return ($O)((a & ($T)b) | (~a & ($T)c));", 0},
+    {MK_ANY_SET, OPENCL, NULL, "any($1)", 0},
+    {MK_ANY_SET, C, "any_set",
+     "#ifdef __AVX__\ntypedef float signs __attribute__((vector_size(32)));\nreturn __builtin_ia32_movmskps256((signs)a);\n"
+     "#else\nreturn a[0] | a[1] | a[2] | a[3] | a[4] | a[5] | a[6] | a[7];\n#endif", 0},
+    {MK_LOAD_LANES, OPENCL, NULL, "vload8(0, $1)", 0},
+    {MK_LOAD_LANES, C, "load", "$O lanes;\n__builtin_memcpy(&lanes, a, sizeof lanes);\nreturn lanes;", 0},
+    {MK_STORE_LANES, OPENCL, NULL, "vstore8($1, 0, $2)", 0},
+    {MK_STORE_LANES, C, "store", "__builtin_memcpy(b, &a, sizeof a);", 0},
+
     /* No division traps: a zero divisor gives 0, and the least integer over -1 wraps. */
     {MK_FLOOR_DIV, SIGNED, "floor_div", "if (b == 0 || b == -1) return b ? ($T)(0 - ($U)a) : 0;\nreturn a / b - (a % b != 0 && (a < 0) != (b < 0));", 0},
     {MK_MOD, SIGNED, "floor_mod", "if (b == 0 || b == -1) return 0;\n$T rest = a % b;\nreturn rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;", 0},
@@ -145,6 +159,15 @@ static const mk_spelling spellings[] = {
     {MK_FENCE, CUDA, NULL, "__threadfence()", 0},
     {MK_FENCE, C, NULL, "__atomic_thread_fence(__ATOMIC_SEQ_CST)", 0},
 };
+
+/* libm's functions on C's vectors, by arity. Told that glibc has vector forms of one, the compiler calls those. */
+#define HAS_LIBMVEC "#if defined __x86_64__ && !defined __clang__ && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235\n"
+#define DECLARE_SIMD(parameters) HAS_LIBMVEC "__attribute__((simd(\"notinbranch\"))) $R $n$f(" parameters ");\n#endif\n"
+#define EACH_LANE(operands) "#pragma omp simd\nfor (int i = 0; i < $L; i++) a[i] = $n$f(" operands ");\nreturn a;"
+static const mk_spelling on_c_vectors[][3] = {
+    {{0, 0, "", EACH_LANE("a[i]"), MATH}, {0, 0, "", EACH_LANE("a[i], b[i]"), MATH}, {0, 0, "", EACH_LANE("a[i], b[i], c[i]"), MATH}},
+    {{0, 0, "", DECLARE_SIMD("$R") EACH_LANE("a[i]"), MATH}, {0, 0, "", DECLARE_SIMD("$R, $R") EACH_LANE("a[i], b[i]"), MATH}},
+};
 // clang-format on
 
 static unsigned describe(const mk_node *node, const mk_target *target) {
@@ -154,14 +177,17 @@ static unsigned describe(const mk_node *node, const mk_target *target) {
     const mk_type *type = mk_lane_type(node->children[0]->type);
     if (type->kind >= MK_TYPE_SIGNED && type->kind <= MK_TYPE_COMPLEX)
         traits |= (unsigned)SIGNED << (type->kind - MK_TYPE_SIGNED);
+    if (node->children[0]->type != type) traits |= VECTOR;
     mk_qualifiers place;
     if (mk_is_place(node->children[0], &place)) traits |= place.space == MK_SPACE_LOCAL ? IN_LOCAL : IN_GLOBAL;
     return traits | (type->size <= 2 ? BITS_16 : type->size == 4 ? BITS_32 : BITS_64);
 }
 
 const mk_spelling *mk_find_spelling(const mk_node *node, const mk_target *target) {
-    static const unsigned groups[] = {KINDS, SIZES, DIALECTS, SPACES};
+    static const unsigned groups[] = {KINDS, SIZES, DIALECTS, SPACES, VECTOR};
     unsigned traits = describe(node, target);
+    if (traits & VECTOR && traits & C && node->op >= MK_FMIN && node->op <= MK_REMAINDER)
+        return &on_c_vectors[node->op >= MK_POW && node->op <= MK_ERFC][node->count - 1];
     for (size_t i = 0; i < MK_COUNT(spellings); i++) {
         bool fits = spellings[i].op == node->op;
         for (size_t j = 0; j < MK_COUNT(groups) && fits; j++)

@@ -24,7 +24,7 @@ static const char *print_sibling(mk_printer *p, const mk_node *node, const char 
 }
 
 static void print_hole(mk_printer *p, const mk_node *node, char hole) {
-    const mk_type *type = node->children[0]->type, *real = type->kind == MK_TYPE_COMPLEX ? type->element : type;
+    const mk_type *type = node->children[0]->type, *real = type->element ? type->element : type;
     const char *const *compound = p->dialect->compound;
     switch (hole) {
     case 'T': mk_print_type(p, type); break;
@@ -32,7 +32,9 @@ static void print_hole(mk_printer *p, const mk_node *node, char hole) {
     case 'O': mk_print_type(p, node->type); break;
     case 'R': mk_print_type(p, real); break;
     case 'W': mk_text_integer(&p->out, (int64_t)type->size * 8); break;
-    case 'f': mk_put(p, mk_lane_type(real) == &mk_float32 ? p->dialect->float32_function_suffix : ""); break;
+    case 'L': mk_text_integer(&p->out, (int64_t)type->length); break;
+    case 'n': mk_put(p, mk_ops[node->op].name); break;
+    case 'f': mk_put(p, real == &mk_float32 ? p->dialect->float32_function_suffix : ""); break;
     case '[':
         mk_put(p, compound[0]);
         mk_print_type(p, type);
@@ -79,11 +81,12 @@ static void define_helper(mk_printer *p, const mk_node *node, const mk_spelling 
 }
 
 static const char *helper_name(mk_printer *p, const mk_node *node, const mk_spelling *spelling) {
-    const void *key[] = {spelling, node->children[0]->type, node->type};
+    const void *key[] = {&mk_ops[node->op], node->children[0]->type, node->children[node->count - 1]->type, node->type};
     mk_word *known = mk_words_intern(&p->helpers, (const char *)key, sizeof key, p->b->error);
     if (!known || known->fact.constant) return known ? known->fact.constant : "";
     mk_text wish = {0};
-    mk_text_format(&wish, "%s_%s", spelling->helper, node->children[0]->type->name);
+    mk_text_format(&wish, "%s_%s", *spelling->helper ? spelling->helper : mk_ops[node->op].name,
+                   (node->op == MK_BLEND || node->op == MK_LOAD_LANES ? node : node->children[0])->type->name);
     if (node->op == MK_BITCAST) mk_text_format(&wish, "_as_%s", node->type->name);
     const char *name = known->fact.constant = mk_name_at_top(p, NULL, mk_text_string(&wish), false);
     mk_text_free(&wish);

@@ -155,6 +155,21 @@ static void emit_statements(looping *s, const mk_node *statements) {
     }
 }
 
+/* Compilers vectorise a row of straight-line arithmetic by themselves, but not one with loops or calls to libm. */
+static mk_node *loop_over_row(looping *s, mk_node *statement) {
+    mk_builder *b = s->b;
+    mk_node *item = s->items[0], *count = s->counts[0], *zero = mk_weak_integer(b, 0);
+    bool is_worth_it = statement && !mk_is_listing(s->l) && statement->traits & (MK_HAS_LOOP | MK_CALLS_LIBM);
+    mk_node *in_lanes = is_worth_it ? mk_vectorize(b, item, statement) : NULL;
+    if (!in_lanes) return mk_counting_loop(b, item, zero, count, statement, 0);
+    mk_node *whole = MK_MAKE(b, MK_BIT_AND, count, mk_weak_integer(b, -MK_LANES));
+    mk_node *advance = MK_MAKE(b, MK_ASSIGN, item, mk_exact(b, MK_ADD, item, mk_weak_integer(b, MK_LANES)));
+    return MK_MAKE(
+        b, MK_BLOCK,
+        MK_MAKE(b, MK_FOR, MK_MAKE(b, MK_DECLARE, item, zero), MK_MAKE(b, MK_LT, item, whole), advance, in_lanes),
+        mk_counting_loop(b, item, whole, count, statement, 0));
+}
+
 static void emit_region(looping *s, mk_node *label, const mk_node *statements) {
     mk_builder *b = s->b;
     for (uint32_t i = 0; i < statements->count; i++)
@@ -173,7 +188,7 @@ static void emit_region(looping *s, mk_node *label, const mk_node *statements) {
         s->item = mk_exact(b, MK_ADD, mk_exact(b, MK_MUL, s->item, s->sizes[i]), s->items[i]);
     mk_node *body = replace_all(s, mk_take_block(b, &s->out, first));
     s->item = NULL;
-    body = mk_loop_over_row(s->l, s->items[0], s->counts[0], label, body);
+    body = loop_over_row(s, MK_MAKE(b, MK_LABELED, label, body));
     for (int i = 1; i < rank; i++)
         body = mk_counting_loop(b, s->items[i], mk_weak_integer(b, 0), s->counts[i], body, 0);
     mk_append_children(b, &s->out, body && body->op != MK_BLOCK ? MK_MAKE(b, MK_BLOCK, body) : body);
