@@ -44,7 +44,8 @@ test: all
 
 install: all
 	install -D -m 755 $(MODULE) '$(DESTDIR)$(INST_LIBDIR)/moonkern/core.so'
-	cd lua && find moonkern -name '*.lua' -exec install -D -m 644 {} '$(abspath $(DESTDIR)$(INST_LUADIR))/{}' \;
+	install -d '$(DESTDIR)$(INST_LUADIR)'
+	cp -R lua/moonkern '$(DESTDIR)$(INST_LUADIR)'
 
 tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(SOURCES))
 
