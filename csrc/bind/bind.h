@@ -32,7 +32,8 @@ typedef struct {
         const void *metatable;
         int reference;
     } classes[MK_CLASS_COUNT];
-    int interned; /* registry reference to a weak table, from a C object's address to its userdata */
+    int interned;           /* registry reference to a weak table, from a C object's address to its userdata */
+    uint64_t settled_bytes; /* array memory that is not thought to be garbage */
 } mk_state;
 
 /* Raises if the Lua state is closing. */
@@ -83,6 +84,7 @@ void mk_open_ast(lua_State *L);
 void mk_open_kernels(lua_State *L);
 void mk_open_devices(lua_State *L);
 void mk_open_arrays(lua_State *L);
+void mk_open_events(lua_State *L);
 void mk_open_programs(lua_State *L);
 void mk_open_math(lua_State *L);
 void mk_open_host(lua_State *L);

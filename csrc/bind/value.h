@@ -12,4 +12,9 @@ bool mk_value_from_lua(lua_State *L, mk_state *state, int index, const mk_type *
 /* A struct becomes a table keyed by its fields' names. A uint64 above 2^63 becomes the integer with the same bits. */
 void mk_push_value(lua_State *L, const mk_type *type, const void *bytes);
 
+/* The number at `index`, whose value as a double is given. A long integer would round twice on its way through that. */
+static inline float mk_to_float32(lua_State *L, int index, double value) {
+    return __builtin_fabs(value) > 0x1p53 && lua_isinteger(L, index) ? (float)lua_tointeger(L, index) : (float)value;
+}
+
 #endif

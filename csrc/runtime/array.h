@@ -50,6 +50,8 @@ static inline bool mk_arrays_may_overlap(const mk_array *a, const mk_array *b) {
     return first.offset < second.offset + second.size && second.offset < first.offset + first.size;
 }
 
+/* The bytes that a shape holds. Fails where its strides would wrap, even if it is empty. */
+bool mk_shape_size(const mk_type *type, int rank, const int64_t *shape, size_t *size, mk_error *error);
 /* A contiguous array on a new storage, with undefined contents. `array` is untouched by a failure. */
 bool mk_array_new(mk_array *array, mk_queue *queue, const mk_type *type, int rank, const int64_t *shape,
                   mk_error *error);
@@ -68,13 +70,6 @@ bool mk_array_reshape(mk_array *array, int rank, const int64_t *shape);
 
 /* "2x3" */
 void mk_text_shape(mk_text *text, int rank, const int64_t *shape);
-
-/* copy.c. `value` is one element. */
-bool mk_array_fill(const mk_array *array, const void *value, mk_error *error);
-/* Between equal shapes, on any devices, as if `from` were read first. Converts as assignment in a kernel does. */
-bool mk_array_assign(const mk_array *to, const mk_array *from, mk_error *error);
-/* A contiguous copy on a new storage. */
-bool mk_array_copy(mk_array *copy, const mk_array *from, mk_queue *queue, mk_error *error);
 
 /* window.c: one element, at an offset in elements from the storage's start. Neighbours share one transfer. */
 bool mk_array_get(const mk_array *array, int64_t offset, void *out, mk_error *error);

@@ -12,7 +12,7 @@ typedef struct mk_queue {
     const mk_device *device;
     mk_context *context;
     struct mk_faults *faults;   /* fault.c */
-    struct mk_stream *stream;   /* the back end's own queue */
+    void *stream;               /* the back end's own queue */
     struct mk_pool *pool;       /* storage.c */
     struct mk_windows *windows; /* window.c */
     struct mk_staging *staging; /* mapping.c */
@@ -28,7 +28,7 @@ struct mk_context {
     } stats;
     void (*log)(void *log_data, const char *message); /* NULL: nothing is logged or timed */
     void *log_data;
-    MK_LIST(struct mk_kernel *) copy_kernels; /* copy.c */
+    struct mk_copy_kernel *copy_kernels; /* copy.c */
 };
 
 mk_context *mk_context_new(mk_error *error);

@@ -55,8 +55,8 @@ typedef struct {
 
 typedef MK_LIST(const mk_device *) mk_devices;
 
-/* Appends every device of every back end. */
-bool mk_device_list(mk_devices *devices, mk_error *error);
+/* The devices of every back end, counted from 0, then NULL. */
+const mk_device *mk_device_at(size_t index);
 /* "opencl", "cuda", "c", "opencl:2" or part of a name. Naming a back end starts no other. */
 const mk_device *mk_device_find(const char *selector, mk_error *error);
 /* MOONKERN_DEVICE, else the first of: a CUDA GPU, an OpenCL GPU, an OpenCL CPU, `c`. */

@@ -9,7 +9,22 @@ typedef struct mk_program mk_program;
 /* A new reference. `name` is for messages and the log; `options` may be NULL. A failure carries all that the compiler
  * said. The text is in the dialect of the queue's device. */
 mk_program *mk_program_get(mk_queue *queue, const char *name, const char *text, const char *options, mk_error *error);
+
+typedef struct {
+    const char *name, *text, *options;
+    const char *cuda_kernel; /* NULL, or a C++ name such as "scale<float>" to instantiate and look up */
+} mk_source;
+
+/* The same, with no NULL options. */
+mk_program *mk_program_from(mk_queue *queue, const mk_source *source, mk_error *error);
 void mk_program_release(mk_program *program); /* takes NULL */
+
+/* What only the compiler knew. On CUDA, the symbol of `cuda_kernel`. On OpenCL, given MK_DESCRIBE_KERNELS, a line with
+ * each kernel's name, and after it a line for each parameter: a tab, then "NAME SPACE const|mutable TYPE". */
+const char *mk_program_notes(const mk_program *program);
+#define MK_DESCRIBE_KERNELS "-cl-kernel-arg-info"
+/* Whether the result may depend on files, beside the C library's headers. */
+bool mk_source_includes_files(const mk_source *source, const mk_device *device);
 
 /* One of the program's kernels, for this queue alone. It keeps the program alive, and passes a NULL one through. */
 mk_entry *mk_program_entry(mk_program *program, mk_queue *queue, const char *name, mk_error *error);

@@ -26,6 +26,6 @@ static inline mk_storage *mk_storage_retain(mk_storage *storage) {
 }
 
 /* Gives the queue's idle buffers back to the driver. */
-void mk_pool_drain(mk_queue *queue);
+void mk_pool_free(mk_queue *queue);
 
 #endif

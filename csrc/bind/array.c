@@ -1,0 +1,204 @@
+/* The array object: its life, its description and its views. A view is an array of its own, with its own reference to
+ * the storage, so closing one never disturbs another. */
+#include "bind/array.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "bind/transfer.h"
+#include "runtime/copy.h"
+
+const mk_array *mk_check_array(lua_State *L, const mk_state *state, int index) {
+    const mk_array *array = mk_check_object(L, state, index, MK_CLASS_ARRAY);
+    if (!array->storage) mk_raise_format(L, "the array is closed");
+    return array;
+}
+
+mk_array *mk_push_array(lua_State *L, mk_state *state) {
+    return mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array), 0);
+}
+
+mk_array *mk_push_new_array(lua_State *L, mk_state *state, mk_queue *queue, const mk_type *type, int rank,
+                            const int64_t *shape) {
+    mk_pace_collector(L, state, queue->device);
+    mk_array *array = mk_push_array(L, state);
+    if (mk_array_new(array, queue, type, rank, shape, &state->error)) return array;
+    if (!mk_collect_for_retry(L, state) || !mk_array_new(array, queue, type, rank, shape, &state->error)) mk_raise(L);
+    return array;
+}
+
+int64_t mk_check_integer(lua_State *L, int index, const char *what) {
+    int is_integer = 0;
+    int64_t value = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &is_integer) : 0;
+    if (!is_integer) mk_raise_format(L, "%s must be an integer, got %s", what, mk_describe(L, index));
+    return value;
+}
+
+static int64_t check_size(lua_State *L, int index) {
+    int64_t size = mk_check_integer(L, index, "a size");
+    if (size < 0) mk_raise_format(L, "a size cannot be negative, got %" PRId64, size);
+    return size;
+}
+
+int mk_check_shape(lua_State *L, int index, int64_t shape[static MK_MAX_RANK]) {
+    if (lua_type(L, index) == LUA_TNUMBER) {
+        shape[0] = check_size(L, index);
+        return 1;
+    }
+    if (!lua_istable(L, index))
+        return mk_raise_format(L, "a shape is a size or a list of sizes, got %s", mk_describe(L, index));
+    size_t rank = lua_rawlen(L, index);
+    if (rank < 1 || rank > MK_MAX_RANK)
+        return mk_raise_format(L, "an array has 1 to %d dimensions, not %zu", MK_MAX_RANK, rank);
+    for (size_t i = 0; i < rank; i++) {
+        lua_rawgeti(L, index, (lua_Integer)i + 1);
+        shape[i] = check_size(L, -1);
+        lua_pop(L, 1);
+    }
+    return (int)rank;
+}
+
+static const mk_array *check_self(lua_State *L) {
+    return mk_check_array(L, mk_state_of(L), 1);
+}
+
+static int check_dimension(lua_State *L, int index, const mk_array *array) {
+    int64_t dimension = mk_check_integer(L, index, "a dimension");
+    if (dimension < 1 || dimension > array->rank)
+        mk_raise_format(L, "the dimension %" PRId64 " is outside 1..%d", dimension, array->rank);
+    return (int)dimension - 1;
+}
+
+static int close_array(lua_State *L) {
+    mk_array_close(mk_check_object(L, lua_touserdata(L, lua_upvalueindex(1)), 1, MK_CLASS_ARRAY));
+    return 0;
+}
+
+static int array_length(lua_State *L) {
+    lua_pushinteger(L, check_self(L)->shape[0]);
+    return 1;
+}
+
+static int array_shape(lua_State *L) {
+    const mk_array *array = check_self(L);
+    lua_createtable(L, array->rank, 0);
+    for (int i = 0; i < array->rank; i++) {
+        lua_pushinteger(L, array->shape[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    return 1;
+}
+
+static int array_size(lua_State *L) {
+    const mk_array *array = check_self(L);
+    lua_pushinteger(L, lua_isnoneornil(L, 2) ? mk_array_count(array) : array->shape[check_dimension(L, 2, array)]);
+    return 1;
+}
+
+static int array_dtype(lua_State *L) {
+    mk_push_type(L, mk_state_of(L), check_self(L)->type);
+    return 1;
+}
+
+static int array_device(lua_State *L) {
+    mk_push_device(L, mk_state_of(L), check_self(L)->storage->queue->device);
+    return 1;
+}
+
+/* Making the object can run a finaliser that closes the array, so it is checked again. */
+static int push_view(lua_State *L, const mk_array *view) {
+    mk_array *result = mk_push_array(L, mk_state_of(L));
+    mk_storage_retain(check_self(L)->storage);
+    *result = *view;
+    return 1;
+}
+
+static int array_transpose(lua_State *L) {
+    mk_array view = *check_self(L);
+    int order[MK_MAX_RANK] = {0}, given = lua_gettop(L) - 1;
+    if (given && given != view.rank)
+        return mk_raise_format(L, "transpose takes the new order of all %d dimensions, got %d", view.rank, given);
+    unsigned seen = 0;
+    for (int i = 0; i < view.rank; i++) {
+        order[i] = given ? check_dimension(L, i + 2, &view) : view.rank - 1 - i;
+        if (seen & 1U << order[i]) return mk_raise_format(L, "transpose names dimension %d twice", order[i] + 1);
+        seen |= 1U << order[i];
+    }
+    mk_array_permute(&view, order);
+    return push_view(L, &view);
+}
+
+static int array_reshape(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    mk_array view = *check_self(L);
+    int64_t shape[MK_MAX_RANK];
+    int rank = mk_check_shape(L, 2, shape);
+    size_t size;
+    if (!mk_shape_size(view.type, rank, shape, &size, &state->error)) return mk_raise(L);
+    bool fits = size == (size_t)mk_array_count(&view) * view.type->size;
+    if (fits && mk_array_reshape(&view, rank, shape)) return push_view(L, &view);
+    mk_text_shape(&state->text, view.rank, view.shape);
+    mk_text_add(&state->text, " to ");
+    mk_text_shape(&state->text, rank, shape);
+    return mk_raise_format(L, "cannot reshape %s: %s", mk_text_string(&state->text),
+                           fits ? "no view of these strides has that shape; reshape its :copy()"
+                                : "the numbers of elements differ");
+}
+
+static int array_squeeze(lua_State *L) {
+    mk_array view = *check_self(L);
+    if (lua_isnoneornil(L, 2)) {
+        mk_array_squeeze(&view);
+        return push_view(L, &view);
+    }
+    int dimension = check_dimension(L, 2, &view);
+    if (view.shape[dimension] != 1)
+        return mk_raise_format(L, "cannot squeeze dimension %d, of size %" PRId64, dimension + 1,
+                               view.shape[dimension]);
+    if (view.rank > 1) mk_array_select(&view, dimension, 0);
+    return push_view(L, &view);
+}
+
+static int push_copy(lua_State *L, mk_state *state, mk_queue *queue) {
+    const mk_array *from = check_self(L);
+    mk_array *copy = mk_push_new_array(L, state, queue, from->type, from->rank, from->shape);
+    if (mk_array_assign(copy, check_self(L), &state->error)) return 1;
+    mk_array_close(copy);
+    return mk_raise(L);
+}
+
+static int array_copy(lua_State *L) {
+    return push_copy(L, mk_state_of(L), check_self(L)->storage->queue);
+}
+
+static int array_to(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    check_self(L);
+    return push_copy(L, state, mk_check_queue(L, state, 2));
+}
+
+void mk_open_arrays(lua_State *L) {
+    static const luaL_Reg metamethods[] = {{"__index", mk_array_index},
+                                           {"__newindex", mk_array_newindex},
+                                           {"__len", array_length},
+                                           {"__tostring", mk_array_tostring},
+                                           {"__close", close_array},
+                                           {"__gc", close_array},
+                                           {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"shape", array_shape},
+                                       {"size", array_size},
+                                       {"dtype", array_dtype},
+                                       {"device", array_device},
+                                       {"transpose", array_transpose},
+                                       {"reshape", array_reshape},
+                                       {"squeeze", array_squeeze},
+                                       {"copy", array_copy},
+                                       {"to", array_to},
+                                       {"assign", mk_array_assign_method},
+                                       {"totable", mk_array_totable},
+                                       {"tobytes", mk_array_tobytes},
+                                       {"close", close_array},
+                                       {NULL, NULL}};
+    mk_define_class(L, MK_CLASS_ARRAY, "moonkern.array", metamethods, methods);
+    mk_open_transfers(L);
+}

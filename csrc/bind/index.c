@@ -1,0 +1,171 @@
+/* Reading and writing arrays through `[]`: elements, rows and slices. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "bind/array.h"
+#include "bind/table.h"
+#include "bind/value.h"
+#include "runtime/copy.h"
+
+enum { ARRAY = 1, KEY = 2, VALUE = 3 };
+
+/* Room for one element. A large one is pushed as a userdata, which may run finalisers. */
+typedef struct {
+    char bytes[256];
+} small_room;
+
+static void *room_for(lua_State *L, const mk_type *type, small_room *small) {
+    return type->size <= sizeof *small ? small->bytes : lua_newuserdatauv(L, type->size, 0);
+}
+
+static int64_t slice_number(lua_State *L, int position, int64_t absent) {
+    int64_t number = lua_rawgeti(L, -1, position) == LUA_TNIL ? absent : mk_check_integer(L, -1, "a slice's bound");
+    lua_pop(L, 1);
+    return number;
+}
+
+/* Whether the table on top of the stack has no keys but 1 to `most`. */
+static bool has_only_positions(lua_State *L, int most) {
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        if (lua_isinteger(L, -2) && lua_tointeger(L, -2) >= 1 && lua_tointeger(L, -2) <= most) continue;
+        lua_pop(L, 2);
+        return false;
+    }
+    return true;
+}
+
+/* The {first, last, step} on top of the stack. `number` is the dimension as the user counts it. */
+static void apply_range(lua_State *L, mk_array *view, int dimension, int number) {
+    if (!has_only_positions(L, 3)) mk_raise_format(L, "dimension %d: a slice is {first, last, step}", number);
+    int64_t size = view->shape[dimension], step = slice_number(L, 3, 1);
+    if (!step) mk_raise_format(L, "dimension %d: a slice's step cannot be 0", number);
+    int64_t given_first = slice_number(L, 1, step > 0 ? 1 : size), given_last = slice_number(L, 2, step > 0 ? size : 1);
+    int64_t first = given_first < 0 ? given_first + size + 1 : given_first;
+    int64_t last = given_last < 0 ? given_last + size + 1 : given_last;
+    int64_t low = step > 0 ? first : last, high = step > 0 ? last : first;
+    if (low < 1 || high > size)
+        mk_raise_format(L, "dimension %d: the slice {%" PRId64 ", %" PRId64 "} is outside 1..%" PRId64, number,
+                        given_first, given_last, size);
+    if (high < low - 1)
+        mk_raise_format(L, "dimension %d: the slice {%" PRId64 ", %" PRId64 "} runs against its step of %" PRId64,
+                        number, given_first, given_last, step);
+    int64_t count = high < low ? 0 : (last - first) / step + 1;
+    mk_array_slice(view, dimension, first - 1, count, step);
+}
+
+static void apply_slices(lua_State *L, mk_array *view) {
+    int rank = view->rank, count = (int)MK_MIN(lua_rawlen(L, KEY), (size_t)rank);
+    lua_pushvalue(L, KEY);
+    if (!has_only_positions(L, count))
+        mk_raise_format(L, "expected a list of at most %d slices or indices, one for each dimension", rank);
+    for (int number = 1; number <= count; number++) {
+        int dimension = number - 1 - (rank - view->rank);
+        if (lua_rawgeti(L, KEY, number) == LUA_TTABLE) {
+            apply_range(L, view, dimension, number);
+        } else {
+            int64_t index = mk_check_integer(L, -1, "an index"), size = view->shape[dimension];
+            if (!index || index > size || index < -size)
+                mk_raise_format(L, "dimension %d: the index %" PRId64 " is outside 1..%" PRId64, number, index, size);
+            mk_array_select(view, dimension, index < 0 ? index + size : index - 1);
+        }
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+}
+
+/* False for a number that is not one of 1..n. The view holds no reference, and has rank 0 for one element. */
+static bool locate(lua_State *L, const mk_array *array, mk_array *view) {
+    int given = lua_type(L, KEY);
+    *view = *array;
+    if (given == LUA_TTABLE) {
+        apply_slices(L, view);
+        return true;
+    }
+    if (given != LUA_TNUMBER)
+        mk_raise_format(L, "an array is indexed by a number or a list of slices, got %s", mk_describe(L, KEY));
+    int64_t index = lua_tointeger(L, KEY);
+    if (index < 1 || index > array->shape[0]) return false;
+    mk_array_select(view, 0, index - 1);
+    return true;
+}
+
+static void check_open(lua_State *L, const mk_state *state, const mk_array *array) {
+    if (!array->storage) mk_check_array(L, state, ARRAY);
+}
+
+int mk_array_index(lua_State *L) {
+    if (lua_type(L, KEY) == LUA_TSTRING) {
+        lua_settop(L, KEY);
+        lua_rawget(L, lua_upvalueindex(2));
+        return 1;
+    }
+    mk_state *state = mk_state_of(L);
+    const mk_array *array = mk_check_array(L, state, ARRAY);
+    mk_array view;
+    if (!locate(L, array, &view)) return 0;
+    if (view.rank) {
+        mk_array *result = mk_push_array(L, state);
+        check_open(L, state, array);
+        *result = view;
+        mk_storage_retain(view.storage);
+        return 1;
+    }
+    small_room small;
+    void *element = room_for(L, view.type, &small);
+    check_open(L, state, array);
+    if (!mk_array_get(&view, view.offset, element, &state->error)) return mk_raise(L);
+    mk_push_value(L, view.type, element);
+    return 1;
+}
+
+/* Converts the whole table first, so that a bad element changes nothing. */
+static bool assign_table(lua_State *L, mk_state *state, const mk_array *array, mk_array *view, int value) {
+    char *packed = lua_newuserdatauv(L, (size_t)mk_array_count(view) * view->type->size, 0);
+    if (!mk_pack_table(L, state, value, view, false, packed)) return false;
+    check_open(L, state, array);
+    return mk_array_write(view, packed, &state->error);
+}
+
+static bool try_assign(lua_State *L, mk_state *state, const mk_array *array, mk_array *view, int value) {
+    if (view->rank && mk_test_array(L, state, value)) {
+        check_open(L, state, array);
+        return mk_array_assign(view, mk_check_array(L, state, value), &state->error);
+    }
+    if (view->rank && lua_istable(L, value) && !mk_looks_like_element(L, value, view->type))
+        return assign_table(L, state, array, view, value);
+    small_room small;
+    void *element = room_for(L, view->type, &small);
+    if (!mk_value_from_lua(L, state, value, view->type, element)) return false;
+    check_open(L, state, array);
+    return view->rank ? mk_array_fill(view, element, &state->error)
+                      : mk_array_set(view, view->offset, element, &state->error);
+}
+
+static void assign(lua_State *L, mk_state *state, const mk_array *array, mk_array *view, int value) {
+    if (try_assign(L, state, array, view, value)) return;
+    if (!mk_collect_for_retry(L, state) || !try_assign(L, state, array, view, value)) mk_raise(L);
+}
+
+int mk_array_newindex(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    const mk_array *array = mk_check_array(L, state, ARRAY);
+    mk_array view;
+    if (!locate(L, array, &view))
+        return mk_raise_format(L, "the index %s is outside 1..%" PRId64, mk_describe(L, KEY), array->shape[0]);
+    const mk_array *from = view.rank ? mk_test_array(L, state, VALUE) : NULL;
+    if (from && from->storage == array->storage && !lua_istable(L, KEY))
+        return mk_raise_format(L, "a row is a view, so assigning one within its own array would make a swap "
+                                  "duplicate it; assign its :copy()");
+    assign(L, state, array, &view, VALUE);
+    return 0;
+}
+
+int mk_array_assign_method(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    const mk_array *array = mk_check_array(L, state, ARRAY);
+    mk_array view = *array;
+    lua_settop(L, 2);
+    assign(L, state, array, &view, 2);
+    lua_settop(L, ARRAY);
+    return 1;
+}

@@ -1,0 +1,211 @@
+/* The `c` back end: the host's own memory and cores. Every command has finished when it returns. */
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "runtime/c/compiler.h"
+
+enum { ALIGNMENT = 128, HUGE_PAGE = 2 << 20, LARGEST_GROUP = 1024, LOCAL_MEMORY = 256 << 10 };
+
+static mk_device host;
+static char *host_identity;
+
+typedef struct {
+    mk_entry_head head;
+    void (*function)(void *const *arguments);
+} entry;
+
+/* The lines of the first processor's description that decide what -march=native means. */
+static void describe_processor(mk_text *identity) {
+    static const char *const keys[] = {"vendor_id", "cpu family",      "model",    "model name", "flags",
+                                       "Features",  "CPU implementer", "CPU part", "cpu",        "isa"};
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    char line[8192];
+    while (file && fgets(line, sizeof line, file) && *line != '\n') {
+        char *value = strchr(line, ':');
+        if (!value) continue;
+        *value++ = '\0';
+        line[strcspn(line, "\t")] = '\0';
+        for (size_t i = 0; i < MK_COUNT(keys); i++)
+            if (!strcmp(line, keys[i])) mk_text_add(identity, value);
+        if (!strcmp(line, "model name"))
+            snprintf(host.name, sizeof host.name, "C with OpenMP on%.*s", (int)strcspn(value, "\n"), value);
+    }
+    if (file) fclose(file);
+}
+
+static bool discover(mk_devices *found, mk_error *error) {
+    cpu_set_t cores;
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    host = (mk_device){
+        .name = "C with OpenMP",
+        .target = {.dialect = MK_DIALECT_C,
+                   .is_cpu = true,
+                   .has_float64 = true,
+                   .has_int64_atomics = true,
+                   .passes_addresses = true},
+        .compute_units =
+            sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : (int)sysconf(_SC_NPROCESSORS_ONLN),
+        .memory = memory,
+        .largest_allocation = memory,
+        .local_memory = LOCAL_MEMORY,
+        .constant_memory = memory,
+        .parameter_bytes = 1 << 16,
+        .largest_group = LARGEST_GROUP,
+        .largest_local_size = {LARGEST_GROUP, LARGEST_GROUP, LARGEST_GROUP},
+        .largest_grid = {INT64_MAX / LARGEST_GROUP, INT64_MAX / LARGEST_GROUP, INT64_MAX / LARGEST_GROUP},
+    };
+    mk_text identity = {0};
+    describe_processor(&identity);
+    if (mk_cc_find(&identity, error)) host_identity = mk_text_take(&identity, error);
+    mk_text_free(&identity);
+    return host_identity && MK_PUSH(found, error, &host);
+}
+
+static const char *identity_of(const mk_device *device) {
+    (void)device;
+    return host_identity;
+}
+
+static void *open_stream(const mk_device *device, mk_error *error) {
+    (void)device;
+    return mk_allocate(sizeof(mk_addressed), error);
+}
+
+static void close_stream(void *stream) {
+    mk_free(((mk_addressed *)stream)->values);
+    mk_free(stream);
+}
+
+static bool wait_stream(void *stream, mk_error *error) {
+    (void)stream, (void)error;
+    return true;
+}
+
+static bool launch_function(void *stream, const mk_launch *launch, mk_error *error) {
+    mk_addressed *room = stream;
+    if (!mk_address_arguments(room, launch, error)) return false;
+    ((const entry *)launch->entry)->function(room->values);
+    return true;
+}
+
+static char *address_of(const mk_region *region) {
+    return (char *)region->storage->buffer.handle + region->offset;
+}
+
+/* Doubles the pattern, then repeats a block that stays in the nearest cache. */
+static void fill(char *to, size_t size, const char *pattern, size_t pattern_size) {
+    enum { BLOCK = 1 << 14 };
+    if (pattern_size == 1) {
+        memset(to, *pattern, size);
+        return;
+    }
+    memcpy(to, pattern, pattern_size);
+    for (size_t done = pattern_size, step; done < size; done += step) {
+        step = MK_MIN(MK_MIN(done, BLOCK), size - done);
+        memcpy(to + done, to, step);
+    }
+}
+
+/* Strided views are mapped, so a transfer here is always one row. */
+static bool move(void *stream, const mk_command *command, mk_error *error) {
+    (void)stream, (void)error;
+    char *address = address_of(command->regions);
+    size_t size = command->regions->size;
+    switch (command->kind) {
+    case MK_COMMAND_COPY: memcpy(address, address_of(&command->regions[1]), size); break;
+    case MK_COMMAND_FILL: fill(address, size, command->pattern.bytes, command->pattern.size); break;
+    case MK_COMMAND_READ: memcpy(command->transfer->host, address, size); break;
+    case MK_COMMAND_WRITE: memcpy(address, command->transfer->host, size); break;
+    case MK_COMMAND_MAP: *command->mapped = address; break;
+    default: break;
+    }
+    return true;
+}
+
+/* The block's own address is kept just below the aligned one. */
+static bool allocate(void *stream, size_t size, mk_buffer *buffer, mk_error *error) {
+    (void)stream;
+    char *block = mk_reallocate(NULL, size + ALIGNMENT, error);
+    if (!block) return false;
+    char *aligned = block + (ALIGNMENT - (uintptr_t)block % ALIGNMENT);
+    memcpy(aligned - sizeof block, &block, sizeof block);
+    size_t skipped = -(uintptr_t)aligned % HUGE_PAGE;
+    if (size >= skipped + HUGE_PAGE)
+        madvise(aligned + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    buffer->handle = aligned;
+    return true;
+}
+
+static void release(void *stream, mk_buffer buffer) {
+    (void)stream;
+    mk_free(((void **)buffer.handle)[-1]);
+}
+
+static void *new_mark(void *stream, mk_error *error) {
+    (void)stream;
+    double *time = mk_allocate(sizeof *time, error);
+    if (time) *time = mk_now();
+    return time;
+}
+
+static bool reach(void *stream, void *mark, bool blocks, bool *is_reached, mk_error *error) {
+    (void)stream, (void)mark, (void)blocks, (void)error;
+    return *is_reached = true;
+}
+
+static bool elapsed(void *stream, void *start, void *end, double *seconds, mk_error *error) {
+    (void)stream, (void)error;
+    *seconds = *(double *)end - *(double *)start;
+    return true;
+}
+
+static void free_mark(void *stream, void *mark) {
+    (void)stream;
+    mk_free(mark);
+}
+
+static void unload(const mk_device *device, void *module) {
+    (void)device;
+    dlclose(module);
+}
+
+static mk_entry_head *new_entry(const mk_device *device, void *module, const char *name, mk_error *error) {
+    void *symbol = dlsym(module, name);
+    if (!symbol) mk_fail(error, "the program has no function named %s", name);
+    entry *own = symbol ? mk_allocate(sizeof *own, error) : NULL;
+    if (!own) return NULL;
+    own->head.entry.largest_group = device->largest_group;
+    memcpy(&own->function, &symbol, sizeof symbol);
+    return &own->head;
+}
+
+static void free_entry(mk_entry_head *head) {
+    mk_free(head);
+}
+
+const mk_backend mk_c_backend = {
+    .name = "c",
+    .largest_pattern = ALIGNMENT,
+    .discover = discover,
+    .identity = identity_of,
+    .open = open_stream,
+    .close = close_stream,
+    .wait = wait_stream,
+    .launch = launch_function,
+    .move = move,
+    .allocate = allocate,
+    .release = release,
+    .mark = new_mark,
+    .reach = reach,
+    .elapsed = elapsed,
+    .free_mark = free_mark,
+    .build = mk_cc_build,
+    .load = mk_cc_load,
+    .unload = unload,
+    .new_entry = new_entry,
+    .free_entry = free_entry,
+};

@@ -1,0 +1,89 @@
+#include "runtime/context.h"
+
+#include <time.h>
+
+#include "runtime/backend.h"
+#include "runtime/copy.h"
+#include "runtime/fault.h"
+#include "runtime/mapping.h"
+#include "runtime/window.h"
+
+mk_context *mk_context_new(mk_error *error) {
+    mk_context *context = mk_allocate(sizeof *context, error);
+    return context ? mk_context_retain(context) : NULL;
+}
+
+mk_context *mk_context_retain(mk_context *context) {
+    context->references++;
+    return context;
+}
+
+static void free_queue(mk_queue *queue) {
+    mk_faults_free(queue);
+    mk_windows_free(queue);
+    mk_staging_free(queue);
+    mk_pool_free(queue);
+    queue->device->backend->close(queue->stream);
+    mk_free(queue);
+}
+
+void mk_context_release(mk_context *context) {
+    if (--context->references) return;
+    mk_copy_kernels_free(context);
+    while (context->queues) {
+        mk_queue *next = context->queues->next;
+        free_queue(context->queues);
+        context->queues = next;
+    }
+    mk_types_free(&context->types);
+    mk_free(context);
+}
+
+mk_queue *mk_context_queue(mk_context *context, const mk_device *device, mk_error *error) {
+    if (!device) return NULL;
+    for (mk_queue *queue = context->queues; queue; queue = queue->next)
+        if (queue->device == device) return queue;
+    mk_queue *queue = mk_allocate(sizeof *queue, error);
+    void *stream = queue ? device->backend->open(device, error) : NULL;
+    if (!stream) {
+        mk_free(queue);
+        return NULL;
+    }
+    *queue = (mk_queue){.device = device, .context = context, .stream = stream, .next = context->queues};
+    return context->queues = queue;
+}
+
+mk_queue *mk_context_default_queue(mk_context *context, mk_error *error) {
+    if (!context->default_queue) context->default_queue = mk_context_queue(context, mk_device_preferred(error), error);
+    return context->default_queue;
+}
+
+bool mk_queue_wait(mk_queue *queue, mk_error *error) {
+    return queue->device->backend->wait(queue->stream, error) && mk_fault_collect(queue, error);
+}
+
+/* Only one fault can be reported, so those of later queues stay for the next wait. */
+bool mk_context_wait(mk_context *context, mk_error *error) {
+    bool ok = true;
+    for (mk_queue *queue = context->queues; queue; queue = queue->next)
+        ok &= queue->device->backend->wait(queue->stream, error);
+    for (mk_queue *queue = context->queues; queue && ok; queue = queue->next) ok = mk_fault_collect(queue, error);
+    return ok;
+}
+
+void mk_log(const mk_context *context, const char *format, ...) {
+    if (!context->log) return;
+    mk_text message = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    mk_text_vformat(&message, format, arguments);
+    va_end(arguments);
+    context->log(context->log_data, mk_text_string(&message));
+    mk_text_free(&message);
+}
+
+double mk_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,154 @@
+/* Sizes are rounded up to one of four classes in each doubling, and released storages wait in a list for their class.
+ * The idle ones are bounded; a storage too large to be kept is allocated at its exact size. */
+#include "runtime/storage.h"
+
+#include <inttypes.h>
+
+#include "runtime/backend.h"
+#include "runtime/window.h"
+
+enum {
+    SMALLEST_SHIFT = 8,
+    STEP_BITS = 2,
+    CLASS_COUNT = (64 - SMALLEST_SHIFT) << STEP_BITS,
+    LEAST_WEIGHT = 1 << 14, /* what a small buffer counts for, so that their number is bounded too */
+};
+
+struct mk_pool {
+    uint64_t held; /* bytes taken from the driver, idle or not */
+    uint64_t idle_weight, idle_limit;
+    mk_storage *idle[CLASS_COUNT];
+};
+
+static size_t class_of(size_t size) {
+    if (size <= 1 << SMALLEST_SHIFT) return 0;
+    int doubling = 63 - __builtin_clzll(size - 1);
+    size_t step = ((size - 1) >> (doubling - STEP_BITS)) - (1 << STEP_BITS);
+    return ((size_t)(doubling - SMALLEST_SHIFT) << STEP_BITS) + step + 1;
+}
+
+static size_t class_size(size_t class) {
+    size_t steps = 1 << STEP_BITS;
+    return (steps + class % steps) << (class / steps + SMALLEST_SHIFT - STEP_BITS);
+}
+
+static bool is_pooled(const struct mk_pool *pool, size_t size) {
+    return size && size <= pool->idle_limit && class_size(class_of(size)) <= pool->idle_limit;
+}
+
+static size_t capacity_for(const struct mk_pool *pool, size_t size) {
+    return is_pooled(pool, size) ? class_size(class_of(size)) : size;
+}
+
+static size_t weight_of(size_t class) {
+    return MK_MAX(class_size(class), LEAST_WEIGHT);
+}
+
+static void destroy(mk_storage *storage) {
+    mk_queue *queue = storage->queue;
+    if (storage->size) queue->device->backend->release(queue->stream, storage->buffer);
+    queue->pool->held -= capacity_for(queue->pool, storage->size);
+    mk_free(storage);
+}
+
+static mk_storage *take_idle(struct mk_pool *pool, size_t class) {
+    mk_storage *storage = pool->idle[class];
+    pool->idle[class] = storage->next_idle;
+    pool->idle_weight -= weight_of(class);
+    return storage;
+}
+
+/* Frees idle storages, largest first, until they weigh no more than `limit`. */
+static void trim(struct mk_pool *pool, uint64_t limit) {
+    for (size_t class = CLASS_COUNT; pool->idle_weight > limit; class --)
+        while (pool->idle[class - 1] && pool->idle_weight > limit) destroy(take_idle(pool, class - 1));
+}
+
+void mk_pool_free(mk_queue *queue) {
+    if (queue->pool) trim(queue->pool, 0);
+    mk_free(queue->pool);
+    queue->pool = NULL;
+}
+
+static bool start_pool(mk_queue *queue, mk_error *error) {
+    const mk_device *device = queue->device;
+    queue->pool = mk_allocate(sizeof *queue->pool, error);
+    if (!queue->pool) return false;
+    /* A CPU's idle memory is missed by the rest of the machine. */
+    uint64_t share = device->target.is_cpu ? MK_MIN(device->memory / 8, UINT64_C(1) << 30) : device->memory / 8;
+    queue->pool->idle_limit = MK_MIN(share, device->largest_allocation);
+    return true;
+}
+
+/* CPU drivers promise memory that they do not have, so the total is checked here. */
+static bool try_allocate(mk_queue *queue, size_t size, mk_buffer *buffer, mk_error *error) {
+    if (queue->pool->held + size > queue->device->memory)
+        return mk_fail_memory(error, "arrays already take %" PRIu64 " of its %" PRIu64, queue->pool->held,
+                              queue->device->memory);
+    if (!queue->device->backend->allocate(queue->stream, size, buffer, error)) return false;
+    queue->pool->held += size;
+    return true;
+}
+
+static bool allocate(mk_queue *queue, size_t size, mk_buffer *buffer, mk_error *error) {
+    const mk_device *device = queue->device;
+    if (size > device->largest_allocation)
+        return mk_fail(error, "cannot allocate %zu bytes on %s: its largest allocation is %" PRIu64, size,
+                       device->selector, device->largest_allocation);
+    size_t capacity = capacity_for(queue->pool, size);
+    mk_error first = {0};
+    if (try_allocate(queue, capacity, buffer, &first)) return true;
+    mk_error_clear(&first);
+    /* Two back ends may share one card, or the host's memory. */
+    for (mk_queue *other = queue->context->queues; other; other = other->next)
+        if (other->pool) trim(other->pool, 0);
+    return try_allocate(queue, capacity, buffer, error) ||
+           mk_error_prefix(error, "cannot allocate %zu bytes on %s: ", size, device->selector);
+}
+
+mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *error) {
+    if (!queue->pool && !start_pool(queue, error)) return NULL;
+    mk_storage *storage;
+    if (is_pooled(queue->pool, size) && queue->pool->idle[class_of(size)]) {
+        storage = take_idle(queue->pool, class_of(size));
+    } else {
+        storage = mk_allocate(sizeof *storage, error);
+        if (!storage || (size && !allocate(queue, size, &storage->buffer, error))) {
+            mk_free(storage);
+            return NULL;
+        }
+    }
+    *storage =
+        (mk_storage){.references = 1, .queue = queue, .buffer = storage->buffer, .size = size, .is_internal = true};
+    return storage;
+}
+
+mk_storage *mk_storage_new(mk_queue *queue, size_t size, mk_error *error) {
+    mk_storage *storage = mk_storage_new_internal(queue, size, error);
+    if (!storage) return NULL;
+    storage->is_internal = false;
+    mk_context_retain(queue->context)->stats.bytes += size;
+    return storage;
+}
+
+static void retire(mk_storage *storage) {
+    struct mk_pool *pool = storage->queue->pool;
+    if (!is_pooled(pool, storage->size)) {
+        destroy(storage);
+        return;
+    }
+    size_t class = class_of(storage->size);
+    trim(pool, pool->idle_limit - MK_MIN(weight_of(class), pool->idle_limit));
+    storage->next_idle = pool->idle[class];
+    pool->idle[class] = storage;
+    pool->idle_weight += weight_of(class);
+}
+
+void mk_storage_release(mk_storage *storage) {
+    if (!storage || --storage->references) return;
+    mk_context *owner = storage->is_internal ? NULL : storage->queue->context;
+    if (owner) owner->stats.bytes -= storage->size;
+    mk_windows_forget(storage);
+    retire(storage);
+    if (owner) mk_context_release(owner);
+}
