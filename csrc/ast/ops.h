@@ -31,6 +31,7 @@ enum {
     MK_TAKES_ADDRESS = 1 << 18,
     MK_MAY_RETURN_VERBATIM = 1 << 19,
     MK_HAS_OUTER_EFFECT = 1 << 20, /* one that a caller can see, unlike an assignment to a variable */
+    MK_KNOWS_ITS_GROUP = 1 << 21,
     MK_COOPERATES = MK_HAS_BARRIER | MK_USES_SUB_GROUPS | MK_USES_LOCAL_MEMORY,
 };
 
@@ -161,10 +162,10 @@ typedef enum {
     /* Ids count from 0. The first four are int64, the rest int32. */ \
     X(GLOBAL_ID, "get_global_id", ID, 0, MK_USES_IDS) \
     X(GLOBAL_SIZE, "get_global_size", ID, 0, MK_USES_IDS) \
-    X(GROUP_ID, "get_group_id", ID, 0, MK_USES_IDS) \
-    X(NUM_GROUPS, "get_num_groups", ID, 0, MK_USES_IDS) \
-    X(LOCAL_ID, "get_local_id", ID, 0, MK_USES_IDS) \
-    X(LOCAL_SIZE, "get_local_size", ID, 0, MK_USES_IDS) \
+    X(GROUP_ID, "get_group_id", ID, 0, MK_USES_IDS | MK_KNOWS_ITS_GROUP) \
+    X(NUM_GROUPS, "get_num_groups", ID, 0, MK_USES_IDS | MK_KNOWS_ITS_GROUP) \
+    X(LOCAL_ID, "get_local_id", ID, 0, MK_USES_IDS | MK_KNOWS_ITS_GROUP) \
+    X(LOCAL_SIZE, "get_local_size", ID, 0, MK_USES_IDS | MK_KNOWS_ITS_GROUP) \
     X(SUB_GROUP_LOCAL_ID, "get_sub_group_local_id", ID, 0, MK_USES_IDS | MK_USES_SUB_GROUPS) \
     X(SUB_GROUP_SIZE, "get_sub_group_size", ID, 0, MK_USES_IDS | MK_USES_SUB_GROUPS) \
     X(SUB_GROUP_ID, "get_sub_group_id", ID, 0, MK_USES_IDS | MK_USES_SUB_GROUPS) \

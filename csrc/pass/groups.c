@@ -58,3 +58,31 @@ mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body
     mk_free(call.items);
     return function;
 }
+
+typedef struct {
+    mk_lowering *l;
+    mk_node *ids[3];
+} spanning;
+
+static mk_node *replace_id(void *data, mk_node *node) {
+    spanning *s = data;
+    if (node->op == MK_GLOBAL_SIZE) return mk_hidden_value(s->l, MK_SLOT_GLOBAL_SIZE, 0, (int)node->integer, &mk_int64);
+    return node->op == MK_GLOBAL_ID ? s->ids[node->integer] : NULL;
+}
+
+mk_node *mk_loop_over_space(mk_lowering *l, mk_node *region) {
+    static const char *const names[] = {"id0", "id1", "id2"};
+    static const char *const directives[] = {"parallel for", "parallel for collapse(2)", "parallel for collapse(3)"};
+    mk_builder *b = l->b;
+    spanning s = {.l = l};
+    mk_node *sizes[3];
+    for (int i = 0; i < l->variant.rank; i++) {
+        s.ids[i] = mk_symbol(b, names[i], &mk_int64);
+        sizes[i] = mk_hidden_value(l, MK_SLOT_GLOBAL_SIZE, 0, i, &mk_int64);
+    }
+    mk_node *nest = mk_rewrite(b, region, &(mk_rewriter){.before = replace_id, .data = &s, .traits = MK_USES_IDS});
+    for (int i = 0; i < l->variant.rank; i++)
+        nest = mk_counting_loop(b, s.ids[i], mk_weak_integer(b, 0), sizes[i], nest, 0);
+    return MK_MAKE(b, MK_BLOCK,
+                   mk_build(b, MK_PRAGMA, &(mk_attributes){.text = directives[l->variant.rank - 1]}, &nest, 1));
+}

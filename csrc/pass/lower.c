@@ -81,6 +81,10 @@ static mk_node *first_form(mk_lowering *l, bool loops_over_items) {
     return mk_guard_body(l, mk_lower_sub_group_ids(l, body));
 }
 
+static bool has_groups(const mk_lowering *l) {
+    return !mk_is_listing(l) || l->root->traits & (MK_COOPERATES | MK_KNOWS_ITS_GROUP);
+}
+
 static mk_node *for_the_device(mk_lowering *l, mk_node *body, bool loops_over_items, mk_node *const groups[3]) {
     mk_builder *b = l->b;
     if (body->traits & MK_HAS_FAULT) body = mk_watch_for_faults(l, body);
@@ -103,8 +107,12 @@ static mk_node *for_the_device(mk_lowering *l, mk_node *body, bool loops_over_it
     else if (loops_over_items)
         body = mk_single_region(b, body);
     body = mk_lower_faults(l, body, cuts || loops_over_items);
-    body = loops_over_items ? mk_loop_over_items(l, body, cuts ? &varying : NULL, groups)
-                            : mk_lower_ids(l, mk_place_local_memory(l, body));
+    if (!loops_over_items)
+        body = mk_lower_ids(l, mk_place_local_memory(l, body));
+    else if (has_groups(l))
+        body = mk_loop_over_items(l, body, cuts ? &varying : NULL, groups);
+    else
+        body = mk_loop_over_space(l, body);
     mk_map_free(&varying);
     return body;
 }
@@ -127,7 +135,7 @@ static mk_node *finish(mk_lowering *l, mk_node *body, bool loops_over_items) {
     if (l->prologue.count && mk_append_children(b, &l->prologue, body)) body = mk_take_block(b, &l->prologue, 0);
     mk_attributes attributes = {.text = l->root->text, .type = l->root->type, .integer = MK_FUNCTION_LOWERED};
     b->location = mk_location_of(l->root);
-    mk_node *function = loops_over_items && is_c
+    mk_node *function = loops_over_items && is_c && has_groups(l)
                             ? mk_loop_over_groups(l, &parameters, body, groups)
                             : mk_function(b, l->root->op, &attributes, parameters.items, parameters.count, body);
     mk_free(parameters.items);

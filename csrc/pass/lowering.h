@@ -59,6 +59,9 @@ mk_node *mk_vectorize(mk_builder *b, mk_node *item, mk_node *statement);
 /* groups.c. The C function that spreads the groups over threads. */
 mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]);
 
+/* The plainer C that a reader is given when groups play no part: one nest of loops over the global ids. */
+mk_node *mk_loop_over_space(mk_lowering *l, mk_node *region);
+
 /* Integer arithmetic that is known not to overflow. */
 static inline mk_node *mk_exact(mk_builder *b, mk_op op, mk_node *left, mk_node *right) {
     return MK_MAKE_WITH(b, op, 1, left, right);
