@@ -25,6 +25,7 @@ describe("typing", function()
       { of "uint32" + i, "uint32" },
       { of "uint32" // i, "int64" },
       { of "uint64" * 0x9e3779b97f4a7c15, "uint64" },
+      { A.lt(of "uint64", A.constant(-1, "uint64")), "bool" },
       { of "float16" * 2, "float16" },
       { of "float16" * a, "float32" },
       { of "complex64" * 2.5, "complex64" },

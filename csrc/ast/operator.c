@@ -7,7 +7,7 @@ static const mk_type *promoted(const mk_type *type) {
 }
 
 static bool never_negative(const mk_node *node) {
-    if (mk_is_integer_constant(node)) return node->integer >= 0;
+    if (mk_is_integer_constant(node)) return mk_constant_value(node) >= 0;
     return node->type->kind != MK_TYPE_SIGNED || mk_ops[node->op].rule == MK_RULE_ID;
 }
 
