@@ -18,8 +18,16 @@ typedef enum {
     MK_CLASS_EVENT,
     MK_CLASS_PROGRAM,
     MK_CLASS_MAPPING,
+    MK_CLASS_LUA_KERNEL,
+    MK_CLASS_SPECIALISATION,
     MK_CLASS_COUNT
 } mk_class;
+
+/* For lift*.c. The first three are registry references. */
+typedef struct {
+    int functions, recent, older, recent_count;
+    const void *math;
+} mk_lifting;
 
 /* One for each lua_State. What a raise could strand is kept here, so it is never leaked. */
 typedef struct {
@@ -34,6 +42,7 @@ typedef struct {
     } classes[MK_CLASS_COUNT];
     int interned;           /* registry reference to a weak table, from a C object's address to its userdata */
     uint64_t settled_bytes; /* array memory that is not thought to be garbage */
+    mk_lifting lifting;
 } mk_state;
 
 /* Raises if the Lua state is closing. */
@@ -86,6 +95,7 @@ void mk_open_devices(lua_State *L);
 void mk_open_arrays(lua_State *L);
 void mk_open_events(lua_State *L);
 void mk_open_programs(lua_State *L);
+void mk_open_lifting(lua_State *L);
 void mk_open_math(lua_State *L);
 void mk_open_host(lua_State *L);
 

@@ -6,7 +6,9 @@ mk.version = "0.1.0"
 mk.ast = require "moonkern.ast"
 mk.random = require "moonkern.random"
 
-for name, intrinsic in pairs(require "moonkern.intrinsics") do
+local intrinsics = require "moonkern.intrinsics"
+require("moonkern.core.lift").define_intrinsics(intrinsics)
+for name, intrinsic in pairs(intrinsics) do
   mk[name] = intrinsic
 end
 

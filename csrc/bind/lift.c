@@ -1,0 +1,214 @@
+/* mk.kernel: a Lua function as a kernel. Making one is cheap; it is lifted when it first meets its arguments. */
+#include <stdio.h>
+#include <string.h>
+
+#include "bind/kernel.h"
+#include "bind/lift_launch.h"
+#include "bind/node.h"
+
+enum { LONGEST_NAME = 63 };
+enum { FUNCTION_VALUE = 1, FAMILY_VALUE, USER_VALUES = FAMILY_VALUE };
+
+typedef struct {
+    bool is_open, is_unchecked;
+    char name[LONGEST_NAME + 1];
+} lua_kernel;
+
+static lua_kernel *check_kernel(lua_State *L, mk_state *state) {
+    lua_kernel *kernel = mk_check_object(L, state, 1, MK_CLASS_LUA_KERNEL);
+    if (!kernel->is_open) mk_raise_format(L, "kernel '%s' is closed", kernel->name);
+    return kernel;
+}
+
+/* The kernel's arguments are the stack's values from `first_argument` on. */
+static mk_specialisation *specialise(lua_State *L, mk_state *state, const lua_kernel *kernel, int first_argument,
+                                     int rank, mk_lift_source *source) {
+    int top = lua_gettop(L);
+    *source = (mk_lift_source){L, state, top + 1, first_argument, MK_MAX(top - first_argument + 1, 0), top + 2, 0};
+    lua_getiuservalue(L, 1, FUNCTION_VALUE);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->lifting.functions);
+    lua_getiuservalue(L, 1, FAMILY_VALUE);
+    mk_lift_request request = {kernel->name,         source->argument_count, rank,
+                               kernel->is_unchecked, mk_describe_input,      source};
+    return mk_specialise(&request, top + 3);
+}
+
+static int launch(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    for (bool is_retry = false;; is_retry = true) {
+        const lua_kernel *kernel = check_kernel(L, state);
+        int top = lua_gettop(L);
+        mk_space space;
+        mk_check_space(L, 2, kernel->name, true, &space);
+        mk_lift_source source;
+        mk_specialisation *chosen = specialise(L, state, kernel, 3, space.rank, &source);
+        int rank = chosen->lifted.rank;
+        if (rank && rank != space.rank)
+            return mk_raise_format(L, "kernel '%s': it asks about %d dimension%s, but the space has %d", kernel->name,
+                                   rank, rank == 1 ? "" : "s", space.rank);
+        if (mk_launch_specialisation(&source, chosen, &space)) return 0;
+        lua_settop(L, top);
+        if (is_retry || !mk_collect_for_retry(L, state)) return mk_raise(L);
+    }
+}
+
+static int ast(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    mk_lift_source source;
+    mk_push_node(L, state, specialise(L, state, check_kernel(L, state), 2, 0, &source)->lifted.tree);
+    return state->error.status ? mk_raise(L) : 1;
+}
+
+static int source_text(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    mk_lift_source source;
+    lua_settop(L, MK_MAX(lua_gettop(L), 2));
+    return mk_push_source(L, state, specialise(L, state, check_kernel(L, state), 3, 0, &source)->lifted.tree, 2, false);
+}
+
+static int interpret(lua_State *L) {
+    const lua_kernel *kernel = check_kernel(L, mk_state_of(L));
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, "moonkern.interpret");
+    lua_call(L, 1, 1);
+    lua_getiuservalue(L, 1, FUNCTION_VALUE);
+    lua_createtable(L, 0, 2);
+    lua_pushstring(L, kernel->name);
+    lua_setfield(L, -2, "name");
+    lua_pushboolean(L, !kernel->is_unchecked);
+    lua_setfield(L, -2, "checked");
+    lua_rotate(L, 2, 3);
+    lua_call(L, lua_gettop(L) - 2, 0);
+    return 0;
+}
+
+static int close_kernel(lua_State *L) {
+    lua_kernel *kernel = mk_check_object(L, lua_touserdata(L, lua_upvalueindex(1)), 1, MK_CLASS_LUA_KERNEL);
+    if (!kernel->is_open) return 0;
+    kernel->is_open = false;
+    lua_getiuservalue(L, 1, FAMILY_VALUE);
+    mk_release_tables(L, lua_gettop(L));
+    for (int i = 1; i <= USER_VALUES; i++) {
+        lua_pushnil(L);
+        lua_setiuservalue(L, 1, i);
+    }
+    return 0;
+}
+
+static int kernel_tostring(lua_State *L) {
+    const lua_kernel *kernel = mk_check_object(L, mk_state_of(L), 1, MK_CLASS_LUA_KERNEL);
+    lua_pushfstring(L, "Lua kernel '%s'%s", kernel->name, kernel->is_open ? "" : " (closed)");
+    return 1;
+}
+
+/* A function has no name, so by default one at line 12 of blur.lua is called blur_12. */
+static void name_by_place(lua_State *L, int function, char *name) {
+    lua_Debug info;
+    lua_pushvalue(L, function);
+    lua_getinfo(L, ">S", &info);
+    const char *slash = strrchr(info.source, '/'), *file = slash ? slash + 1 : info.source + 1;
+    int length = *info.source == '@' || *info.source == '=' ? (int)strcspn(file, ".") : 0;
+    snprintf(name, LONGEST_NAME + 1, "%.*s_%d", MK_MIN(length, 40), length ? file : "", info.linedefined);
+    if (!length || !mk_is_identifier(name)) snprintf(name, LONGEST_NAME + 1, "function_%d", info.linedefined);
+}
+
+static void read_options(lua_State *L, lua_kernel *kernel) {
+    static const char *const keys[] = {"name", "checked", NULL};
+    mk_check_options(L, 2, "mk.kernel's second argument", keys);
+    name_by_place(L, 1, kernel->name);
+    if (lua_isnil(L, 2)) return;
+    kernel->is_unchecked = !mk_check_flag(L, 2, "checked", true);
+    if (lua_getfield(L, 2, "name") != LUA_TNIL) {
+        const char *name = mk_check_text(L, -1, "a kernel's name");
+        if (!mk_is_identifier(name) || strlen(name) > LONGEST_NAME)
+            mk_raise_format(L, "a kernel's name must be an identifier of %d letters at most, got %s", LONGEST_NAME,
+                            mk_describe(L, -1));
+        memcpy(kernel->name, name, strlen(name) + 1);
+    }
+    lua_pop(L, 1);
+}
+
+static int new_kernel(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    if (!lua_isfunction(L, 1) || lua_iscfunction(L, 1))
+        return mk_raise_format(L, "mk.kernel takes a function written in Lua, got %s",
+                               lua_iscfunction(L, 1) ? "a C function" : mk_describe(L, 1));
+    lua_settop(L, 2);
+    lua_kernel *kernel = mk_new_object(L, state, MK_CLASS_LUA_KERNEL, sizeof *kernel, USER_VALUES);
+    read_options(L, kernel);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->lifting.functions);
+    mk_push_family(&(mk_lift_source){L, state, .function = 1, .functions = 4}, kernel->name, kernel->is_unchecked);
+    lua_setiuservalue(L, 3, FAMILY_VALUE);
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, 3, FUNCTION_VALUE);
+    kernel->is_open = true;
+    lua_settop(L, 3);
+    return 1;
+}
+
+/* Names the functions of the table on top of the stack. A launch knows them by address, so they are kept alive: as
+ * values of the table whose keys are weak. */
+static void name_functions(lua_State *L, const mk_state *state, const char *prefix, bool only_c) {
+    int library = lua_gettop(L), functions = library + 1;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->lifting.functions);
+    for (lua_pushnil(L); lua_next(L, library); lua_pop(L, 1)) {
+        if (lua_type(L, -2) != LUA_TSTRING || !(only_c ? lua_iscfunction(L, -1) : lua_isfunction(L, -1))) continue;
+        lua_pushvalue(L, -1);
+        lua_pushfstring(L, "%s%s", prefix, lua_tostring(L, -3));
+        lua_rawset(L, functions);
+        lua_pushvalue(L, -1);
+        lua_rawsetp(L, functions, lua_topointer(L, -1));
+    }
+    lua_pop(L, 1);
+}
+
+static int define_intrinsics(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_settop(L, 1);
+    name_functions(L, mk_state_of(L), "mk.", false);
+    return 0;
+}
+
+/* A global that is only another name for a library's function comes first, and is then named again. */
+static void name_standard_library(lua_State *L, mk_state *state) {
+    static const char *const libraries[] = {"_G", "string", "table", "io", "os", "coroutine", "utf8", "debug", "math"};
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    for (size_t i = 0; i < MK_COUNT(libraries); i++) {
+        char prefix[16];
+        snprintf(prefix, sizeof prefix, "%s.", libraries[i]);
+        if (lua_getfield(L, -1, libraries[i]) == LUA_TTABLE) name_functions(L, state, i ? prefix : "", true);
+        if (!strcmp(libraries[i], "math") && lua_istable(L, -1)) {
+            state->lifting.math = lua_topointer(L, -1);
+            lua_pushvalue(L, -1);
+            luaL_ref(L, LUA_REGISTRYINDEX);
+        }
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+}
+
+void mk_open_lifting(lua_State *L) {
+    static const luaL_Reg metamethods[] = {
+        {"__gc", close_kernel}, {"__close", close_kernel}, {"__tostring", kernel_tostring}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"launch", launch},       {"source", source_text}, {"ast", ast},
+                                       {"interpret", interpret}, {"close", close_kernel}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"kernel", new_kernel}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"define_intrinsics", define_intrinsics}, {NULL, NULL}};
+    mk_state *state = lua_touserdata(L, 1);
+    mk_define_class(L, MK_CLASS_LUA_KERNEL, "moonkern.lua_kernel", metamethods, methods);
+    mk_define_functions(L, functions);
+    mk_open_specialisations(L);
+
+    lua_newtable(L);
+    lua_createtable(L, 0, 1);
+    lua_pushliteral(L, "k");
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+    state->lifting.functions = luaL_ref(L, LUA_REGISTRYINDEX);
+    name_standard_library(L, state);
+
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    lua_newtable(L);
+    mk_define_functions(L, internal);
+    lua_setfield(L, -2, "moonkern.core.lift");
+}

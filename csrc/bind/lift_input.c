@@ -1,0 +1,350 @@
+#include "bind/lift_input.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+enum { SPARE_SLOTS = 8 };
+
+static int hash_bytes(lua_State *L, const void *bytes, size_t size, void *hash) {
+    (void)L;
+    *(XXH64_hash_t *)hash = XXH3_64bits_withSeed(bytes, size, *(XXH64_hash_t *)hash);
+    return 0;
+}
+
+/* Pushes a built-in's name, a Lua function's hash, or nil for any other C function. */
+static int push_function_entry(const mk_lift_source *source, int index) {
+    lua_State *L = source->L;
+    lua_pushvalue(L, index);
+    int type = lua_rawget(L, source->functions);
+    if (type != LUA_TNIL || lua_iscfunction(L, index)) return type;
+    XXH64_hash_t hash = 0;
+    lua_copy(L, index, -1);
+    lua_dump(L, hash_bytes, &hash, false);
+    lua_pushinteger(L, (lua_Integer)hash);
+    lua_rawset(L, source->functions);
+    lua_pushinteger(L, (lua_Integer)hash);
+    return LUA_TNUMBER;
+}
+
+lua_Integer mk_bytecode_hash(const mk_lift_source *source, int index) {
+    push_function_entry(source, index);
+    lua_Integer hash = lua_tointeger(source->L, -1);
+    lua_pop(source->L, 1);
+    return hash;
+}
+
+/* Vectors and complex numbers on the host are tables whose metatable names them. */
+static const mk_type *host_value_type(const mk_lift_source *source, int index) {
+    lua_State *L = source->L;
+    int named = luaL_getmetafield(L, index, "__name");
+    if (named == LUA_TNIL) return NULL;
+    const char *name = named == LUA_TSTRING ? lua_tostring(L, -1) : "";
+    const mk_type *type = !strcmp(name, "complex number") ? &mk_complex128 : NULL;
+    if (!type && luaL_getmetafield(L, index, "layout") != LUA_TNIL) {
+        mk_error ignored = {0};
+        type = mk_parse_type(&source->state->context->types, name, NULL, &ignored);
+        if (type && type->kind != MK_TYPE_VECTOR) type = NULL;
+        mk_error_clear(&ignored);
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+    return type;
+}
+
+static mk_found classify_userdata(const mk_lift_source *source, int index) {
+    const mk_array *array = mk_test_array(source->L, source->state, index);
+    if (array && array->storage) return (mk_found){MK_FOUND_ARRAY, .type = array->type, .rank = array->rank};
+    const mk_type **type = mk_test_object(source->L, source->state, index, MK_CLASS_TYPE);
+    if (type) return (mk_found){MK_FOUND_TYPE, .type = *type};
+    return (mk_found){MK_FOUND_OTHER, .text = array ? "a closed array" : "a userdata"};
+}
+
+static mk_found classify_function(const mk_lift_source *source, int index) {
+    lua_State *L = source->L;
+    mk_found found = {MK_FOUND_FUNCTION, .identity = lua_topointer(L, index)};
+    int entry = push_function_entry(source, index);
+    if (entry == LUA_TNUMBER) found.number.integer = lua_tointeger(L, -1);
+    if (entry == LUA_TSTRING)
+        found = (mk_found){MK_FOUND_BUILTIN, .text = lua_tostring(L, -1), .identity = found.identity};
+    if (entry == LUA_TNIL) found = (mk_found){MK_FOUND_OTHER, .text = "a C function"};
+    lua_pop(L, 1);
+    return found;
+}
+
+static mk_found classify(const mk_lift_source *source, int index) {
+    lua_State *L = source->L;
+    mk_found found = {MK_FOUND_NIL, .text = NULL};
+    switch (lua_type(L, index)) {
+    case LUA_TNIL: return found;
+    case LUA_TBOOLEAN: return (mk_found){MK_FOUND_BOOLEAN, .number.integer = lua_toboolean(L, index)};
+    case LUA_TNUMBER:
+        if (lua_isinteger(L, index)) return (mk_found){MK_FOUND_INTEGER, .number.integer = lua_tointeger(L, index)};
+        return (mk_found){MK_FOUND_FLOAT, .number.real = lua_tonumber(L, index)};
+    case LUA_TSTRING:
+        found.kind = MK_FOUND_STRING;
+        found.text = lua_tolstring(L, index, &found.length);
+        return found;
+    case LUA_TTABLE:
+        if ((found.type = host_value_type(source, index))) return (mk_found){MK_FOUND_VALUE, .type = found.type};
+        found.identity = lua_topointer(L, index);
+        found.kind = found.identity == source->state->lifting.math ? MK_FOUND_LIBRARY : MK_FOUND_TABLE;
+        return found;
+    case LUA_TFUNCTION: return classify_function(source, index);
+    case LUA_TTHREAD: return (mk_found){MK_FOUND_OTHER, .text = "a coroutine"};
+    default: return classify_userdata(source, index);
+    }
+}
+
+/* `parent` is the stack index of the parent's value, which has the kind that the step needs. */
+static void push_step(const mk_lift_source *source, const mk_input *input, int parent) {
+    lua_State *L = source->L;
+    bool is_there = true;
+    switch (input->step) {
+    case MK_STEP_KERNEL: lua_pushvalue(L, source->function); break;
+    case MK_STEP_ARGUMENT:
+        is_there = input->position <= source->argument_count;
+        if (is_there) lua_pushvalue(L, source->first_argument + (int)input->position - 1);
+        break;
+    case MK_STEP_UPVALUE: is_there = lua_getupvalue(L, parent, (int)input->position); break;
+    case MK_STEP_FIELD: lua_getfield(L, parent, input->key); break;
+    case MK_STEP_ITEM: lua_geti(L, parent, input->position); break;
+    case MK_STEP_LENGTH: lua_pushinteger(L, luaL_len(L, parent)); break;
+    default: is_there = lua_getmetatable(L, parent);
+    }
+    if (!is_there) lua_pushnil(L);
+}
+
+/* Follows a path with EACH steps to every value at its end. */
+typedef struct {
+    const mk_lift_source *source;
+    mk_found found;
+    int64_t lengths[MK_MAX_RANK], firsts[MK_MAX_RANK];
+    bool has_shape[MK_MAX_RANK];
+    size_t count;
+    mk_gathered *gathered;
+} scan;
+
+typedef struct path {
+    const mk_input *input;
+    const struct path *next;
+} path;
+
+static void find_mixed(scan *s, const char *why) {
+    if (s->found.kind != MK_FOUND_TOO_MANY) s->found = (mk_found){MK_FOUND_MIXED, .text = why};
+}
+
+static bool is_number(mk_found_kind kind) {
+    return kind == MK_FOUND_INTEGER || kind == MK_FOUND_FLOAT;
+}
+
+static void gather(mk_gathered *into, size_t position, mk_found item) {
+    double real = item.kind == MK_FOUND_FLOAT ? item.number.real : (double)item.number.integer;
+    union {
+        mk_number number;
+        float single;
+        bool truth;
+    } packed = {into->type == &mk_float64 ? (mk_number){.real = real} : item.number};
+    if (into->type == &mk_float32) packed.single = (float)real;
+    if (into->type == &mk_bool) packed.truth = item.number.integer;
+    size_t size = into->type->size;
+    unsigned char *to = (unsigned char *)into->items + position * size;
+    into->has_changed |= memcmp(to, &packed, size) != 0;
+    memcpy(to, &packed, size);
+}
+
+static void scan_item(scan *s) {
+    mk_found item = classify(s->source, lua_gettop(s->source->L));
+    mk_found_kind kind = item.kind == MK_FOUND_LIBRARY ? MK_FOUND_TABLE : item.kind, so_far = s->found.kind;
+    if (s->count == MK_MAX_GATHERED)
+        s->found.kind = MK_FOUND_TOO_MANY;
+    else if (kind > MK_FOUND_FLOAT && kind != MK_FOUND_TABLE)
+        find_mixed(s, "its items are not all numbers");
+    else if (so_far == MK_FOUND_NOTHING || (is_number(so_far) && is_number(kind)))
+        s->found.kind = so_far == MK_FOUND_FLOAT ? so_far : kind;
+    else if (kind != so_far)
+        find_mixed(s, "its items are of different kinds");
+    if (s->gathered && s->count < MK_MAX_GATHERED) gather(s->gathered, s->count, item);
+    s->count++;
+}
+
+static bool is_scanning(const scan *s) {
+    return s->found.kind != MK_FOUND_MIXED && s->found.kind != MK_FOUND_TOO_MANY;
+}
+
+static void scan_path(scan *s, const path *rest);
+
+static void scan_list(scan *s, const path *rest, int list) {
+    lua_State *L = s->source->L;
+    lua_Integer first = 1, last = luaL_len(L, list);
+    for (bool has_lower = true; has_lower && first > -MK_MAX_GATHERED; first -= has_lower) {
+        has_lower = lua_rawgeti(L, list, first - 1) != LUA_TNIL;
+        lua_pop(L, 1);
+    }
+    int dimension = rest->input->rank - 1;
+    int64_t length = MK_MAX(MK_MIN(last, MK_MAX_GATHERED + 1), 0) - first + 1;
+    if (s->has_shape[dimension] && (s->lengths[dimension] != length || s->firsts[dimension] != first))
+        find_mixed(s, "its rows differ in length");
+    s->has_shape[dimension] = true;
+    s->lengths[dimension] = length;
+    s->firsts[dimension] = first;
+    for (int64_t i = 0; i < length && is_scanning(s); i++) {
+        lua_geti(L, list, first + i);
+        scan_path(s, rest->next);
+    }
+}
+
+/* Pops the value that the rest of the path starts from. */
+static void scan_path(scan *s, const path *rest) {
+    lua_State *L = s->source->L;
+    int top = lua_gettop(L);
+    luaL_checkstack(L, SPARE_SLOTS, NULL);
+    if (!rest) {
+        scan_item(s);
+    } else if (!lua_istable(L, top)) {
+        find_mixed(s, "its items are of different kinds");
+    } else if (rest->input->step == MK_STEP_EACH) {
+        scan_list(s, rest, top);
+    } else {
+        push_step(s->source, rest->input, top);
+        scan_path(s, rest->next);
+    }
+    lua_settop(L, top - 1);
+}
+
+static const mk_input *last_plain_ancestor(const mk_input *input) {
+    while (input && input->rank) input = input->parent;
+    return input;
+}
+
+static void scan_from(scan *s, const mk_input *input, const path *rest, int start) {
+    if (input->rank) {
+        scan_from(s, input->parent, &(path){input, rest}, start);
+        return;
+    }
+    lua_pushvalue(s->source->L, start);
+    scan_path(s, rest);
+}
+
+/* `start` is the stack index of the table where the first EACH step begins. */
+static mk_found scan_items(const mk_lift_source *source, const mk_input *input, int start, mk_gathered *gathered) {
+    scan s = {source, {MK_FOUND_NOTHING, .text = NULL}, .gathered = gathered};
+    scan_from(&s, input, NULL, start);
+    s.found.first = s.has_shape[input->rank - 1] ? s.firsts[input->rank - 1] : 1;
+    if (!gathered) return s.found;
+    gathered->has_changed |= memcmp(gathered->shape, s.lengths, sizeof s.lengths) != 0;
+    gathered->count = s.count;
+    memcpy(gathered->shape, s.lengths, sizeof s.lengths);
+    return s.found;
+}
+
+static bool fits(const mk_input *input, const mk_found *now) {
+    const mk_found *then = &input->found;
+    if (now->kind != then->kind || input->rank) return now->kind == then->kind && now->first == then->first;
+    switch (now->kind) {
+    case MK_FOUND_INTEGER:
+    case MK_FOUND_FLOAT: return !input->is_specialised || now->number.integer == then->number.integer;
+    case MK_FOUND_STRING: return now->length == then->length && !memcmp(now->text, then->text, now->length);
+    case MK_FOUND_BUILTIN: return now->identity == then->identity;
+    default: return now->number.integer == then->number.integer && now->type == then->type && now->rank == then->rank;
+    }
+}
+
+/* The common cases come first, since this runs for every input of every launch. */
+static bool top_fits(const mk_lift_source *source, const mk_input *input, int top, int base) {
+    lua_State *L = source->L;
+    mk_found_kind kind = input->found.kind;
+    if (kind == MK_FOUND_BUILTIN || kind == MK_FOUND_LIBRARY) return lua_topointer(L, top) == input->found.identity;
+    if (input->twin) return lua_rawequal(L, top, base + input->twin->index);
+    if (input->step == MK_STEP_KERNEL) return true;
+    mk_found now = classify(source, top);
+    return fits(input, &now);
+}
+
+bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_gathered *const *gathered) {
+    lua_State *L = source->L;
+    int base = lua_gettop(L) + 1, count = (int)lifted->inputs.count;
+    luaL_checkstack(L, count + LUA_MINSTACK, NULL);
+    for (int i = 0; i < count; i++) {
+        const mk_input *input = lifted->inputs.items[i];
+        if (input->rank) {
+            mk_found now = scan_items(source, input, base + last_plain_ancestor(input)->index, gathered[i]);
+            lua_pushnil(L);
+            if (!fits(input, &now)) return false;
+        } else {
+            push_step(source, input, input->parent ? base + input->parent->index : 0);
+            if (!top_fits(source, input, base + i, base)) return false;
+        }
+    }
+    return true;
+}
+
+typedef struct {
+    luaL_Buffer buffer;
+    bool has_started;
+} dump_writer;
+
+/* The buffer starts only now, because lua_dump wants the function on top of the stack. */
+static int write_dump(lua_State *L, const void *bytes, size_t size, void *data) {
+    dump_writer *writer = data;
+    if (!writer->has_started) luaL_buffinit(L, &writer->buffer);
+    writer->has_started = true;
+    luaL_addlstring(&writer->buffer, bytes, size);
+    return 0;
+}
+
+static const char *anchor_text(const mk_lift_source *source, size_t *length) {
+    const char *text = lua_tolstring(source->L, -1, length);
+    lua_pushlightuserdata(source->L, (void *)text);
+    lua_insert(source->L, -2);
+    lua_rawset(source->L, source->anchors);
+    return text;
+}
+
+static void describe_code(const mk_lift_source *source, int index, mk_found *found) {
+    lua_State *L = source->L;
+    dump_writer writer = {.has_started = false};
+    lua_Debug info;
+    lua_pushvalue(L, index);
+    lua_dump(L, write_dump, &writer, false);
+    luaL_pushresult(&writer.buffer);
+    found->text = anchor_text(source, &found->length);
+    lua_getinfo(L, ">S", &info);
+    lua_pushstring(L, info.short_src);
+    found->file = anchor_text(source, NULL);
+}
+
+/* Takes the state's pointer, the input, the two tables and, for a root, its value. */
+static int describe_protected(lua_State *L) {
+    mk_lift_source source = {L, lua_touserdata(L, 1), .functions = 3, .anchors = 4};
+    mk_input *input = lua_touserdata(L, 2);
+    if (input->parent) lua_rawgeti(L, source.anchors, last_plain_ancestor(input->parent)->index);
+    int top = lua_gettop(L);
+    if (input->rank) {
+        input->found = scan_items(&source, input, top, NULL);
+        return 0;
+    }
+    if (input->parent) push_step(&source, input, top++);
+    input->found = classify(&source, top);
+    if (input->found.kind == MK_FOUND_FUNCTION) describe_code(&source, top, &input->found);
+    lua_rawseti(L, source.anchors, input->index);
+    return 0;
+}
+
+bool mk_describe_input(void *data, mk_input *input, mk_error *error) {
+    const mk_lift_source *source = data;
+    lua_State *L = source->L;
+    if (!lua_checkstack(L, SPARE_SLOTS)) return mk_fail_memory(error, "not enough memory");
+    lua_pushcfunction(L, describe_protected);
+    lua_pushlightuserdata(L, source->state);
+    lua_pushlightuserdata(L, input);
+    lua_pushvalue(L, source->functions);
+    lua_pushvalue(L, source->anchors);
+    if (!input->parent) push_step(source, input, 0);
+    int status = lua_pcall(L, 4 + !input->parent, 0, 0);
+    if (status == LUA_OK) return true;
+    if (status == LUA_ERRMEM) mk_fail_memory(error, "not enough memory");
+    mk_fail(error, "reading '%s' failed: %s", input->name,
+            lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "its error is not a string");
+    lua_pop(L, 1);
+    return false;
+}

@@ -1,0 +1,35 @@
+/* The Lua values behind a lifted kernel's inputs (see lift/lift.h): described once, and found again at each launch.
+ * Reading them may run metamethods, and so may raise. */
+#ifndef MK_BIND_LIFT_INPUT_H
+#define MK_BIND_LIFT_INPUT_H
+
+#include "bind/array.h"
+#include "lift/lift.h"
+
+/* Where a call's values are on the stack. */
+typedef struct {
+    lua_State *L;
+    mk_state *state;
+    int function, first_argument, argument_count;
+    int functions; /* a table from each function seen so far to its built-in name, or to the hash of its bytecode */
+    int anchors;   /* while lifting: a table that keeps what was described */
+} mk_lift_source;
+
+/* The numbers below an input's EACH steps. */
+typedef struct {
+    const mk_type *type;
+    int64_t shape[MK_MAX_RANK];
+    size_t count;
+    bool has_changed;                 /* set here, and never cleared */
+    mk_number items[MK_MAX_GATHERED]; /* packed as `type` */
+} mk_gathered;
+
+/* The `describe` of a request, whose data is a source. It does not raise. */
+bool mk_describe_input(void *source, mk_input *input, mk_error *error);
+/* Pushes one value for each input, for as long as they fit their descriptions. `gathered` has an entry for each input:
+ * NULL, or where its numbers go. */
+bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_gathered *const *gathered);
+/* Tells the Lua function at `index` from any with other bytecode. */
+lua_Integer mk_bytecode_hash(const mk_lift_source *source, int index);
+
+#endif

@@ -1,0 +1,260 @@
+#include "bind/lift_launch.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "bind/kernel.h"
+#include "bind/value.h"
+
+enum {
+    MOST_SPECIALISATIONS = 64, /* of one function; the least recently used goes */
+    FAMILIES_KEPT = 128,       /* at least this many outlive their kernels, and twice as many at most */
+    MOST_ATTEMPTS = 3,
+};
+
+/* What a parameter keeps between launches. */
+struct mk_binding {
+    void *value;
+    mk_gathered *numbers;
+    mk_array table; /* those numbers on a device */
+};
+
+void mk_push_family(const mk_lift_source *source, const char *name, bool is_unchecked) {
+    lua_State *L = source->L;
+    mk_lifting *lifting = &source->state->lifting;
+    XXH64_hash_t code = (XXH64_hash_t)mk_bytecode_hash(source, source->function);
+    lua_Integer key = (lua_Integer)XXH3_64bits_withSeed(name, strlen(name), code + is_unchecked);
+    if (lifting->recent_count >= FAMILIES_KEPT) {
+        lua_newtable(L);
+        lua_rawgeti(L, LUA_REGISTRYINDEX, lifting->recent);
+        lua_rawseti(L, LUA_REGISTRYINDEX, lifting->older);
+        lua_rawseti(L, LUA_REGISTRYINDEX, lifting->recent);
+        lifting->recent_count = 0;
+    }
+    int recent = lua_gettop(L) + 1;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, lifting->recent);
+    if (lua_rawgeti(L, recent, key) == LUA_TNIL) {
+        lua_rawgeti(L, LUA_REGISTRYINDEX, lifting->older);
+        if (lua_rawgeti(L, -1, key) == LUA_TNIL) lua_newtable(L);
+        lua_pushvalue(L, -1);
+        lua_rawseti(L, recent, key);
+        lifting->recent_count++;
+    }
+    lua_replace(L, recent);
+    lua_settop(L, recent);
+}
+
+static void release_tables(mk_specialisation *s) {
+    for (size_t i = 0; s->has_tables && i < s->lifted.parameters.count; i++) mk_array_close(&s->bindings[i].table);
+}
+
+void mk_release_tables(lua_State *L, int family) {
+    for (lua_Integer i = 1; lua_rawgeti(L, family, i) != LUA_TNIL; i++) {
+        release_tables(lua_touserdata(L, -1));
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+}
+
+static void release(mk_specialisation *s) {
+    release_tables(s);
+    if (s->kernel) s->kernel->destroy(s->kernel);
+    mk_lifted_free(&s->lifted);
+    *s = (mk_specialisation){.argument_count = -1};
+}
+
+static int collect(lua_State *L) {
+    release(lua_touserdata(L, 1));
+    return 0;
+}
+
+/* Everything that a launch needs, so that none allocates. */
+static bool make_room(mk_specialisation *s, mk_error *error) {
+    mk_arena *arena = &s->lifted.arena;
+    size_t count = s->lifted.parameters.count;
+    s->gathered = mk_arena_allocate(arena, s->lifted.inputs.count * sizeof *s->gathered, error);
+    s->formula_values = mk_arena_allocate(arena, s->lifted.formulas.count * sizeof *s->formula_values, error);
+    s->arguments = mk_arena_allocate(arena, count * sizeof *s->arguments, error);
+    s->bindings = mk_arena_allocate(arena, count * sizeof *s->bindings, error);
+    for (size_t i = 0; i < count && !error->status; i++) {
+        const mk_lifted_parameter *parameter = &s->lifted.parameters.items[i];
+        const mk_type *type = parameter->type;
+        struct mk_binding *binding = &s->bindings[i];
+        if (type->kind != MK_TYPE_VIEW) {
+            char *room = mk_arena_allocate(arena, type->size + type->alignment, error);
+            if (room) s->arguments[i].value = binding->value = room + (-(uintptr_t)room & (type->alignment - 1));
+        } else if (parameter->from == MK_FROM_PACKED || parameter->input->rank) {
+            if (!(binding->numbers = mk_arena_allocate(arena, sizeof *binding->numbers, error))) break;
+            binding->numbers->type = type->element;
+            if (parameter->input) s->gathered[parameter->input->index] = binding->numbers;
+            s->arguments[i].array = &binding->table;
+            s->has_tables = true;
+        }
+    }
+    return !error->status;
+}
+
+/* The list's item at `position` is on top of the stack, and stays there. */
+static void move_to_front(lua_State *L, int family, lua_Integer position) {
+    for (; position > 1; position--) {
+        lua_rawgeti(L, family, position - 1);
+        lua_rawseti(L, family, position);
+    }
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, family, 1);
+}
+
+static void lift_another(const mk_lift_request *request, int family) {
+    mk_lift_source *source = request->data;
+    lua_State *L = source->L;
+    mk_state *state = source->state;
+    mk_specialisation *s = mk_new_object(L, state, MK_CLASS_SPECIALISATION, sizeof *s, 0);
+    lua_newtable(L);
+    source->anchors = lua_gettop(L);
+    mk_error error = {0}; /* not the state's: a metamethod may call moonkern meanwhile */
+    if (!mk_lift(&s->lifted, request, &state->context->types, &error) || !make_room(s, &error) ||
+        !(s->kernel = mk_generated_kernel(state->context, s->lifted.tree, &error))) {
+        release(s);
+        state->error = error;
+        mk_error_prefix(&state->error, "kernel '%s': ", request->name);
+        mk_raise(L);
+    }
+    s->argument_count = request->argument_count;
+    s->space_rank = request->rank;
+    lua_pop(L, 1);
+    lua_Integer count = (lua_Integer)lua_rawlen(L, family);
+    move_to_front(L, family, MK_MIN(count + 1, MOST_SPECIALISATIONS));
+    lua_pop(L, 1);
+}
+
+static bool fits(const mk_lift_request *request, mk_specialisation *s) {
+    if (s->argument_count != request->argument_count || (s->lifted.follows_space && s->space_rank != request->rank))
+        return false;
+    /* A metamethod that launches the same kernel would leave its own numbers among the gathered ones. */
+    unsigned use = ++s->uses;
+    return mk_push_inputs(request->data, &s->lifted, s->gathered) && s->uses == use;
+}
+
+mk_specialisation *mk_specialise(const mk_lift_request *request, int family) {
+    lua_State *L = ((const mk_lift_source *)request->data)->L;
+    int top = lua_gettop(L);
+    for (int attempt = 1;; attempt++) {
+        for (lua_Integer i = 1; lua_rawgeti(L, family, i) != LUA_TNIL; i++, lua_settop(L, top)) {
+            mk_specialisation *s = lua_touserdata(L, -1);
+            if (!fits(request, s)) continue;
+            if (i == 1) return s;
+            lua_pushvalue(L, top + 1);
+            move_to_front(L, family, i);
+            lua_pop(L, 1);
+            return s;
+        }
+        lua_settop(L, top);
+        if (attempt == MOST_ATTEMPTS)
+            mk_raise_format(L, "kernel '%s': a value that it reads from outside is different each time", request->name);
+        lift_another(request, family);
+    }
+}
+
+static mk_number number_at(lua_State *L, int index, bool is_float) {
+    return is_float ? (mk_number){.real = lua_tonumber(L, index)} : (mk_number){.integer = lua_tointeger(L, index)};
+}
+
+static void compute_formulas(lua_State *L, mk_specialisation *s, int inputs) {
+    for (size_t i = 0; i < s->lifted.formulas.count; i++) {
+        const mk_formula *formula = &s->lifted.formulas.items[i];
+        int index = formula->input ? inputs + formula->input->index : 0;
+        if (formula->op == MK_EXTENT)
+            s->formula_values[i].integer =
+                ((const mk_array *)lua_touserdata(L, index))->shape[formula->constant.integer];
+        else
+            s->formula_values[i] =
+                index ? number_at(L, index, formula->is_float) : mk_formula_value(formula, s->formula_values);
+    }
+}
+
+static void store_number(void *to, const mk_type *type, mk_number number) {
+    if (type == &mk_float32)
+        *(float *)to = (float)number.real;
+    else if (type == &mk_bool)
+        *(bool *)to = number.real != 0;
+    else
+        *(mk_number *)to = number;
+}
+
+static void pack_numbers(lua_State *L, const mk_lifted *lifted, int inputs, mk_gathered *into) {
+    into->shape[0] = (int64_t)(into->count = lifted->packed.count);
+    for (size_t i = 0; i < into->count; i++) {
+        const mk_lifted_parameter *packed = &lifted->packed.items[i];
+        mk_number number = number_at(L, inputs + packed->input->index, packed->type != &mk_int64);
+        if (packed->type == &mk_float32) {
+            uint32_t bits;
+            memcpy(&bits, &(float){(float)number.real}, sizeof bits);
+            number.integer = bits;
+        }
+        into->has_changed |= into->items[i].integer != number.integer;
+        into->items[i] = number;
+    }
+}
+
+/* `queue` gets the device of the first array, if there is one. */
+static bool fill_arguments(const mk_lift_source *source, mk_specialisation *s, mk_queue **queue) {
+    lua_State *L = source->L;
+    mk_error *error = &source->state->error;
+    int inputs = lua_gettop(L) + 1 - (int)s->lifted.inputs.count;
+    compute_formulas(L, s, inputs);
+    for (size_t i = 0; i < s->lifted.parameters.count; i++) {
+        const mk_lifted_parameter *parameter = &s->lifted.parameters.items[i];
+        const struct mk_binding *binding = &s->bindings[i];
+        const mk_type *type = parameter->type;
+        int index = parameter->input ? inputs + parameter->input->index : 0;
+        if (binding->numbers) {
+            if (parameter->from == MK_FROM_PACKED) pack_numbers(L, &s->lifted, inputs, binding->numbers);
+        } else if (type->kind == MK_TYPE_VIEW) {
+            const mk_array *array = s->arguments[i].array = lua_touserdata(L, index);
+            if (!array->storage) return mk_fail(error, "the array '%s' is closed", parameter->input->name);
+            if (!*queue) *queue = array->storage->queue;
+        } else if (mk_is_scalar(type)) {
+            store_number(binding->value, type,
+                         index ? number_at(L, index, type != &mk_int64) : s->formula_values[parameter->formula]);
+        } else if (!mk_value_from_lua(L, source->state, index, type, binding->value)) {
+            return mk_error_prefix(error, "'%s': ", parameter->input->name);
+        }
+    }
+    return true;
+}
+
+/* Changed numbers get a new storage, so launches that are still queued keep theirs. */
+static bool upload_tables(mk_state *state, mk_specialisation *s, mk_queue *queue) {
+    mk_error *error = &state->error;
+    if (!queue && !(queue = mk_context_default_queue(state->context, error))) return false;
+    for (size_t i = 0; i < s->lifted.parameters.count; i++) {
+        mk_gathered *numbers = s->bindings[i].numbers;
+        mk_array *table = &s->bindings[i].table;
+        if (!numbers || (table->storage && table->storage->queue == queue && !numbers->has_changed)) continue;
+        mk_array_close(table);
+        int rank = (int)s->lifted.parameters.items[i].type->length;
+        numbers->has_changed = true;
+        if (!mk_array_new(table, queue, numbers->type, rank, numbers->shape, error) ||
+            !mk_storage_write(table->storage, 0, numbers->count * numbers->type->size, numbers->items, error))
+            return false;
+        numbers->has_changed = false;
+    }
+    return true;
+}
+
+bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *s, const mk_space *space) {
+    mk_queue *queue = NULL;
+    if (!fill_arguments(source, s, &queue) || (s->has_tables && !upload_tables(source->state, s, queue)))
+        return mk_error_prefix(&source->state->error, "kernel '%s': ", s->kernel->name);
+    return mk_launch_kernel(source->state, s->kernel, space, s->arguments);
+}
+
+void mk_open_specialisations(lua_State *L) {
+    static const luaL_Reg metamethods[] = {{"__gc", collect}, {NULL, NULL}};
+    mk_lifting *lifting = &((mk_state *)lua_touserdata(L, 1))->lifting;
+    mk_define_class(L, MK_CLASS_SPECIALISATION, "moonkern.specialisation", metamethods, NULL);
+    lua_newtable(L);
+    lifting->recent = luaL_ref(L, LUA_REGISTRYINDEX);
+    lua_newtable(L);
+    lifting->older = luaL_ref(L, LUA_REGISTRYINDEX);
+}

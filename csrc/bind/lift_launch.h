@@ -1,0 +1,33 @@
+/* A Lua function's specialisations: one for each description of its inputs. They belong to its bytecode and not to one
+ * closure, so a function that is made again and again is lifted and compiled once. */
+#ifndef MK_BIND_LIFT_LAUNCH_H
+#define MK_BIND_LIFT_LAUNCH_H
+
+#include "bind/lift_input.h"
+#include "runtime/kernel.h"
+
+/* A userdata, which the stack keeps alive while it is in use. */
+typedef struct {
+    mk_lifted lifted;
+    int argument_count, space_rank; /* of the request */
+    unsigned uses;
+    mk_kernel *kernel;
+    mk_gathered **gathered;      /* for each input, or NULL */
+    struct mk_binding *bindings; /* for each parameter */
+    mk_argument *arguments;
+    bool has_tables;
+    mk_number *formula_values;
+} mk_specialisation;
+
+/* Pushes the list of specialisations that all functions with this bytecode and these options share. */
+void mk_push_family(const mk_lift_source *source, const char *name, bool is_unchecked);
+/* Pushes the one that fits, lifting it if none does, and then its inputs' values. `request->data` is a source. */
+mk_specialisation *mk_specialise(const mk_lift_request *request, int family);
+/* Launches what mk_specialise has just given. Fails as mk_launch_kernel does. */
+bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *chosen, const mk_space *space);
+/* Lets go of the device memory that a family holds. */
+void mk_release_tables(lua_State *L, int family);
+
+void mk_open_specialisations(lua_State *L);
+
+#endif

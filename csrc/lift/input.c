@@ -1,0 +1,217 @@
+/* Values from outside the kernel. Each path is described once, and keeps its parameter from pass to pass. */
+#include <string.h>
+
+#include "lift/lifter.h"
+
+struct outside {
+    mk_node *parameter;
+    lua_function *function;
+    const value *value; /* if it is the same in every pass */
+};
+
+static const char *path_name(lifter *l, const mk_input *path) {
+    const char *parent = path->parent ? path->parent->name : "";
+    bool is_environment = !*parent || !strcmp(parent, "_ENV");
+    switch (path->step) {
+    case MK_STEP_FIELD: return is_environment ? path->key : mk_lift_format(l, "%s.%s", parent, path->key);
+    case MK_STEP_ITEM: return mk_lift_format(l, "%s[%lld]", parent, (long long)path->position);
+    case MK_STEP_EACH: return mk_lift_format(l, "%s[]", parent);
+    case MK_STEP_LENGTH: return mk_lift_format(l, "#%s", parent);
+    case MK_STEP_METATABLE: return mk_lift_format(l, "%s.metatable", parent);
+    default: return path->name ? path->name : "";
+    }
+}
+
+static const char *lasting(lifter *l, const char *bytes, size_t length) {
+    return mk_arena_string(&l->lifted->arena, bytes, length, l->b->error);
+}
+
+static mk_input *new_input(lifter *l, mk_input path) {
+    mk_lifted *lifted = l->lifted;
+    mk_error *error = l->b->error;
+    if (lifted->inputs.count == MK_MAX_INPUTS)
+        return mk_lift_abandon(l, "the kernel reads more than %d values from outside: put them in an array",
+                               MK_MAX_INPUTS);
+    const char *name = path_name(l, &path);
+    mk_input *input = mk_arena_allocate(&lifted->arena, sizeof *input, error);
+    struct outside *outside = mk_lift_allocate(l, 1, sizeof *outside);
+    if (!input || !outside) return NULL;
+    *input = path;
+    input->name = lasting(l, name, strlen(name));
+    if (path.key) input->key = lasting(l, path.key, strlen(path.key));
+    input->index = (int)lifted->inputs.count;
+    input->rank = (path.parent ? path.parent->rank : 0) + (path.step == MK_STEP_EACH);
+    input->is_specialised = path.parent && path.parent->found.kind == MK_FOUND_LIBRARY;
+    if (error->status) return NULL;
+    if (!l->request->describe(l->request->data, input, error)) {
+        l->is_abandoned = true;
+        return NULL;
+    }
+    mk_found *found = &input->found;
+    if (found->kind == MK_FOUND_STRING && !(found->text = lasting(l, found->text, found->length))) return NULL;
+    if (found->identity) {
+        mk_fact *first = mk_map_at(&l->identities, found->identity, error);
+        if (!first) return NULL;
+        input->twin = first->constant;
+        if (!input->twin) first->constant = input;
+    }
+    return MK_PUSH(&l->outside, error, outside) && MK_PUSH(&lifted->inputs, error, input) ? input : NULL;
+}
+
+/* A key is interned, so its address stands for it. */
+static mk_input *find_input(lifter *l, mk_input path) {
+    const int64_t key[] = {(int64_t)(intptr_t)path.parent, path.step, path.position, (int64_t)(intptr_t)path.key};
+    mk_word *word = mk_words_intern(&l->inputs, (const char *)key, sizeof key, l->b->error);
+    if (word && !word->fact.pointer) word->fact.pointer = new_input(l, path);
+    return word ? word->fact.pointer : NULL;
+}
+
+mk_node *mk_lift_parameter_of(const lifter *l, const mk_input *input) {
+    return l->outside.items[input->index]->parameter;
+}
+
+static mk_node *parameter(lifter *l, mk_input *input, const mk_type *element, int rank) {
+    mk_node **symbol = &l->outside.items[input->index]->parameter;
+    if (*symbol) return *symbol;
+    const mk_type *type = rank ? mk_view_type(l->b->types, element, (size_t)rank, input->rank, l->b->error) : element;
+    const char *name = *input->name ? input->name : "captured";
+    if (input->step == MK_STEP_LENGTH) name = mk_lift_format(l, "%s length", name);
+    return *symbol = mk_lift_symbol(l, name, type, (symbol_facts){.input = input, .is_declared = true});
+}
+
+static mk_node *subscripted(lifter *l, mk_node *array, const mk_input *path, values subscripts) {
+    if (!path->rank) return array;
+    array = subscripted(l, array, path->parent, subscripts);
+    if (path->step != MK_STEP_EACH) return array;
+    mk_node *subscript = subscripts.items[path->rank - 1]->node;
+    int64_t first = path->found.first;
+    if (first < 0) subscript = MK_MAKE(l->b, MK_ADD, subscript, mk_integer(l->b, &mk_int64, -first));
+    return MK_MAKE_WITH(l->b, MK_INDEX, first == 1, array, subscript);
+}
+
+static mk_node *number_of(lifter *l, mk_input *input, values subscripts) {
+    const mk_found *found = &input->found;
+    const mk_type *type = found->kind == MK_FOUND_FLOAT     ? &mk_float64
+                          : found->kind == MK_FOUND_BOOLEAN ? &mk_bool
+                                                            : &mk_int64;
+    if (!input->rank && (input->is_specialised || type == &mk_bool))
+        return type == &mk_float64 ? mk_real(l->b, type, found->number.real)
+                                   : mk_integer(l->b, type, found->number.integer);
+    return subscripted(l, parameter(l, input, type, input->rank), input, subscripts);
+}
+
+/* Items that make no array can still be reached one by one, if the loops that pick them are unrolled. */
+static bool demand_subscripts(lifter *l, values subscripts) {
+    for (int i = 0; i < subscripts.count; i++)
+        if (mk_lift_demand_constant(l, subscripts.items[i]->node, true)) return true;
+    return false;
+}
+
+static const value *value_of(lifter *l, mk_input *input, values subscripts) {
+    const mk_found *found = &input->found;
+    value v = {.input = input};
+    switch (found->kind) {
+    case MK_FOUND_NIL: v.kind = VALUE_NIL; break;
+    case MK_FOUND_TOO_MANY:
+        return mk_lift_refuse(l, "'%s' is indexed at run time, so it may hold %d numbers at most: pass an array",
+                              input->name, MK_MAX_GATHERED);
+    case MK_FOUND_MIXED:
+        if (demand_subscripts(l, subscripts)) return NULL;
+        return mk_lift_refuse(l, "'%s' is indexed at run time, but %s: use an array, or a constant subscript",
+                              input->name, found->text);
+    case MK_FOUND_NOTHING:
+        if (demand_subscripts(l, subscripts)) return NULL;
+        /* fall through */
+    case MK_FOUND_BOOLEAN:
+    case MK_FOUND_INTEGER:
+    case MK_FOUND_FLOAT:
+    case MK_FOUND_VALUE:
+        v.kind = VALUE_DATA;
+        v.node = found->kind == MK_FOUND_VALUE ? parameter(l, input, found->type, 0) : number_of(l, input, subscripts);
+        v.is_weak = v.node && (v.node->type == &mk_float64 || v.node->type == &mk_complex128);
+        break;
+    case MK_FOUND_ARRAY:
+        v.kind = VALUE_PLACE;
+        v.node = parameter(l, input, found->type, found->rank);
+        break;
+    case MK_FOUND_STRING: {
+        const value *string = mk_lift_string(l, found->text, found->length);
+        if (!string) return NULL;
+        v.kind = VALUE_STRING;
+        v.string = string->string;
+        break;
+    }
+    case MK_FOUND_TYPE:
+        v.kind = VALUE_TYPE;
+        v.type = found->type;
+        break;
+    case MK_FOUND_TABLE:
+    case MK_FOUND_LIBRARY:
+        v.kind = VALUE_OUTSIDE;
+        v.parts = subscripts;
+        break;
+    case MK_FOUND_FUNCTION: v.kind = VALUE_FUNCTION; break;
+    case MK_FOUND_BUILTIN:
+        v.builtin = mk_lift_find_builtin(found->text);
+        v.kind = v.builtin ? VALUE_BUILTIN : VALUE_OTHER;
+        break;
+    case MK_FOUND_OTHER: v.kind = VALUE_OTHER; break;
+    }
+    return (v.kind == VALUE_DATA || v.kind == VALUE_PLACE) && !v.node ? NULL : mk_lift_value(l, v);
+}
+
+static const value *reach(lifter *l, mk_input path, values subscripts) {
+    mk_input *input = subscripts.count < 0 ? NULL : find_input(l, path);
+    if (!input) return NULL;
+    if (input->twin) input = l->lifted->inputs.items[input->twin->index];
+    struct outside *outside = l->outside.items[input->index];
+    if (outside->value) return outside->value;
+    const value *v = value_of(l, input, subscripts);
+    if (v && !input->rank && v->kind != VALUE_DATA) outside->value = v;
+    return v;
+}
+
+const value *mk_lift_input(lifter *l, const value *parent, mk_input path) {
+    path.parent = parent ? parent->input : NULL;
+    return reach(l, path, parent ? parent->parts : NO_VALUES);
+}
+
+const value *mk_lift_upvalue(lifter *l, const mk_input *function, int index, const char *name) {
+    return reach(l, (mk_input){MK_STEP_UPVALUE, function, index + 1, .name = name}, NO_VALUES);
+}
+
+const value *mk_lift_outside_index(lifter *l, const value *outside, const value *key) {
+    if (key->kind == VALUE_STRING) {
+        if (strlen(key->string->string) != key->string->length) return mk_lift_refuse(l, "a key holds a NUL byte");
+        return mk_lift_input(l, outside, (mk_input){MK_STEP_FIELD, .key = key->string->string});
+    }
+    mk_node *subscript = mk_lift_to_integer(l, key, "index a table with");
+    if (!subscript) return NULL;
+    if (subscript->op == MK_CONSTANT)
+        return mk_lift_input(l, outside, (mk_input){MK_STEP_ITEM, .position = subscript->integer});
+    int rank = outside->parts.count;
+    if (rank == MK_MAX_RANK) return mk_lift_refuse(l, "a table takes %d subscripts at run time at most", MK_MAX_RANK);
+    const value *subscripts[MK_MAX_RANK];
+    for (int i = 0; i < rank; i++) subscripts[i] = outside->parts.items[i];
+    if (!(subscripts[rank] = mk_lift_data(l, subscript, false))) return NULL;
+    return reach(l, (mk_input){MK_STEP_EACH, outside->input, .position = 0},
+                 mk_lift_list(l, (values){subscripts, rank + 1}));
+}
+
+void mk_lift_check_item(lifter *l, const value *item) {
+    const mk_input *list = item->input->parent;
+    values outer = {item->parts.items, item->parts.count - 1};
+    const value *position = item->parts.items[outer.count],
+                *length = reach(l, (mk_input){MK_STEP_LENGTH, list, .position = 0}, outer);
+    mk_node *is_after_start = mk_lift_compare(l, MK_GE, position, mk_lift_integer(l, item->input->found.first), NULL);
+    mk_lift_assert(l, mk_lift_and(l, is_after_start, mk_lift_compare(l, MK_LE, position, length, NULL)),
+                   mk_lift_format(l, "the index is outside the table '%s'", list->name));
+}
+
+lua_function *mk_lift_function_of(lifter *l, const mk_input *input) {
+    lua_function **function = &l->outside.items[input->index]->function;
+    const mk_found *found = &input->found;
+    const char *file = *function ? NULL : mk_intern_file(l->b, found->file);
+    if (file && !(*function = mk_lua_read(&l->pool, found->text, found->length, file))) l->is_abandoned = true;
+    return *function;
+}
