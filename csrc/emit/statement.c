@@ -46,6 +46,7 @@ static void print_declaration(mk_printer *p, const mk_node *statement) {
         mk_text_format(&p->out, p->dialect->launch_block, mk_name_local(p, symbol, symbol->text), symbol->type->size);
         return;
     }
+    if (!(usage_of(p, symbol) & MK_IS_READ)) mk_put(p, "__attribute__((unused)) ");
     print_variable(p, symbol, false);
     if (statement->count == 1 &&
         (symbol->space == MK_SPACE_LOCAL || statement->integer == MK_DECLARES_UNSET || !p->target))
@@ -240,16 +241,18 @@ static void print_labeled(mk_printer *p, const mk_node *statement) {
     mk_text_format(&p->out, "%s:;\n", name);
 }
 
-/* A line that ends in a backslash, or in the trigraph for one, would swallow the next. */
+/* A line that ends in a backslash would swallow the next, and two question marks could start a trigraph. */
 static void print_comment(mk_printer *p, const char *text) {
     do {
         size_t length = strcspn(text, "\r\n"), last = length;
         while (last && (unsigned char)text[last - 1] <= ' ') last--;
         start_line(p);
         mk_put(p, last ? "// " : "//");
-        for (size_t i = 0; i < last; i++) mk_text_char(&p->out, (unsigned char)text[i] < ' ' ? ' ' : text[i]);
-        mk_put(p,
-               last && (text[last - 1] == '\\' || (last > 2 && !strncmp(text + last - 3, "?\?/", 3))) ? ".\n" : "\n");
+        for (size_t i = 0; i < last; i++) {
+            if (i && text[i] == '?' && text[i - 1] == '?') mk_put(p, " ");
+            mk_text_char(&p->out, (char)((unsigned char)text[i] < ' ' ? ' ' : text[i]));
+        }
+        mk_put(p, last && text[last - 1] == '\\' ? ".\n" : "\n");
         text += length + (text[length] == '\r' && text[length + 1] == '\n' ? 2 : text[length] != '\0');
     } while (*text);
 }
@@ -294,9 +297,6 @@ static void print_line(mk_printer *p, const mk_node *statement) {
         mk_put(p, ";");
     }
     mk_put(p, "\n");
-    if (statement->op != MK_DECLARE || usage_of(p, statement->children[0]) & MK_IS_READ) return;
-    start_line(p);
-    mk_text_format(&p->out, "(void)%s;\n", mk_name_of(p, statement->children[0]));
 }
 
 void mk_print_statement(mk_printer *p, const mk_node *statement) {

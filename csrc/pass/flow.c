@@ -267,7 +267,7 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     test_loop(g, (mk_value){0});
     mk_set_variable(v, symbol, mk_term_within(v, symbol->type, counts));
     /* OpenMP may collapse a loop with the one directly inside it. */
-    g->is_literal = is_literal && mk_body(loop)->count == 1 && mk_body(loop)->children[0]->op == MK_RANGE;
+    g->is_literal = is_literal && mk_holds_only_range(loop);
     mk_node *body = guard_iteration(g, mk_body(loop));
     g->is_literal = is_literal;
     leave_loop(g);

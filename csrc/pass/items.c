@@ -66,13 +66,13 @@ static void find_crossings(looping *s, mk_node *node, const mk_node *region) {
 
 static void classify(looping *s, mk_node *declaration) {
     mk_node *symbol = declaration->children[0];
-    const mk_node *value = declaration->count == 2 ? declaration->children[1] : NULL;
-    bool is_cheap = value && !(declaration->traits & (MK_READS_MEMORY | MK_HAS_EFFECT | MK_MAY_FAULT)) &&
+    const mk_node *value = declaration->count == 2 ? declaration->children[1] : symbol;
+    bool is_cheap = !(declaration->traits & (MK_READS_MEMORY | MK_HAS_EFFECT | MK_MAY_FAULT)) &&
                     symbol->type->kind != MK_TYPE_ARRAY;
     if (is_cheap && !mk_varies(s->varying, symbol) && !(facts_of(s, symbol) & CHANGES_IN_REGION) &&
-        all_symbols_are(s, value, BELONGS_TO_GROUP)) {
+        (value == symbol || all_symbols_are(s, value, BELONGS_TO_GROUP))) {
         mk_mark(&s->facts, symbol, BELONGS_TO_GROUP, s->b->error);
-    } else if (is_cheap && mk_varies(s->varying, symbol) && value->weight <= HEAVIEST_RECOMPUTED &&
+    } else if (is_cheap && value != symbol && mk_varies(s->varying, symbol) && value->weight <= HEAVIEST_RECOMPUTED &&
                !(value->traits & (MK_CALLS_LIBM | MK_HAS_CALL)) && reads_no_changing_variable(s, declaration) &&
                all_symbols_are(s, value, BELONGS_TO_GROUP | IS_RECOMPUTED)) {
         mk_mark(&s->facts, symbol, IS_RECOMPUTED, s->b->error);
@@ -100,7 +100,7 @@ static void make_slots(looping *s) {
         const mk_node *symbol = s->with_slots.items[i];
         const mk_type *type = mk_slots_type(b->types, symbol->type, (size_t)largest, b->error);
         mk_node *slots = type ? mk_symbol(b, symbol->text, type) : NULL;
-        mk_append(b, &s->l->prologue, MK_MAKE_WITH(b, MK_DECLARE, MK_DECLARES_UNSET, slots));
+        mk_append(b, &s->l->prologue, MK_MAKE_WITH(b, MK_DECLARE, mk_is_listing(s->l) ? 0 : MK_DECLARES_UNSET, slots));
         mk_map_set(&s->slots, symbol, slots, b->error);
     }
 }

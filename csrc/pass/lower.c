@@ -6,9 +6,9 @@
 static const mk_inlining all_calls = {.traits = MK_USES_IDS | MK_COOPERATES, .eagerly = true};
 
 bool mk_loops_over_items(const mk_node *kernel, const mk_target *target) {
-    /* An OpenCL driver knows best how to run barriers and local memory, and verbatim text may ask it for ids. */
+    /* Verbatim text may ask an OpenCL driver for ids. */
     return kernel->op == MK_KERNEL && target->is_cpu &&
-           (target->dialect == MK_DIALECT_C || !(kernel->traits & (MK_COOPERATES | MK_HAS_VERBATIM)));
+           (target->dialect == MK_DIALECT_C || !(kernel->traits & MK_HAS_VERBATIM));
 }
 
 bool mk_check_kernel(mk_builder *b, mk_node *kernel) {

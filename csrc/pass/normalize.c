@@ -209,8 +209,10 @@ static bool emit_range(mk_normalizer *n, mk_node *loop) {
     mk_node *first = mk_flatten(n, loop->children[1]);
     if ((loop->children[2]->traits | loop->children[3]->traits) & (MK_HAS_EFFECT | MK_MAY_FAULT))
         first = mk_pin(n, first, "first");
-    mk_node *limit = mk_pin(n, mk_flatten(n, loop->children[2]), "limit"),
-            *step = mk_pin(n, mk_flatten(n, loop->children[3]), "stride");
+    mk_node *limit = mk_flatten(n, loop->children[2]);
+    if (!n->is_literal) limit = mk_pin(n, limit, "limit");
+    mk_node *step = mk_pin(n, mk_flatten(n, loop->children[3]), "stride");
+    n->is_literal &= mk_holds_only_range(loop);
     mk_node *counter = declare(n, loop->children[0]), *body = normalize_block(n, loop->children[4]);
     return mk_emit(n, mk_rebuild(n->b, loop, MK_NODES(counter, first, limit, step, body)));
 }
@@ -258,7 +260,9 @@ static bool emit_return(mk_normalizer *n, const mk_node *statement) {
 }
 
 static bool emit_pragma(mk_normalizer *n, mk_node *statement) {
-    mk_node *pragma = mk_flatten_operands(n, statement, NULL), *body = normalize_block(n, mk_body(statement));
+    mk_node *pragma = mk_flatten_operands(n, statement, NULL);
+    n->is_literal = mk_binds_to_statement(statement) && mk_holds_only_range(statement);
+    mk_node *body = normalize_block(n, mk_body(statement));
     if (!pragma || !body) return false;
     if (body->count > 1 && mk_binds_to_statement(statement)) {
         mk_append_children(n->b, &n->out, body);

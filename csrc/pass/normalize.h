@@ -22,4 +22,8 @@ mk_node *mk_normalize(mk_builder *b, mk_node *body, mk_inlining inlining);
 mk_node *mk_open_loop(mk_builder *b, const mk_node *loop, mk_node *test, mk_node *condition, mk_node *step,
                       mk_node *body);
 
+static inline bool mk_holds_only_range(const mk_node *statement) {
+    return mk_body(statement)->count == 1 && mk_body(statement)->children[0]->op == MK_RANGE;
+}
+
 #endif

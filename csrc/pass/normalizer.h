@@ -34,7 +34,8 @@ typedef struct {
     size_t work;
     int nesting;
     bool has_speculated;
-    bool unconst; /* the regions of a cooperating kernel part declarations from their values */
+    bool is_literal; /* OpenMP may collapse this loop with the next, so nothing may come between them */
+    bool unconst;    /* the regions of a cooperating kernel part declarations from their values */
 } mk_normalizer;
 
 typedef struct {

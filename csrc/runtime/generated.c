@@ -124,7 +124,7 @@ static bool compile(generated *g, family *f, variant *v, mk_builder *b, mk_lower
                        lowered->private_memory, LARGEST_PRIVATE_MEMORY);
     mk_text text = {0}, name = {0};
     if (mk_print_lowered(b, lowered, &device->target, &text, &name)) {
-        mk_program *program = mk_program_get(f->queue, g->kernel.name, text.data, NULL, error);
+        mk_program *program = mk_program_get(f->queue, g->kernel.name, text.data, "-w", error);
         v->callable.entry = mk_program_entry(program, f->queue, mk_text_string(&name), error);
         mk_program_release(program);
     }
