@@ -31,21 +31,23 @@ static void set_integer(lua_State *L, const char *key, lua_Integer value) {
     lua_setfield(L, -2, key);
 }
 
-static void push_layout(lua_State *L, const mk_type *type) {
+static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
     static const char *const kinds[] = {
         [MK_TYPE_BOOL] = "bool",     [MK_TYPE_SIGNED] = "integer",  [MK_TYPE_UNSIGNED] = "integer",
         [MK_TYPE_FLOAT] = "float",   [MK_TYPE_COMPLEX] = "complex", [MK_TYPE_VECTOR] = "vector",
         [MK_TYPE_STRUCT] = "struct", [MK_TYPE_ARRAY] = "array"};
-    luaL_checkstack(L, 4, NULL);
+    luaL_checkstack(L, 8, NULL);
     lua_newtable(L);
     set_string(L, "name", type->name);
+    mk_push_type(L, state, type);
+    lua_setfield(L, -2, "handle");
     set_string(L, "kind", kinds[type->kind]);
     set_integer(L, "size", (lua_Integer)type->size);
     set_integer(L, "length", (lua_Integer)mk_part_count(type));
     lua_pushboolean(L, type->kind == MK_TYPE_SIGNED);
     lua_setfield(L, -2, "signed");
     if (type->element) {
-        push_layout(L, type->element);
+        push_layout(L, state, type->element);
         lua_setfield(L, -2, "element");
     }
     if (type->kind != MK_TYPE_STRUCT) return;
@@ -54,7 +56,7 @@ static void push_layout(lua_State *L, const mk_type *type) {
         lua_createtable(L, 0, 3);
         set_string(L, "name", type->fields[i].name);
         set_integer(L, "offset", (lua_Integer)type->fields[i].offset);
-        push_layout(L, type->fields[i].type);
+        push_layout(L, state, type->fields[i].type);
         lua_setfield(L, -2, "type");
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
@@ -62,9 +64,10 @@ static void push_layout(lua_State *L, const mk_type *type) {
 }
 
 static int type_layout(lua_State *L) {
-    const mk_type *type = mk_check_type(L, mk_state_of(L), 1, NULL);
+    mk_state *state = mk_state_of(L);
+    const mk_type *type = mk_check_type(L, state, 1, NULL);
     if (!mk_is_element(type)) return mk_raise_format(L, "expected the type of a value, got %s", type->name);
-    push_layout(L, type);
+    push_layout(L, state, type);
     return 1;
 }
 

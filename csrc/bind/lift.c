@@ -33,6 +33,12 @@ static mk_specialisation *specialise(lua_State *L, mk_state *state, const lua_ke
     return mk_specialise(&request, top + 3);
 }
 
+static void check_rank(lua_State *L, const lua_kernel *kernel, int rank, const mk_space *space) {
+    if (rank && rank != space->rank)
+        mk_raise_format(L, "kernel '%s': it asks about %d dimension%s, but the space has %d", kernel->name, rank,
+                        rank == 1 ? "" : "s", space->rank);
+}
+
 static int launch(lua_State *L) {
     mk_state *state = mk_state_of(L);
     for (bool is_retry = false;; is_retry = true) {
@@ -42,10 +48,7 @@ static int launch(lua_State *L) {
         mk_check_space(L, 2, kernel->name, true, &space);
         mk_lift_source source;
         mk_specialisation *chosen = specialise(L, state, kernel, 3, space.rank, &source);
-        int rank = chosen->lifted.rank;
-        if (rank && rank != space.rank)
-            return mk_raise_format(L, "kernel '%s': it asks about %d dimension%s, but the space has %d", kernel->name,
-                                   rank, rank == 1 ? "" : "s", space.rank);
+        check_rank(L, kernel, chosen->lifted.rank, &space);
         if (mk_launch_specialisation(&source, chosen, &space)) return 0;
         lua_settop(L, top);
         if (is_retry || !mk_collect_for_retry(L, state)) return mk_raise(L);
@@ -66,8 +69,40 @@ static int source_text(lua_State *L) {
     return mk_push_source(L, state, specialise(L, state, check_kernel(L, state), 3, 0, &source)->lifted.tree, 2, false);
 }
 
+/* (kernel, the space's rank, arguments...): the rank that it asks about, and whether its work-items cooperate. */
+static int outline(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    mk_lift_source source;
+    const mk_lifted *lifted =
+        &specialise(L, state, check_kernel(L, state), 3, (int)lua_tointeger(L, 2), &source)->lifted;
+    lua_pushinteger(L, lifted->rank);
+    lua_pushboolean(L, (lifted->tree->traits & MK_COOPERATES) != 0);
+    return 2;
+}
+
+/* The rules for a space depend on all of a kernel's code, which running it does not show. So they come from the lifter,
+ * if that accepts the function: pushes whether the work-items cooperate, or nil. */
+static void push_cooperation(lua_State *L, const lua_kernel *kernel, int argument_count) {
+    mk_space space;
+    mk_check_space(L, 2, kernel->name, true, &space);
+    luaL_checkstack(L, argument_count + 3, NULL);
+    int top = lua_gettop(L);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_pushcclosure(L, outline, 1);
+    lua_pushvalue(L, 1);
+    lua_pushinteger(L, space.rank);
+    for (int i = 0; i < argument_count; i++) lua_pushvalue(L, 3 + i);
+    if (lua_pcall(L, argument_count + 2, 2, 0) == LUA_OK)
+        check_rank(L, kernel, (int)lua_tointeger(L, -2), &space);
+    else
+        lua_pushnil(L);
+    lua_remove(L, top + 1);
+}
+
 static int interpret(lua_State *L) {
     const lua_kernel *kernel = check_kernel(L, mk_state_of(L));
+    lua_settop(L, MK_MAX(lua_gettop(L), 2));
+    int argument_count = lua_gettop(L) - 2;
     lua_getglobal(L, "require");
     lua_pushliteral(L, "moonkern.interpret");
     lua_call(L, 1, 1);
@@ -75,8 +110,8 @@ static int interpret(lua_State *L) {
     lua_createtable(L, 0, 2);
     lua_pushstring(L, kernel->name);
     lua_setfield(L, -2, "name");
-    lua_pushboolean(L, !kernel->is_unchecked);
-    lua_setfield(L, -2, "checked");
+    push_cooperation(L, kernel, argument_count);
+    lua_setfield(L, -2, "cooperates");
     lua_rotate(L, 2, 3);
     lua_call(L, lua_gettop(L) - 2, 0);
     return 0;

@@ -10,6 +10,7 @@ local math_type = math.type
 ---@field kind "bool"|"integer"|"float"|"complex"|"vector"|"struct"|"array"
 ---@field size integer in bytes
 ---@field signed boolean
+---@field handle any as users give it: a name, or a struct
 ---@field length integer how many lanes, parts, fields or items it has
 ---@field element moonkern.element the type of each lane, part or item
 ---@field fields { name: string, offset: integer, type: moonkern.element }[]
@@ -22,7 +23,7 @@ local element = {}
 function element.fail(format, ...) host.raise(format:format(...)) end
 
 local fail = element.fail
-local layouts = setmetatable({}, { __mode = "k" })
+local layouts = {} -- types live as long as the state
 
 ---@param name any a type's name, or a struct
 ---@return moonkern.element

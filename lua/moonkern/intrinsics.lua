@@ -1,6 +1,7 @@
 --- The functions that kernels call, by name. The lifter recognises each by identity and never looks inside. These
 --- bodies run on the host: the math anywhere, and the work-item functions under `kernel:interpret`.
 --- Their signatures are declared in meta/intrinsics.lua.
+local aggregate = require "moonkern.aggregate"
 local complex = require "moonkern.complex"
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
@@ -22,8 +23,8 @@ local work_item_functions = [[
 
 for name in work_item_functions:gmatch("%S+") do
   intrinsics[name] = function(...)
-    local built_ins = running.built_ins
-    if built_ins then return built_ins[name](...) end
+    local scheduler = running.scheduler
+    if scheduler then return scheduler.built_ins[name](scheduler, ...) end
     fail("mk.%s works only inside a kernel: run the function with mk.kernel(fn):launch or :interpret", name)
   end
 end
@@ -112,7 +113,10 @@ end)
 
 function intrinsics.cast(value, type_name)
   local layout = element.of(type_name)
-  if layout.kind == "struct" then fail("cannot cast to a struct") end
+  if type(value) == "table" and layout.length > 0 and not (vector.type_of(value) or complex.is(value)) then
+    return aggregate.convert(layout, value)
+  end
+  if layout.kind == "struct" then fail("cannot cast %s to a struct", host.describe(value)) end
   if layout.kind == "vector" then return vector.new(layout, element.cast, value) end
   if layout.kind ~= "complex" then return element.cast(layout, value) end
   local re, im = complex.split(value)

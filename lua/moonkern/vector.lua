@@ -19,6 +19,7 @@ local fail = element.fail
 
 local vector = {}
 local metamethods = {}
+local SEALED = {}
 local metatables = {} ---@type table<string, table> by the vector type's name
 
 ---@param value any
@@ -46,6 +47,12 @@ function vector.adopt(lane, lanes)
   end
   return setmetatable(lanes, meta)
 end
+
+--- As `adopt`, but the lanes are hidden, so that `array[i][k] = x` raises instead of changing a copy.
+---@param lane moonkern.element
+---@param lanes any[]
+---@return moonkern.vector
+function vector.seal(lane, lanes) return setmetatable({ [SEALED] = lanes }, getmetatable(vector.adopt(lane, lanes))) end
 
 --- Makes a vector from one scalar, or from scalars and vectors that have its number of lanes between them.
 ---@param layout moonkern.element
@@ -163,7 +170,7 @@ local halves = {
 ---@param layout moonkern.element
 ---@param key any
 ---@return integer[]
-function vector.select(layout, key)
+local function select_lanes(layout, key)
   local chosen = {}
   if math.type(key) == "integer" then
     if key < 1 or key > layout.length then fail("index %d is outside 1..%d", key, layout.length) end
@@ -186,13 +193,15 @@ end
 
 function metamethods.__index(v, key)
   local layout = getmetatable(v).layout
-  local lanes = vector.select(layout, key)
+  local lanes = select_lanes(layout, key)
   for i, k in ipairs(lanes) do
-    lanes[i] = rawget(v, k)
+    lanes[i] = rawget(rawget(v, SEALED) or v, k)
   end
   if #lanes == 1 then return lanes[1] end
   return vector.adopt(layout.element, lanes)
 end
+
+function metamethods.__len(v) return getmetatable(v).layout.length end
 
 function metamethods.__newindex() fail("a vector cannot be changed: make a new one with mk.vector") end
 
