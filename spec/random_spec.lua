@@ -66,3 +66,32 @@ describe("mk.random", function()
     support.raises("the range is empty", random.integer, 2, 1, 1, 1)
   end)
 end)
+
+support.each_device(function()
+  it("mk.random draws what the host draws", function()
+    local function draw(integers, floats, seed)
+      local i = mk.global_id()
+      local index = i * 0x123456789
+      integers[i][1], integers[i][2] = random.bits(seed, index), random.integer(-5, i, seed, index, -i)
+      integers[i][3] = random.integer(-i << 55, math.maxinteger, seed, index, 1)
+      floats[i][1], floats[i][2] = random.uniform(seed, index, 2), random.uniform32(seed, index, 3)
+      floats[i][3], floats[i][4] = random.normal(seed, index, 4), random.normal32(seed, index, 5)
+    end
+    local kernel, integers, floats = mk.kernel(draw), {}, {}
+    for _, method in ipairs { "interpret", "launch" } do
+      integers[method], floats[method] = mk.zeros({ 100, 3 }, "int64"), mk.zeros({ 100, 4 })
+      kernel[method](kernel, 100, integers[method], floats[method], -2024)
+    end
+    assert.same(integers.interpret:totable(), integers.launch:totable())
+    for i, expected in ipairs(floats.interpret:totable()) do
+      for k, tolerance in ipairs { 0, 0, 1e-13, 1e-5 } do
+        assert.near(expected[k], floats.launch[i][k], tolerance)
+      end
+    end
+  end)
+
+  it("mk.random's float32 draws need no float64", function()
+    local kernel = mk.kernel(function(x) x[1] = random.uniform32(1, #x) + random.normal32(2, #x) end)
+    assert.not_matches("double", kernel:source("opencl", mk.zeros(1, "float32")))
+  end)
+end)
