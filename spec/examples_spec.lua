@@ -1,0 +1,83 @@
+-- Each example checks itself against plain Lua, and fails if they disagree.
+local mk = require "moonkern"
+local support = require "spec.support"
+
+local function run(device, name, ...)
+  local words = { ... }
+  for k, word in ipairs(words) do
+    words[k] = ("%q"):format(word)
+  end
+  local script = ("arg = { %s } assert(loadfile('examples/%s.lua'))(table.unpack(arg))"):format(
+    table.concat(words, ", "),
+    name
+  )
+  local output, succeeded = support.run_lua(script, { MOONKERN_DEVICE = device:selector() })
+  assert(succeeded, output)
+  return output
+end
+
+-- The width, the height and the rows of a PNG file whose blocks are stored, as picture.lua writes them.
+local function read_picture(path)
+  local file = support.read_file(path)
+  assert.equal("\x89PNG\r\n\x1a\n", file:sub(1, 8))
+  local width, height = string.unpack(">I4I4", file, 17)
+  local blocks, position, is_last = {}, select(2, file:find("IDAT", 1, true)) + 3, 0
+  while is_last == 0 do
+    local length
+    is_last, length, position = string.unpack("<BI2xx", file, position)
+    blocks[#blocks + 1], position = file:sub(position, position + length - 1), position + length
+  end
+  return width, height, table.concat(blocks)
+end
+
+describe("picture.save", function()
+  local picture = require "examples.picture"
+
+  it("writes the pixels, across deflate's blocks", function()
+    local folder <close> = support.folder()
+    local row = ("abc"):rep(149) .. "xyz"
+    picture.save(folder.path .. "/p.png", mk.frombytes(row:rep(200), { 200, 150, 3 }, "uint8"))
+    assert.same({ 150, 200, ("\0" .. row):rep(200) }, { read_picture(folder.path .. "/p.png") })
+    assert.equal("IEND\xae\x42\x60\x82", support.read_file(folder.path .. "/p.png"):sub(-8))
+  end)
+
+  it("refuses other arrays", function() support.raises("uint8 array of shape", picture.save, "p.png", mk.zeros(3)) end)
+end)
+
+support.each_device(function(device)
+  for _, example in ipairs {
+    { "nbody", "300", "5" },
+    { "life", "37", "20" },
+    { "histogram", "100003" },
+    { "matmul", "50", "35", "19" },
+  } do
+    it(
+      "runs examples/" .. example[1],
+      function() assert.matches("agrees with plain Lua", run(device, table.unpack(example))) end
+    )
+  end
+
+  it("runs examples/raytracer", function()
+    local folder <close> = support.folder()
+    assert.matches("agrees with plain Lua", run(device, "raytracer", folder.path .. "/scene.png", "160"))
+    local width, height, rows = read_picture(folder.path .. "/scene.png")
+    assert.same({ 160, 90, 90 * (1 + 160 * 3) }, { width, height, #rows })
+  end)
+end)
+
+describe("the interpreter finds no race in", function()
+  it("the tiled product", function()
+    local matmul = require "examples.matmul"
+    local c = mk.zeros({ 3, 17 }, "float32")
+    mk.kernel(matmul.multiply)
+      :interpret(matmul.space_for(c), mk.ones({ 3, 18 }, "float32"), mk.ones({ 18, 17 }, "float32"), c)
+    assert.same(mk.full({ 3, 17 }, 18, "float32"):totable(), c:totable())
+  end)
+
+  it("the histogram", function()
+    local counts = mk.zeros(256, "uint32")
+    local space = { global_size = 16, local_size = 8 }
+    mk.kernel(require("examples.histogram").count):interpret(space, mk.full(100, 7, "uint8"), counts)
+    assert.same({ 0, 100, 0 }, counts[{ { 7, 9 } }]:totable())
+  end)
+end)
