@@ -96,7 +96,7 @@ static mk_found classify(const mk_lift_source *source, int index) {
 }
 
 /* `parent` is the stack index of the parent's value, which has the kind that the step needs. */
-static void push_step(const mk_lift_source *source, const mk_input *input, int parent) {
+static inline void push_step(const mk_lift_source *source, const mk_input *input, int parent) {
     lua_State *L = source->L;
     bool is_there = true;
     switch (input->step) {
@@ -237,43 +237,62 @@ static mk_found scan_items(const mk_lift_source *source, const mk_input *input, 
     return s.found;
 }
 
-static bool fits(const mk_input *input, const mk_found *now) {
+static bool has_metatable(lua_State *L, int index) {
+    if (!lua_getmetatable(L, index)) return false;
+    lua_pop(L, 1);
+    return true;
+}
+
+/* Out of line, since the kinds that most launches read never need it. */
+__attribute__((noinline)) static bool has_same_description(const mk_lift_source *source, const mk_found *then,
+                                                           int index) {
+    mk_found now = classify(source, index);
+    if (now.kind != then->kind) return false;
+    if (now.kind == MK_FOUND_STRING) return now.length == then->length && !memcmp(now.text, then->text, now.length);
+    return now.number.integer == then->number.integer && now.type == then->type;
+}
+
+static bool read_input(const mk_lift_source *source, const mk_input *input, int index, mk_reading *reading) {
+    lua_State *L = source->L;
     const mk_found *then = &input->found;
-    if (now->kind != then->kind || input->rank) return now->kind == then->kind && now->first == then->first;
-    switch (now->kind) {
+    switch (then->kind) {
     case MK_FOUND_INTEGER:
-    case MK_FOUND_FLOAT: return !input->is_specialised || now->number.integer == then->number.integer;
-    case MK_FOUND_STRING: return now->length == then->length && !memcmp(now->text, then->text, now->length);
-    case MK_FOUND_BUILTIN: return now->identity == then->identity;
-    default: return now->number.integer == then->number.integer && now->type == then->type && now->rank == then->rank;
+        if (!lua_isinteger(L, index)) return false;
+        reading->number.integer = lua_tointeger(L, index);
+        return !input->is_specialised || reading->number.integer == then->number.integer;
+    case MK_FOUND_FLOAT:
+        if (lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index)) return false;
+        reading->number.real = lua_tonumber(L, index);
+        return !input->is_specialised || reading->number.integer == then->number.integer;
+    case MK_FOUND_ARRAY: {
+        const mk_array *array = reading->array = mk_test_array(L, source->state, index);
+        return array && array->storage && array->type == then->type && array->rank == then->rank;
+    }
+    case MK_FOUND_BUILTIN:
+    case MK_FOUND_LIBRARY: return lua_topointer(L, index) == then->identity;
+    case MK_FOUND_TABLE:
+        if (lua_istable(L, index) && !has_metatable(L, index)) return true;
+        /* fall through */
+    default: return input->step == MK_STEP_KERNEL || has_same_description(source, then, index);
     }
 }
 
-/* The common cases come first, since this runs for every input of every launch. */
-static bool top_fits(const mk_lift_source *source, const mk_input *input, int top, int base) {
-    lua_State *L = source->L;
-    mk_found_kind kind = input->found.kind;
-    if (kind == MK_FOUND_BUILTIN || kind == MK_FOUND_LIBRARY) return lua_topointer(L, top) == input->found.identity;
-    if (input->twin) return lua_rawequal(L, top, base + input->twin->index);
-    if (input->step == MK_STEP_KERNEL) return true;
-    mk_found now = classify(source, top);
-    return fits(input, &now);
-}
-
-bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_gathered *const *gathered) {
+bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_reading *readings) {
     lua_State *L = source->L;
     int base = lua_gettop(L) + 1, count = (int)lifted->inputs.count;
     luaL_checkstack(L, count + LUA_MINSTACK, NULL);
     for (int i = 0; i < count; i++) {
         const mk_input *input = lifted->inputs.items[i];
         if (input->rank) {
-            mk_found now = scan_items(source, input, base + last_plain_ancestor(input)->index, gathered[i]);
+            mk_found now = scan_items(source, input, base + last_plain_ancestor(input)->index, readings[i].gathered);
             lua_pushnil(L);
-            if (!fits(input, &now)) return false;
-        } else {
-            push_step(source, input, input->parent ? base + input->parent->index : 0);
-            if (!top_fits(source, input, base + i, base)) return false;
+            if (now.kind != input->found.kind || now.first != input->found.first) return false;
+            continue;
         }
+        push_step(source, input, input->parent ? base + input->parent->index : 0);
+        if (input->twin ? !lua_rawequal(L, base + i, base + input->twin->index)
+                        : !read_input(source, input, base + i, &readings[i]))
+            return false;
     }
     return true;
 }

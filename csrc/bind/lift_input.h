@@ -24,11 +24,17 @@ typedef struct {
     mk_number items[MK_MAX_GATHERED]; /* packed as `type` */
 } mk_gathered;
 
+/* What a launch takes from an input. */
+typedef union {
+    mk_number number;
+    const mk_array *array;
+    mk_gathered *gathered; /* given, for an input below an EACH step: NULL, or where its numbers go */
+} mk_reading;
+
 /* The `describe` of a request, whose data is a source. It does not raise. */
 bool mk_describe_input(void *source, mk_input *input, mk_error *error);
-/* Pushes one value for each input, for as long as they fit their descriptions. `gathered` has an entry for each input:
- * NULL, or where its numbers go. */
-bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_gathered *const *gathered);
+/* Pushes one value for each input and fills its reading, for as long as they fit their descriptions. */
+bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_reading *readings);
 /* Tells the Lua function at `index` from any with other bytecode. */
 lua_Integer mk_bytecode_hash(const mk_lift_source *source, int index);
 

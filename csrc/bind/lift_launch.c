@@ -72,7 +72,7 @@ static int collect(lua_State *L) {
 static bool make_room(mk_specialisation *s, mk_error *error) {
     mk_arena *arena = &s->lifted.arena;
     size_t count = s->lifted.parameters.count;
-    s->gathered = mk_arena_allocate(arena, s->lifted.inputs.count * sizeof *s->gathered, error);
+    s->readings = mk_arena_allocate(arena, s->lifted.inputs.count * sizeof *s->readings, error);
     s->formula_values = mk_arena_allocate(arena, s->lifted.formulas.count * sizeof *s->formula_values, error);
     s->arguments = mk_arena_allocate(arena, count * sizeof *s->arguments, error);
     s->bindings = mk_arena_allocate(arena, count * sizeof *s->bindings, error);
@@ -86,7 +86,7 @@ static bool make_room(mk_specialisation *s, mk_error *error) {
         } else if (parameter->from == MK_FROM_PACKED || parameter->input->rank) {
             if (!(binding->numbers = mk_arena_allocate(arena, sizeof *binding->numbers, error))) break;
             binding->numbers->type = type->element;
-            if (parameter->input) s->gathered[parameter->input->index] = binding->numbers;
+            if (parameter->input) s->readings[parameter->input->index].gathered = binding->numbers;
             s->arguments[i].array = &binding->table;
             s->has_tables = true;
         }
@@ -130,9 +130,9 @@ static void lift_another(const mk_lift_request *request, int family) {
 static bool fits(const mk_lift_request *request, mk_specialisation *s) {
     if (s->argument_count != request->argument_count || (s->lifted.follows_space && s->space_rank != request->rank))
         return false;
-    /* A metamethod that launches the same kernel would leave its own numbers among the gathered ones. */
+    /* A metamethod that launches the same kernel would leave its own values among the readings. */
     unsigned use = ++s->uses;
-    return mk_push_inputs(request->data, &s->lifted, s->gathered) && s->uses == use;
+    return mk_push_inputs(request->data, &s->lifted, s->readings) && s->uses == use;
 }
 
 mk_specialisation *mk_specialise(const mk_lift_request *request, int family) {
@@ -155,20 +155,14 @@ mk_specialisation *mk_specialise(const mk_lift_request *request, int family) {
     }
 }
 
-static mk_number number_at(lua_State *L, int index, bool is_float) {
-    return is_float ? (mk_number){.real = lua_tonumber(L, index)} : (mk_number){.integer = lua_tointeger(L, index)};
-}
-
-static void compute_formulas(lua_State *L, mk_specialisation *s, int inputs) {
+static void compute_formulas(mk_specialisation *s) {
     for (size_t i = 0; i < s->lifted.formulas.count; i++) {
         const mk_formula *formula = &s->lifted.formulas.items[i];
-        int index = formula->input ? inputs + formula->input->index : 0;
+        const mk_reading *reading = formula->input ? &s->readings[formula->input->index] : NULL;
         if (formula->op == MK_EXTENT)
-            s->formula_values[i].integer =
-                ((const mk_array *)lua_touserdata(L, index))->shape[formula->constant.integer];
+            s->formula_values[i].integer = reading->array->shape[formula->constant.integer];
         else
-            s->formula_values[i] =
-                index ? number_at(L, index, formula->is_float) : mk_formula_value(formula, s->formula_values);
+            s->formula_values[i] = reading ? reading->number : mk_formula_value(formula, s->formula_values);
     }
 }
 
@@ -181,11 +175,12 @@ static void store_number(void *to, const mk_type *type, mk_number number) {
         *(mk_number *)to = number;
 }
 
-static void pack_numbers(lua_State *L, const mk_lifted *lifted, int inputs, mk_gathered *into) {
+static void pack_numbers(const mk_specialisation *s, mk_gathered *into) {
+    const mk_lifted *lifted = &s->lifted;
     into->shape[0] = (int64_t)(into->count = lifted->packed.count);
     for (size_t i = 0; i < into->count; i++) {
         const mk_lifted_parameter *packed = &lifted->packed.items[i];
-        mk_number number = number_at(L, inputs + packed->input->index, packed->type != &mk_int64);
+        mk_number number = s->readings[packed->input->index].number;
         if (packed->type == &mk_float32) {
             uint32_t bits;
             memcpy(&bits, &(float){(float)number.real}, sizeof bits);
@@ -198,26 +193,27 @@ static void pack_numbers(lua_State *L, const mk_lifted *lifted, int inputs, mk_g
 
 /* `queue` gets the device of the first array, if there is one. */
 static bool fill_arguments(const mk_lift_source *source, mk_specialisation *s, mk_queue **queue) {
-    lua_State *L = source->L;
     mk_error *error = &source->state->error;
-    int inputs = lua_gettop(L) + 1 - (int)s->lifted.inputs.count;
-    compute_formulas(L, s, inputs);
+    compute_formulas(s);
     for (size_t i = 0; i < s->lifted.parameters.count; i++) {
         const mk_lifted_parameter *parameter = &s->lifted.parameters.items[i];
         const struct mk_binding *binding = &s->bindings[i];
+        const mk_input *input = parameter->input;
         const mk_type *type = parameter->type;
-        int index = parameter->input ? inputs + parameter->input->index : 0;
         if (binding->numbers) {
-            if (parameter->from == MK_FROM_PACKED) pack_numbers(L, &s->lifted, inputs, binding->numbers);
-        } else if (type->kind == MK_TYPE_VIEW) {
-            const mk_array *array = s->arguments[i].array = lua_touserdata(L, index);
-            if (!array->storage) return mk_fail(error, "the array '%s' is closed", parameter->input->name);
-            if (!*queue) *queue = array->storage->queue;
+            if (parameter->from == MK_FROM_PACKED) pack_numbers(s, binding->numbers);
+        } else if (parameter->from == MK_FROM_FORMULA) {
+            store_number(binding->value, type, s->formula_values[parameter->formula]);
         } else if (mk_is_scalar(type)) {
-            store_number(binding->value, type,
-                         index ? number_at(L, index, type != &mk_int64) : s->formula_values[parameter->formula]);
-        } else if (!mk_value_from_lua(L, source->state, index, type, binding->value)) {
-            return mk_error_prefix(error, "'%s': ", parameter->input->name);
+            store_number(binding->value, type, s->readings[input->index].number);
+        } else if (type->kind == MK_TYPE_VIEW) {
+            const mk_array *array = s->arguments[i].array = s->readings[input->index].array;
+            if (!array->storage) return mk_fail(error, "the array '%s' is closed", input->name);
+            if (!*queue) *queue = array->storage->queue;
+        } else {
+            int index = lua_gettop(source->L) + 1 - (int)s->lifted.inputs.count + input->index;
+            if (!mk_value_from_lua(source->L, source->state, index, type, binding->value))
+                return mk_error_prefix(error, "'%s': ", input->name);
         }
     }
     return true;

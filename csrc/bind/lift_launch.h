@@ -12,7 +12,7 @@ typedef struct {
     int argument_count, space_rank; /* of the request */
     unsigned uses;
     mk_kernel *kernel;
-    mk_gathered **gathered;      /* for each input, or NULL */
+    mk_reading *readings;        /* for each input */
     struct mk_binding *bindings; /* for each parameter */
     mk_argument *arguments;
     bool has_tables;
