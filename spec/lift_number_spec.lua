@@ -69,7 +69,7 @@ describe("a Lua kernel", function()
         function(x, y) return math.sin(x) * math.cos(y) + math.tan(x) + math.atan(x, y) + math.atan(y) * math.pi end,
         function(x, y) return math.asin(x) + math.acos(y) + math.deg(x) + math.rad(y) end,
         function(x, y) return select(2, math.modf(x / y)) end,
-        function(x, y) return x * 1e300 - math.floor(x * 1e300) + 1 / math.ceil(y) end,
+        function(x, y) return x * 2 ^ 996 - math.floor(x * 2 ^ 996) + 1 / math.ceil(y) end,
         function(x, y) return mk.tanh(x) + mk.sinh(x) + mk.cosh(y) + mk.asinh(x) + mk.erf(x) + mk.erfc(y) end,
         function(x, y) return mk.acosh(x) + mk.atanh(y) end,
         function(x, y) return mk.exp2(x) + mk.expm1(y) + mk.cbrt(x) + mk.hypot(x, y) + mk.fma(x, y, 2) end,

@@ -310,16 +310,17 @@ support.each_device(function()
     local given, out, copy = A.symbol("given", body), A.symbol("out", body .. "*"), A.symbol("copy", body)
     local value = { tag = -3, position = { 1, 2, 3 }, half = 0.5, mass = 0.1, counts = { 7, 8, 9 } }
     value.inner = { flag = true, z = { 1, -1 } }
-    local results = mk.zeros(3, body)
+    local results = mk.zeros(4, body)
     trees
       .kernel("structs", { given, out }, {
         A.assign(out[0], given),
         A.declare(copy, value),
         A.assign(copy.counts[1], copy.counts[1] + out.counts[0] - 7),
         A.assign(out[1], copy),
+        A.assign(out[3], A.table("bodies", body, { value, value })[given.tag + 4]),
         A.assign(out[2], { given.tag, given.position, given.half, given.mass, given.inner, given.counts }),
       })
       :launch(1, value, results)
-    assert.same({ value, value, value }, results:totable())
+    assert.same({ value, value, value, value }, results:totable())
   end)
 end)

@@ -64,7 +64,7 @@ describe("printed source", function()
       local A = mk.ast
       print(A.kernel("k", {}, {}):source("cuda"))
       print(select(2, mk.device("opencl")))]]
-    local said = support.run_lua(script, { OCL_ICD_VENDORS = "/nonexistent" })
+    local said = support.run_lua(script, { OCL_ICD_VENDORS = "/nonexistent", OCL_ICD_FILENAMES = "" })
     assert.matches("__global__ void k.*pocl%-opencl%-icd", said)
   end)
 

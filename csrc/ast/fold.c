@@ -2,6 +2,7 @@
 #include "ast/fold.h"
 
 #include <math.h>
+#include <string.h>
 
 static uint64_t shift_left(uint64_t bits, mk_wide count, int width) {
     if (count <= -width || count >= width) return 0;
@@ -102,4 +103,16 @@ mk_node *mk_fold(mk_builder *b, mk_node *node) {
     /* These two round in the middle, so only float64 can be computed in double. */
     if (type != &mk_float64 && (node->op == MK_FLOOR_DIV || node->op == MK_FMA)) return node;
     return mk_real(b, node->type, mk_real_operation(node->op, x->real, y->real, z->real));
+}
+
+void mk_constant_bytes(const mk_node *node, void *out) {
+    const mk_type *type = node->type;
+    for (uint32_t i = 0; i < node->count; i++)
+        mk_constant_bytes(node->children[i], (char *)out + mk_part(type, i).offset);
+    if (type == &mk_float32)
+        memcpy(out, &(float){(float)node->real}, type->size);
+    else if (type == &mk_float16)
+        memcpy(out, &(uint16_t){mk_float16_bits(node->real)}, type->size);
+    else if (node->op == MK_CONSTANT)
+        memcpy(out, &node->integer, type->size); /* little-endian, or a double's bits */
 }

@@ -140,9 +140,20 @@ static mk_node *in_type(legalizer *l, const mk_node *node, const mk_type *type) 
     return legal_cast(l, result, node->type);
 }
 
+static mk_node *as_it_is(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    return mk_build(l->b, node->op, NULL, operands, node->count);
+}
+
 static mk_node *small_power(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    if (node->integer == 1) return operands[0];
     mk_node *square = MK_MAKE(l->b, MK_MUL, operands[0], operands[0]);
     return node->integer == 2 ? square : MK_MAKE(l->b, MK_MUL, square, node->integer == 3 ? operands[0] : square);
+}
+
+static mk_node *call_power(legalizer *l, int exponent, mk_node *base) {
+    static const char *const stems[] = {"same", "square", "cube", "fourth_power"};
+    const mk_node shape = {.op = MK_POW, .type = base->type, .integer = exponent, .count = 1};
+    return call_helper(l, &shape, stems[exponent - 1], exponent, &base, small_power);
 }
 
 /* The exponent, if it is a constant 2, 3 or 4. */
@@ -272,16 +283,59 @@ static mk_node *legalize_node(legalizer *l, mk_node *node) {
                                                 : MK_NE,
                         NULL, node->children, 2);
     if (node->op == MK_FLOOR_DIV) return MK_MAKE(b, MK_FLOOR, mk_build(b, MK_DIV, NULL, node->children, 2));
+    if (node->op == MK_DIV && node->children[1]->op == MK_CONSTANT &&
+        node->children[1]->real == 0) /* NVRTC would warn */
+        return call_helper(l, node, "div", 0, node->children, as_it_is);
     int exponent = node->op == MK_POW ? small_exponent(node->children[1]) : 0;
-    if (!exponent) return node;
-    static const char *const powers[] = {"square", "cube", "fourth_power"};
-    mk_node *power =
-        MK_MAKE_WITH(b, MK_NEG, exponent, node->children[0]); /* stands for a unary operation of this type */
-    return power ? call_helper(l, power, powers[exponent - 2], exponent, node->children, small_power) : NULL;
+    return exponent ? call_power(l, exponent, node->children[0]) : node;
+}
+
+/* NVIDIA's OpenCL compiler drops the padding of three-lane vectors from constant data, so none may be there. */
+static bool mislays(const legalizer *l, const mk_type *type) {
+    if (l->target->dialect != MK_DIALECT_OPENCL || !l->target->has_warps) return false;
+    for (size_t i = 0; type->kind == MK_TYPE_STRUCT && i < type->length; i++)
+        if (mislays(l, type->fields[i].type)) return true;
+    return type->kind == MK_TYPE_ARRAY ? mislays(l, type->element) : type->kind == MK_TYPE_VECTOR && type->length == 3;
+}
+
+static mk_node *table_as_words(legalizer *l, const mk_node *table) {
+    mk_builder *b = l->b;
+    const mk_type *row = mk_vector_type(b->types, &mk_uint64, MK_MAX_LANES, b->error); /* as aligned as any type */
+    size_t rows = row ? mk_round_up(table->type->size, row->size) / row->size : 0;
+    int64_t *words = mk_allocate(rows * MK_MAX_LANES * sizeof *words, b->error);
+    mk_nodes parts = {0};
+    if (words) mk_constant_bytes(table->children[0], words);
+    for (size_t i = 0; i < rows && words; i++) {
+        mk_node *lanes[MK_MAX_LANES];
+        for (size_t lane = 0; lane < MK_MAX_LANES; lane++)
+            lanes[lane] = mk_integer(b, &mk_uint64, words[i * MK_MAX_LANES + lane]);
+        mk_append(b, &parts, mk_compose(b, row, lanes, MK_MAX_LANES));
+    }
+    mk_node *data = mk_compose(b, mk_array_type(b->types, row, rows, b->error), parts.items, parts.count);
+    mk_free(words);
+    mk_free(parts.items);
+    data = mk_build(b, MK_TABLE, &(mk_attributes){.text = table->text}, &data, 1);
+    return MK_MAKE(
+        b, MK_INDEX,
+        mk_cast(b, data, mk_pointer_type(b->types, table->type, mk_attributes_of(table).qualifiers, b->error)),
+        mk_weak_integer(b, 0));
+}
+
+/* A call is no constant. */
+static mk_node *hide_constants(legalizer *l, const mk_node *aggregate, mk_node *const *given) {
+    mk_nodes parts = {0};
+    for (uint32_t i = 0; i < aggregate->count; i++) {
+        bool hides = given[i]->type->kind == MK_TYPE_VECTOR && given[i]->type->length == 3;
+        mk_append(l->b, &parts, hides ? call_power(l, 1, given[i]) : given[i]);
+    }
+    mk_node *hidden = mk_compose(l->b, aggregate->type, parts.items, parts.count);
+    mk_free(parts.items);
+    return hidden;
 }
 
 static mk_node *before(void *data, mk_node *node) {
     legalizer *l = data;
+    if (node->op == MK_TABLE && mislays(l, node->type)) return table_as_words(l, node);
     if (!node->count || node->op == MK_TABLE) return node;
     const mk_node *target = node->op == MK_ASSIGN ? node->children[0] : NULL;
     if (!target || target->op != MK_SWIZZLE || !works_by_parts(l, target)) return NULL;
@@ -290,6 +344,8 @@ static mk_node *before(void *data, mk_node *node) {
 
 static mk_node *after(void *data, mk_node *node, mk_node *const *children) {
     legalizer *l = data;
+    if (node->op == MK_COMPOSE && node->type->kind != MK_TYPE_VECTOR && mislays(l, node->type))
+        return hide_constants(l, node, children);
     return legalize_node(l, mk_rebuild(l->b, node, children, node->count));
 }
 

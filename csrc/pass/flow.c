@@ -172,26 +172,26 @@ typedef struct {
     bool is_inclusive, rises, falls; /* neither: the step's sign is tested */
 } counting;
 
-/* Whether the counter, or another value, has not passed the limit. */
-static mk_node *in_bounds(mk_builder *b, const counting *c, mk_node *value) {
-    mk_node *below = MK_MAKE(b, c->is_inclusive ? MK_LE : MK_LT, value, c->limit),
-            *above = MK_MAKE(b, c->is_inclusive ? MK_GE : MK_GT, value, c->limit);
-    return c->rises   ? below
-           : c->falls ? above
-                      : MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_GT, c->step, mk_weak_integer(b, 0)), below, above);
+/* The steps after the first, worked out as Lua does: in unsigned arithmetic, where no distance overflows. */
+static mk_node *further_steps(mk_builder *b, const counting *c, bool rises) {
+    const mk_type *bits = mk_integer_type(c->counter->type->size, false);
+    mk_node *first = mk_cast(b, c->first, bits), *limit = mk_cast(b, c->limit, bits), *step = mk_cast(b, c->step, bits);
+    mk_node *distance = rises ? MK_MAKE(b, MK_SUB, limit, first) : MK_MAKE(b, MK_SUB, first, limit);
+    if (!c->is_inclusive) distance = MK_MAKE(b, MK_SUB, distance, mk_weak_integer(b, 1));
+    if (!rises) step = mk_fold(b, MK_MAKE(b, MK_NEG, step));
+    int64_t constant = step && step->op == MK_CONSTANT ? step->integer : 0;
+    return constant == 1 ? distance : MK_MAKE_WITH(b, MK_QUOT, constant != 0, distance, step);
 }
 
-/* Whether one more step stays in bounds, without taking it. */
-static mk_node *has_room(mk_builder *b, const counting *c) {
-    const mk_type *bits = mk_integer_type(c->counter->type->size, false);
-    mk_node *counter = mk_cast(b, c->counter, bits), *limit = mk_cast(b, c->limit, bits),
-            *step = mk_cast(b, c->step, bits);
-    mk_op enough = c->is_inclusive ? MK_GE : MK_GT;
-    mk_node *above = MK_MAKE(b, enough, MK_MAKE(b, MK_SUB, limit, counter), step);
-    mk_node *below = MK_MAKE(b, enough, MK_MAKE(b, MK_SUB, counter, limit), mk_fold(b, MK_MAKE(b, MK_NEG, step)));
-    return c->rises   ? above
-           : c->falls ? below
-                      : MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_GT, c->step, mk_weak_integer(b, 0)), above, below);
+static mk_node *by_direction(mk_builder *b, const counting *c, mk_node *rising, mk_node *falling) {
+    if (c->rises || c->falls) return c->rises ? rising : falling;
+    return MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_GT, c->step, mk_weak_integer(b, 0)), rising, falling);
+}
+
+/* Whether the counter, or another value, has not passed the limit. */
+static mk_node *in_bounds(mk_builder *b, const counting *c, mk_node *value) {
+    return by_direction(b, c, MK_MAKE(b, c->is_inclusive ? MK_LE : MK_LT, value, c->limit),
+                        MK_MAKE(b, c->is_inclusive ? MK_GE : MK_GT, value, c->limit));
 }
 
 static void emit_counting(mk_guard *g, const counting *c, bool cannot_overflow, int64_t flags, mk_node *body) {
@@ -204,9 +204,14 @@ static void emit_counting(mk_guard *g, const counting *c, bool cannot_overflow, 
     mk_node *advance = MK_MAKE(b, MK_ASSIGN, c->counter, next),
             *goes_on = in_bounds(b, c, cannot_overflow ? c->counter : c->first);
     if (!cannot_overflow) {
-        mk_node *more = mk_symbol(b, "more", &mk_bool);
+        mk_node *more = mk_symbol(b, "more", &mk_bool),
+                *left = mk_symbol(b, "steps_left", mk_integer_type(c->counter->type->size, false));
         emit(g, MK_MAKE(b, MK_DECLARE, more, goes_on));
-        advance = MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_ASSIGN, more, has_room(b, c)), advance);
+        emit(g,
+             MK_MAKE(b, MK_DECLARE, left, by_direction(b, c, further_steps(b, c, true), further_steps(b, c, false))));
+        mk_node *count_down = MK_MAKE(b, MK_ASSIGN, left, MK_MAKE(b, MK_SUB, left, mk_weak_integer(b, 1)));
+        advance = MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_ASSIGN, more, MK_MAKE(b, MK_NE, left, mk_weak_integer(b, 0))),
+                          count_down, advance);
         goes_on = more;
     }
     emit(g, MK_MAKE_WITH(b, MK_FOR, (flags & ~MK_LOOP_INCLUSIVE) | MK_LOOP_COUNTED,
@@ -258,8 +263,11 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     if (is_narrow && !mk_map_set(&g->narrowed, symbol, c.counter, b->error)) return;
     const mk_type *type = is_narrow ? &mk_int32 : symbol->type;
     c.first = mk_cast(b, values[0].node, type);
-    if (!cannot_overflow) c.first = mk_guard_hold(g, c.first, "first");
     c.limit = mk_cast(b, values[1].node, type);
+    if (!cannot_overflow) {
+        c.first = mk_guard_hold(g, c.first, "first");
+        c.limit = mk_guard_hold(g, c.limit, "limit");
+    }
     c.step = mk_cast(b, values[2].node, type);
 
     struct mk_loop_exits exits;
@@ -337,6 +345,8 @@ static void guard_statement(mk_guard *g, mk_node *statement) {
     case MK_LEAVE: mk_arrive(&g->v, mk_map_get(&g->labels, statement->children[0]).pointer); break;
     default:
         statement = mk_is_statement(statement) ? mk_guard_operands(g, statement) : mk_guard_value(g, statement).node;
+        /* Of an unused value only the checks are left, and those inside a conditional count as its effect. */
+        if (statement && !mk_is_statement(statement) && !(statement->traits & MK_HAS_EFFECT)) return;
     }
     g->v.is_unreachable |= statement && statement->op == MK_RETURN;
     emit(g, statement);

@@ -278,9 +278,8 @@ static bool emit_pragma(mk_normalizer *n, mk_node *statement) {
 static bool emit_simple(mk_normalizer *n, mk_node *statement) {
     mk_node *flat = mk_flatten_root(n, statement);
     if (!flat) return false;
-    if (mk_is_statement(statement) || flat->traits & MK_HAS_EFFECT) return mk_emit(n, flat);
     /* An unused value still faults. */
-    return !(flat->traits & MK_MAY_FAULT) || flat->type == &mk_void || mk_hold(n, flat, "unused");
+    return !(mk_is_statement(statement) || flat->traits & (MK_HAS_EFFECT | MK_MAY_FAULT)) || mk_emit(n, flat);
 }
 
 static bool emit_statement(mk_normalizer *n, mk_node *statement) {

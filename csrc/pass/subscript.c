@@ -94,8 +94,8 @@ static mk_node *lower_view(mk_guard *g, mk_node *node) {
     for (int i = 0; i < rank; i++) {
         mk_node *part = mk_cast(b, subscripts[i], width);
         if (!part || (part->op == MK_CONSTANT && !part->integer)) continue;
-        if (i < rank - 1 || !is_dense)
-            part = mk_exact(b, MK_MUL, part, mk_hidden_value(g->l, MK_SLOT_STRIDE, argument, i, width));
+        mk_node *stride = i < rank - 1 || !is_dense ? mk_hidden_value(g->l, MK_SLOT_STRIDE, argument, i, width) : NULL;
+        if (stride) part = part->op == MK_CONSTANT && part->integer == 1 ? stride : mk_exact(b, MK_MUL, part, stride);
         offset = offset ? mk_exact(b, MK_ADD, offset, part) : part;
     }
     return MK_MAKE(b, MK_INDEX, mk_hidden_value(g->l, MK_SLOT_BUFFER, argument, 0, NULL),

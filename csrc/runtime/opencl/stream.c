@@ -112,8 +112,14 @@ static bool fill(stream *own, cl_mem buffer, size_t offset, size_t size, const v
     memcpy(wide, pattern, pattern_size);
     for (; pattern_size < 16 && (offset | size) % (2 * pattern_size) == 0; pattern_size *= 2)
         memcpy(wide + pattern_size, wide, pattern_size);
-    cl_int status = clEnqueueFillBuffer(own->queue, buffer, wide, pattern_size, offset, size, 0, NULL, NULL);
-    return count_command(own, status, "clEnqueueFillBuffer", error);
+    enum { LARGEST_FILL = 1 << 30 }; /* NVIDIA's driver never ends a fill of 4 GB or more */
+    bool ok = true;
+    for (size_t done = 0; ok && done < size; done += LARGEST_FILL) {
+        cl_int status = clEnqueueFillBuffer(own->queue, buffer, wide, pattern_size, offset + done,
+                                            MK_MIN(size - done, LARGEST_FILL), 0, NULL, NULL);
+        ok = count_command(own, status, "clEnqueueFillBuffer", error);
+    }
+    return ok;
 }
 
 static bool transfer_rows(stream *own, const mk_region *region, const mk_transfer *transfer, bool writes,
