@@ -125,7 +125,9 @@ describe("a raw program", function()
 
     it("takes declared structs, and checks their size", function()
       local all = mk.full(2, { 1, 2.5, { 3, 4 } }, particle)
-      program:kernel("push", { particle, particle .. "*" }):launch(2, { tag = 1, mass = 0.25, velocity = { 1, 2 } }, all)
+      program
+        :kernel("push", { particle, particle .. "*" })
+        :launch(2, { tag = 1, mass = 0.25, velocity = { 1, 2 } }, all)
       assert.same({ tag = 2, mass = 2.75, velocity = { 4, 6 } }, all[2])
       local short = mk.struct({ { "tag", "int8" }, { "mass", "float32" } })
       raises("takes 24 bytes", program.kernel, program, "push", { short, particle .. "*" })
@@ -156,7 +158,7 @@ describe("a raw program", function()
       reverse:launch(space, x[{ { 2, 5 } }], x[{ { 2, 5 } }])
       assert.same({ 0, 4, 3, 2, 1, 4, 3, 2, 1, 9 }, x:totable())
       local function overlapping() reverse:launch(space, x[{ { 2, 5 } }], x[{ { 3, 6 } }]) end
-      if device:info().is_cpu then return raises("'from' and 'to' overlap", overlapping) end
+      if not is_cuda then return raises("'from' and 'to' overlap", overlapping) end
       overlapping()
       assert.same({ 0, 4, 1, 2, 3, 4, 3, 2, 1, 9 }, x:totable())
     end)

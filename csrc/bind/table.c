@@ -90,23 +90,30 @@ static bool pack_other(packer *p, char *out) {
     return mk_value_from_lua(L, p->state, -1, type, out);
 }
 
-static bool pack_row(packer *p, int64_t count) {
+/* Inlined for each usual type, so that the loop tests for none. */
+__attribute__((always_inline)) static inline bool pack_row_of(packer *p, int64_t count, const mk_type *type) {
     lua_State *L = p->L;
-    const mk_type *type = p->array->type;
     int row = lua_gettop(L);
     bool is_inferred = p->is_inferred;
+    size_t size = type->size;
     char *out = p->out;
-    for (int64_t i = 1; i <= count; i++, out += type->size) {
-        bool is_packed = lua_rawgeti(L, row, i) == LUA_TNUMBER && pack_number(L, type, is_inferred, out);
-        if (!is_packed && !pack_other(p, out)) {
+    for (int64_t i = 1; i <= count; lua_settop(L, row)) {
+        for (int64_t last = MK_MIN(count, i + BATCH - 1); i <= last; i++, out += size) {
+            if (lua_rawgeti(L, row, i) == LUA_TNUMBER && pack_number(L, type, is_inferred, out)) continue;
+            if (pack_other(p, out)) continue;
             p->position[p->depth++] = i;
             return false;
         }
-        if (i % BATCH == 0) lua_settop(L, row);
     }
     p->out = out;
-    lua_settop(L, row);
     return true;
+}
+
+static bool pack_row(packer *p, int64_t count) {
+    const mk_type *type = p->array->type;
+    if (type == &mk_float32) return pack_row_of(p, count, &mk_float32);
+    if (type == &mk_float64) return pack_row_of(p, count, &mk_float64);
+    return pack_row_of(p, count, type);
 }
 
 /* Packs the table on top of the stack. A failure leaves `position` at its cause, and the stack untidy. */
@@ -153,21 +160,22 @@ bool mk_pack_table(lua_State *L, mk_state *state, int index, mk_array *array, bo
     return false;
 }
 
+#define SET_EACH(push) \
+    for (int64_t i = 1; i <= count; i++, at += stride) (push), lua_rawseti(L, -2, i)
+
 static void push_level(lua_State *L, const mk_array *array, const mk_mapping *mapping, int dimension, int64_t at) {
     const mk_type *type = array->type;
+    const char *first = mapping->first;
     int64_t count = array->shape[dimension], stride = mapping->strides[dimension];
     lua_createtable(L, (int)count, 0);
-    for (int64_t i = 1; i <= count; i++, at += stride) {
-        if (dimension < array->rank - 1)
-            push_level(L, array, mapping, dimension + 1, at);
-        else if (type == &mk_float32)
-            lua_pushnumber(L, *(const float *)(mapping->first + at));
-        else if (type == &mk_float64)
-            lua_pushnumber(L, *(const double *)(mapping->first + at));
-        else
-            mk_push_value(L, type, mapping->first + at);
-        lua_rawseti(L, -2, i);
-    }
+    if (dimension < array->rank - 1)
+        SET_EACH(push_level(L, array, mapping, dimension + 1, at));
+    else if (type == &mk_float32)
+        SET_EACH(lua_pushnumber(L, *(const float *)(first + at)));
+    else if (type == &mk_float64)
+        SET_EACH(lua_pushnumber(L, *(const double *)(first + at)));
+    else
+        SET_EACH(mk_push_value(L, type, first + at));
 }
 
 void mk_push_table(lua_State *L, const mk_array *array, const mk_mapping *mapping) {

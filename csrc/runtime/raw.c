@@ -192,6 +192,12 @@ static bool run_staged(raw_kernel *raw, const mk_space *space, const mk_argument
     return ok;
 }
 
+/* OpenCL leaves open what becomes of it when another kernel calls this one, and PoCL loses it. A single byte is let
+ * pass on NVIDIA's driver, which may count one for a kernel that declares nothing. */
+static bool declares_local_memory(const raw_kernel *raw) {
+    return raw->plain.entry->static_local_memory > (raw->program->queue->device->target.has_warps ? 1 : 0);
+}
+
 /* With no arrays to place it, a kernel runs on its program's device, whatever the default is. */
 static bool launch_raw(mk_kernel *kernel, mk_queue *queue, const mk_space *space, const mk_argument *arguments,
                        mk_error *error) {
@@ -212,9 +218,7 @@ static bool launch_raw(mk_kernel *kernel, mk_queue *queue, const mk_space *space
     }
     if (device->target.passes_addresses && (space->offset[0] || space->offset[1] || space->offset[2]))
         return mk_fail(error, "CUDA source has no global offset: pass it as an argument");
-    /* PoCL loses the local arrays that a kernel declares when another kernel calls it. */
-    if (needs_copies || (has_offsets && device->target.is_cpu && raw->plain.entry->static_local_memory))
-        return run_staged(raw, space, arguments, error);
+    if (needs_copies || (has_offsets && declares_local_memory(raw))) return run_staged(raw, space, arguments, error);
     if (has_offsets && !raw->wrapped.entry && !make_wrapper(raw, error)) return false;
     return run(raw, has_offsets ? &raw->wrapped : &raw->plain, space, arguments, error);
 }

@@ -1,0 +1,82 @@
+---@meta
+-- Devices, waiting and timing. docs/devices.md gives the meanings in full.
+
+---@alias moonkern.backend "cuda"|"opencl"|"c"
+
+--- Sizes are in bytes.
+---@class moonkern.device_info
+---@field name string
+---@field backend moonkern.backend
+---@field selector string
+---@field is_cpu boolean
+---@field has_float64 boolean
+---@field has_int64_atomics boolean
+---@field compute_units integer
+---@field memory integer
+---@field largest_allocation integer
+---@field local_memory integer
+---@field constant_memory integer
+---@field parameter_bytes integer
+---@field largest_group integer work-items
+---@field largest_local_size integer[] work-items in each dimension, the fastest first
+
+---@class moonkern.device
+---@field name fun(self: moonkern.device): string
+---@field backend fun(self: moonkern.device): moonkern.backend
+---@field selector fun(self: moonkern.device): string
+---@field info fun(self: moonkern.device): moonkern.device_info
+
+--- A point in a device's work.
+---@class moonkern.event
+local event = {}
+
+function event:wait() end
+
+--- Whether the device has passed it. Never waits.
+---@return boolean
+function event:done() end
+
+--- Waits for both events, which are on one device.
+---@param start moonkern.event
+---@return number seconds by the device's clock
+function event:since(start) end
+
+function event:close() end
+
+---@class moonkern
+local mk = {}
+
+--- Starts every back end.
+---@return moonkern.device[]
+function mk.devices() end
+
+--- The device for "cuda", "opencl", "c", "opencl:2" or part of a name; with no selector, the default one.
+---@param selector? string|moonkern.device
+---@return moonkern.device? device
+---@return string? reason
+function mk.device(selector) end
+
+--- Sets the default device.
+---@param device moonkern.device|string
+---@return moonkern.device? previous nil if none had been needed yet
+function mk.use(device) end
+
+--- Waits for all work, or for that on the given arrays' devices. Raises a kernel's fault.
+---@param ... moonkern.array
+function mk.wait(...) end
+
+--- This state's launches, cache misses and live array memory.
+---@return { launches: integer, compiles: integer, bytes: integer }
+function mk.stats() end
+
+--- Marks the end of the work given to a device so far.
+---@param device? moonkern.device|string
+---@return moonkern.event
+function mk.event(device) end
+
+--- Calls `fn(...)` between two events on the default device, and waits.
+---@param fn function
+---@param ... any
+---@return number seconds
+---@return any ... what `fn` returned
+function mk.time(fn, ...) end
