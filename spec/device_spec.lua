@@ -163,7 +163,10 @@ describe("the disk cache", function()
     local script = "for f in 0 1 2 3 4 5 6 7 8 9 a b c d e f; do mkdir $f; truncate -s 40M $f/%s $f/notes; done"
     support.shell(("cd %s; " .. script):format(quote(folder.path), ("0"):rep(32)))
     assert.equal("42\t1\n", (run_lua(FIRST_RESULT, { MOONKERN_DEVICE = "c", MOONKERN_CACHE = folder.path })))
-    local function count(name) return tonumber((support.shell(("ls %s/*/%s | wc -l"):format(quote(folder.path), name)))) end
+    local function count(name)
+      local output = support.shell(("ls %s/*/%s | wc -l"):format(quote(folder.path), name))
+      return tonumber(output)
+    end
     assert.same({ 15, 16, 32 }, { count(("0"):rep(32)), count("notes"), count("*") })
   end)
 end)

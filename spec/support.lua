@@ -55,7 +55,7 @@ end
 -- A new folder, as a value with a `path` that removes it when closed.
 function support.folder()
   local path = support.shell("mktemp -d"):gsub("\n$", "")
-  local function remove() support.shell(("chmod -R u+w %s; rm -r %s"):format(support.quote(path), support.quote(path))) end
+  local function remove() support.shell("rm -rf " .. support.quote(path)) end
   return setmetatable({ path = path }, { __close = remove })
 end
 
@@ -78,7 +78,7 @@ end
 -- Runs that command. Returns as `shell` does.
 function support.run_lua(script, env) return support.shell(support.lua_command(script, env)) end
 
--- A seeded generator (SplitMix64) that is called as math.random is: `random()`, `random(n)`, `random(m, n)`, `random(0)`.
+-- A seeded generator (SplitMix64), called like math.random: `random()`, `random(n)`, `random(m, n)`, `random(0)`.
 function support.random(seed)
   return function(low, high)
     seed = seed + 0x9e3779b97f4a7c15

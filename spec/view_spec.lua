@@ -120,7 +120,7 @@ local function negated(nested)
   return result
 end
 
-local function assert_list(expected, nested) assert.equal(table.concat(expected, " "), table.concat(flat(nested), " ")) end
+local function assert_list(list, nested) assert.equal(table.concat(list, " "), table.concat(flat(nested), " ")) end
 
 describe("a view", function()
   support.each_device(function(device)
