@@ -56,7 +56,7 @@ function Generator:value(depth, is_uniform)
   if choice <= 3 then return self:leaf(is_uniform) end
   local a, first = self:value(depth - 1, is_uniform)
   if choice == 4 then
-    local is_wild = self.random(6) == 1
+    local is_wild = self.is_unsafe and self.random(6) == 1
     return x[is_wild and a or a % 40],
       function(item) return item.x[(is_wild and first(item) or first(item) % 40) + 1] or fault() end
   end
@@ -67,6 +67,9 @@ function Generator:value(depth, is_uniform)
   elseif choice == 6 then
     local name = self:pick { "min", "max" }
     return A[name](a, b), function(item) return math[name](first(item), second(item)) end
+  end
+  if choice == 7 and self.random(4) == 1 then -- a call to libm, which makes CPUs run even checked code as vectors
+    return A.cast(A.exp2(a & 7) + 0.5, "int32"), function(item) return 1 << (first(item) & 7) end
   end
   local operation = self:pick(BINARY)
   return operation(a, b), function(item) return wrap(operation(first(item), second(item))) end
@@ -212,7 +215,7 @@ function random_trees.generate(seed)
   local random, cooperates = support.random(seed), seed % 2 == 0
   while true do
     local state = { random = random, scope = { p, q }, uniform = { [p] = true }, fixed = { [p] = true } }
-    state.cooperates, state.uniformity = cooperates, cooperates and 75 or 30
+    state.cooperates, state.uniformity, state.is_unsafe = cooperates, cooperates and 75 or 30, seed % 4 >= 2
     local body, run = setmetatable(state, Generator):block(3, { "return" })
     local is_uniform, kernel = pcall(
       A.kernel,

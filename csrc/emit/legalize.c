@@ -1,6 +1,7 @@
 #include "emit/legalize.h"
 
 #include "ast/fold.h"
+#include "ast/parts.h"
 #include "ast/walk.h"
 #include "base/text.h"
 #include "emit/dialect.h"
@@ -63,18 +64,7 @@ static mk_node *call_helper(legalizer *l, const mk_node *node, const char *stem,
 }
 
 static mk_node *by_parts(legalizer *l, const mk_node *node, mk_node *const *operands) {
-    mk_builder *b = l->b;
-    mk_node *parts[MK_MAX_LANES], *own[3];
-    for (size_t part = 0; part < node->type->length; part++) {
-        for (uint32_t i = 0; i < node->count; i++) {
-            size_t from = node->op == MK_SWIZZLE ? (uint64_t)node->integer >> 4 * part & 15 : part;
-            own[i] = mk_part_count(operands[i]->type) ? mk_extract(b, operands[i], from) : operands[i];
-        }
-        bool only_moves = node->op == MK_CAST || node->op == MK_SWIZZLE;
-        parts[part] =
-            mk_cast(b, only_moves ? own[0] : mk_build(b, node->op, NULL, own, node->count), node->type->element);
-    }
-    return mk_compose(b, node->type, parts, node->type->length);
+    return mk_by_parts(l->b, node, operands);
 }
 
 static bool is_plain_lane(const mk_type *lane) {
@@ -88,6 +78,7 @@ static bool is_native_vector_operation(const legalizer *l, const mk_node *node) 
     if (op == MK_SWIZZLE || mk_is_scalar(operand)) return is_built_in;
     if (l->dialect->vectors == MK_VECTORS_AS_STRUCTS || !is_plain_lane(lane) || !is_plain_lane(operand->element))
         return false;
+    if (op == MK_SELECT) return false;
     if (op == MK_CAST) return node->integer || lane->kind == MK_TYPE_FLOAT || mk_is_integer(operand->element);
     if (node->integer || (op >= MK_NEG && op <= MK_DIV) || (op >= MK_BIT_NOT && op <= MK_BIT_XOR)) return true;
     if (lane->kind != MK_TYPE_FLOAT) return false;
@@ -246,14 +237,7 @@ static mk_node *assign_lanes(legalizer *l, const mk_node *target, mk_node *value
 }
 
 static bool works_by_parts(const legalizer *l, const mk_node *node) {
-    mk_rule rule = mk_ops[node->op].rule;
-    if (node->type->kind == MK_TYPE_COMPLEX)
-        return node->op == MK_CAST || (node->op >= MK_NEG && node->op <= MK_SUB) ||
-               ((node->op == MK_MUL || node->op == MK_DIV) && node->children[0]->type != node->children[1]->type);
-    if (node->type->kind != MK_TYPE_VECTOR) return false;
-    if (node->op == MK_SELECT) return node->children[0]->type != &mk_bool;
-    return (rule != MK_RULE_OWN || node->op == MK_CAST || node->op == MK_SWIZZLE) &&
-           !is_native_vector_operation(l, node);
+    return mk_works_part_by_part(node) && (node->type->kind == MK_TYPE_COMPLEX || !is_native_vector_operation(l, node));
 }
 
 static mk_node *legalize_node(legalizer *l, mk_node *node) {

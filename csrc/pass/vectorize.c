@@ -75,6 +75,23 @@ static void assign(mk_vectorizer *z, mk_node *statement) {
     }
 }
 
+/* The only call left is a fault's report, and only the first fault is kept. */
+static void report_first(mk_vectorizer *z, mk_node *call) {
+    mk_builder *b = z->b;
+    mk_nodes children = {0};
+    for (uint32_t i = 0; i < call->count; i++) {
+        mk_lanes value = i ? mk_lanes_of(z, call->children[i]) : (mk_lanes){call->children[0], MK_SAME};
+        mk_node *vector = value.shape == MK_SAME ? NULL : mk_hold_lanes(z, mk_as_vector(z, value), "lanes");
+        for (size_t lane = MK_LANES; vector && lane-- > 0;)
+            value.node = lane + 1 == MK_LANES ? mk_extract(b, vector, lane)
+                                              : MK_MAKE(b, MK_SELECT, mk_extract(b, z->active, lane),
+                                                        mk_extract(b, vector, lane), value.node);
+        mk_append(b, &children, value.node);
+    }
+    if (!z->gives_up && children.count == call->count) emit(z, mk_rebuild(b, call, children.items, children.count));
+    mk_free(children.items);
+}
+
 /* These are true if every lane may have left. */
 static bool vectorize_statement(mk_vectorizer *z, mk_node *statement);
 
@@ -97,7 +114,7 @@ static bool vectorize_statements(mk_vectorizer *z, const mk_node *block) {
 static bool is_harmless(const mk_node *block) {
     enum { HEAVIEST_UNTESTED = 40 };
     return block->weight <= HEAVIEST_UNTESTED &&
-           !(block->traits & (MK_READS_MEMORY | MK_MAY_FAULT | MK_HAS_LOOP | MK_CALLS_LIBM));
+           !(block->traits & (MK_READS_MEMORY | MK_MAY_FAULT | MK_HAS_LOOP | MK_CALLS_LIBM | MK_HAS_CALL));
 }
 
 static bool vectorize_side(mk_vectorizer *z, mk_node *mask, const mk_node *block) {
@@ -196,6 +213,7 @@ static bool vectorize_statement(mk_vectorizer *z, mk_node *statement) {
     case MK_LEAVE: return vectorize_exit(z, statement);
     case MK_DECLARE: declare(z, statement); break;
     case MK_ASSIGN: assign(z, statement); break;
+    case MK_CALL: report_first(z, statement); break;
     case MK_COMMENT: break;
     default: z->gives_up = true;
     }
@@ -212,8 +230,7 @@ static mk_node *open_loop(void *data, mk_node *node, mk_node *const *children) {
 }
 
 mk_node *mk_vectorize(mk_builder *b, mk_node *item, mk_node *statement) {
-    if (statement->traits & (MK_COMMUNICATES | MK_HAS_VERBATIM | MK_HAS_CALL | MK_HAS_PRAGMA | MK_TAKES_ADDRESS) ||
-        statement->weight > HEAVIEST)
+    if (statement->weight > HEAVIEST || !(statement = mk_scalarize(b, statement)) || statement->weight > HEAVIEST)
         return NULL;
     statement = mk_rewrite(b, statement, &(mk_rewriter){.after = open_loop, .data = b, .traits = MK_HAS_LOOP});
     mk_vectorizer z = {.b = b, .has_learned = statement};

@@ -1,4 +1,5 @@
-/* Shared by the two halves of the vectoriser: vectorize.c (control flow, as masks) and lanes.c (expressions). */
+/* Shared by the parts of the vectoriser: scalarize.c, vectorize.c (control flow, as masks) and lanes.c (expressions).
+ */
 #ifndef MK_PASS_VECTORIZER_H
 #define MK_PASS_VECTORIZER_H
 
@@ -36,6 +37,8 @@ typedef struct {
 bool mk_is_partial(const mk_vectorizer *z, size_t depth);
 /* A conditional whose sides touch memory, as a branch. */
 mk_lanes mk_branch_to_value(mk_vectorizer *z, mk_node *condition, mk_node *then, mk_node *otherwise);
+
+mk_node *mk_scalarize(mk_builder *b, mk_node *statement);
 
 const mk_type *mk_lanes_type(mk_vectorizer *z, const mk_type *scalar);
 bool mk_is_same_in_lanes(const mk_vectorizer *z, const mk_node *node);
