@@ -56,4 +56,5 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 clean:
 	rm -rf $(BUILD)
 
+include bench/bench.mk
 -include $(OBJECTS:.o=.d)

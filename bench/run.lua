@@ -1,0 +1,73 @@
+--- Measures moonkern against its speed targets, on the device in MOONKERN_DEVICE or else on every device.
+---
+---     make bench-programs && lua5.4 bench/run.lua [name...]
+local root = (arg[0]:match("^(.*)/") or ".") .. "/.."
+local build = os.getenv("MOONKERN_BUILD") or root .. "/build"
+package.path = ("%s/lua/?.lua;%s/lua/?/init.lua;%s/?.lua;"):format(root, root, root) .. package.path
+package.cpath = ("%s/?.so;%s/bench/?.so;"):format(build, build) .. package.cpath
+
+local mk = require "moonkern"
+local paths = require "bench.paths"
+paths.root, paths.programs = root, build .. "/bench"
+
+local building = require "bench.building"
+local measure = require "bench.measure"
+local overheads = require "bench.overheads"
+local report = require "bench.report"
+local throughput = require "bench.throughput"
+
+local benchmarks = {
+  { name = "build", once = building.trees },
+  { name = "lift", once = building.lifting },
+  { name = "launch", on_device = overheads.launches },
+  { name = "allocations", on_device = overheads.allocations },
+  { name = "startup", on_device = overheads.startup },
+  { name = "compile", on_device = overheads.cold_compile },
+  { name = "transfer", on_device = overheads.transfers },
+}
+for _, workload in ipairs(require "bench.workloads") do
+  benchmarks[#benchmarks + 1] = { name = workload.name, on_device = function(device) throughput(device, workload) end }
+end
+
+local known, chosen = {}, {}
+for k, benchmark in ipairs(benchmarks) do
+  known[k], known[benchmark.name] = benchmark.name, true
+end
+for _, name in ipairs(arg) do
+  if not known[name] then
+    error(("there is no benchmark '%s': choose from %s"):format(name, table.concat(known, " ")), 0)
+  end
+  chosen[name] = true
+end
+
+local failures = 0
+
+--- One that fails does not stop the others.
+---@param title string
+---@param kind "once"|"on_device"
+---@param device moonkern.device?
+local function run_all(title, kind, device)
+  local start = measure.now()
+  for _, benchmark in ipairs(benchmarks) do
+    if benchmark[kind] and (#arg == 0 or chosen[benchmark.name]) then
+      report.heading(title)
+      local ok, message = xpcall(benchmark[kind], debug.traceback, device)
+      if not ok then
+        failures = failures + 1
+        print(("%s FAILED: %s"):format(benchmark.name, message))
+      end
+    end
+  end
+  report.footer(measure.now() - start)
+end
+
+io.stdout:setvbuf("line")
+print("Times are the best of several rounds, then the median. Targets are judged on the best.")
+run_all("No device", "once")
+local only = os.getenv("MOONKERN_DEVICE") or ""
+for _, device in ipairs(only ~= "" and { (assert(mk.device(only))) } or mk.devices()) do
+  mk.use(device)
+  run_all(tostring(device), "on_device", device)
+end
+print(("\nTargets missed: %d. Benchmarks failed: %d."):format(report.misses, failures))
+os.exit(failures == 0, true)
