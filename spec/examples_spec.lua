@@ -57,6 +57,12 @@ support.each_device(function(device)
     )
   end
 
+  it("runs examples/mandelbrot", function()
+    local folder <close> = support.folder()
+    assert.matches("area 1%.5", run(device, "mandelbrot", folder.path .. "/set.png"))
+    assert.equal(1200, (read_picture(folder.path .. "/set.png")))
+  end)
+
   it("runs examples/raytracer", function()
     local folder <close> = support.folder()
     assert.matches("agrees with plain Lua", run(device, "raytracer", folder.path .. "/scene.png", "160"))
