@@ -65,7 +65,7 @@ static const mk_array *check_self(lua_State *L) {
 static int check_dimension(lua_State *L, int index, const mk_array *array) {
     int64_t dimension = mk_check_integer(L, index, "a dimension");
     if (dimension < 1 || dimension > array->rank)
-        mk_raise_format(L, "the dimension %" PRId64 " is outside 1..%d", dimension, array->rank);
+        return mk_raise_format(L, "the dimension %" PRId64 " is outside 1..%d", dimension, array->rank);
     return (int)dimension - 1;
 }
 
@@ -118,11 +118,11 @@ static int array_transpose(lua_State *L) {
     int order[MK_MAX_RANK] = {0}, given = lua_gettop(L) - 1;
     if (given && given != view.rank)
         return mk_raise_format(L, "transpose takes the new order of all %d dimensions, got %d", view.rank, given);
-    unsigned seen = 0;
+    bool is_named[MK_MAX_RANK] = {0};
     for (int i = 0; i < view.rank; i++) {
         order[i] = given ? check_dimension(L, i + 2, &view) : view.rank - 1 - i;
-        if (seen & 1U << order[i]) return mk_raise_format(L, "transpose names dimension %d twice", order[i] + 1);
-        seen |= 1U << order[i];
+        if (is_named[order[i]]) return mk_raise_format(L, "transpose names dimension %d twice", order[i] + 1);
+        is_named[order[i]] = true;
     }
     mk_array_permute(&view, order);
     return push_view(L, &view);

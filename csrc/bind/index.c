@@ -38,7 +38,10 @@ static bool has_only_positions(lua_State *L, int most) {
 static void apply_range(lua_State *L, mk_array *view, int dimension, int number) {
     if (!has_only_positions(L, 3)) mk_raise_format(L, "dimension %d: a slice is {first, last, step}", number);
     int64_t size = view->shape[dimension], step = slice_number(L, 3, 1);
-    if (!step) mk_raise_format(L, "dimension %d: a slice's step cannot be 0", number);
+    if (!step) {
+        mk_raise_format(L, "dimension %d: a slice's step cannot be 0", number);
+        return;
+    }
     int64_t given_first = slice_number(L, 1, step > 0 ? 1 : size), given_last = slice_number(L, 2, step > 0 ? size : 1);
     int64_t first = given_first < 0 ? given_first + size + 1 : given_first;
     int64_t last = given_last < 0 ? given_last + size + 1 : given_last;

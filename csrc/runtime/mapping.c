@@ -174,7 +174,7 @@ static bool transfer_packed(const mk_array *array, char *packed, bool writes, mk
     }
     mk_mapping mapping = {0};
     if (!mk_mapping_open(&mapping, array, writes, error)) return false;
-    exchange(&mapping, array, 0, mapping.first, packed);
+    if (mapping.first) exchange(&mapping, array, 0, mapping.first, packed);
     return finish(&mapping, writes, error);
 }
 

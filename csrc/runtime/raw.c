@@ -275,7 +275,7 @@ static bool prepare(raw_kernel *raw, mk_declaration declared, mk_error *error) {
         if (raw->plain.entry) check_declared_sizes(raw, error);
     }
     /* Some drivers end the process on a kernel that declares more than the device has. */
-    return !error->status &&
+    return raw->plain.entry && !error->status &&
            mk_check_local_memory(program->queue->device, raw->plain.entry->static_local_memory, error) &&
            plan_slots(raw, &raw->plain, false, error);
 }

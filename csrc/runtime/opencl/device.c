@@ -46,9 +46,9 @@ bool mk_cl_check(cl_int status, const char *call, mk_error *error) {
                                                      status);
 }
 
-/* PoCL, and LLVM within it, install handlers for most signals as they start. All are put back. One has a use: its
- * SIGFPE handler steps over an integer division by zero, the host's too. Generated code never makes one, so that
- * handler returns only when raw source is loaded, which may. */
+/* PoCL, and LLVM within it, install handlers for most signals, and a stack for them, as they start. All are put back.
+ * One has a use: its SIGFPE handler steps over an integer division by zero, the host's too. Generated code never makes
+ * one, so that handler returns only when raw source is loaded, which may. */
 enum { SIGNAL_LIMIT = 32 };
 
 static struct sigaction drivers_division_handler;
@@ -161,11 +161,14 @@ static bool add_devices(cl_platform_id platform, mk_devices *found, mk_error *er
 bool mk_cl_discover(mk_devices *found, mk_error *error) {
     struct sigaction saved[SIGNAL_LIMIT] = {0};
     for (int signal = 1; signal < SIGNAL_LIMIT; signal++) sigaction(signal, NULL, &saved[signal]);
+    stack_t handler_stack;
+    sigaltstack(NULL, &handler_stack);
     cl_platform_id platforms[MOST_LISTED];
     cl_uint count = 0;
     bool ok = clGetPlatformIDs(MOST_LISTED, platforms, &count) == CL_SUCCESS;
     for (cl_uint i = 0; ok && i < MK_MIN(count, MOST_LISTED); i++) ok = add_devices(platforms[i], found, error);
     restore_signals(saved);
+    sigaltstack(&handler_stack, NULL);
     return found->count || mk_fail(error, "no OpenCL device was found; install your GPU's OpenCL driver, or PoCL to "
                                           "run on the CPU (Debian: pocl-opencl-icd)");
 }

@@ -1,7 +1,7 @@
 ---@meta
 -- Arrays and their views. docs/arrays.md gives the meanings in full.
 
----@alias moonkern.element number|boolean|table
+---@alias moonkern.element_value number|boolean|table
 ---@alias moonkern.slice integer|{ [1]: integer?, [2]: integer?, [3]: integer? } an index, or {first, last, step}
 
 --- A strided view of device memory, counted from 1.
@@ -43,7 +43,7 @@ function array:copy() end
 function array:to(device) end
 
 --- Sets every element to one value, or from a table or an array of the same shape, as if that were read first.
----@param value moonkern.element|moonkern.array
+---@param value moonkern.element_value|moonkern.array
 ---@return moonkern.array self
 function array:assign(value) end
 
@@ -88,7 +88,7 @@ function mk.zeros(shape, type, device) end
 function mk.ones(shape, type, device) end
 
 ---@param shape moonkern.sizes
----@param value moonkern.element
+---@param value moonkern.element_value
 ---@param type? moonkern.type float64 by default, or bool for a boolean
 ---@param device? moonkern.device|string
 ---@return moonkern.array
