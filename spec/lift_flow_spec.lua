@@ -253,7 +253,9 @@ describe("a Lua kernel", function()
             return twice(function(y) return y * 2 + b end, x) + 1
           end, a)
         end,
-        function(a, b) return compose(sign, function(x) return x - b end)(a) end,
+        function(a, b)
+          return compose(sign, function(x) return x - b end)(a)
+        end,
         function(a, b)
           local k, is_square = root(a + b)
           return is_square and k
@@ -273,7 +275,13 @@ describe("a Lua kernel", function()
         end,
         function(a, b)
           local f = a < b and sign or a > 3 and math.abs or scaled
-          return f(b)
+          for k = 1, 2 do
+            local g = f
+            b = g(b)
+            if a > k then g = function(x) return x + k end end
+            b = g(b)
+          end
+          return b
         end,
         function(a, b)
           local getters = { false, false }

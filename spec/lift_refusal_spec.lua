@@ -45,6 +45,8 @@ local REFUSALS = {
   { "local v = mk.vector('int32x2', n) x[1] = v[x[2]]", "lane must be known before the launch" },
   { "local p, q = { 1 }, { 2 } if n > 1 then p = q end p[1] = 3 x[1] = q[1]", "cannot also be changed in place" },
   { "local p, q = { 1 } for k = 1, n do p[1] = k if k == 2 then q = p end end x[1] = q[1]", "changed in place" },
+  { "local old for _ = 1, n do x[1] = old and old[1] or 0 old = mk.private('int32', 1) end", "array.*cannot outlive" },
+  { "local f = math.abs for k = 1, n do x[1] = f(1) f = function() return k end end", "function.*cannot outlive" },
   { "local f <close> = nil", "<close>" },
   { "if mk.local_id() > 1 then mk.barrier() end", "barrier" },
 }
@@ -64,9 +66,10 @@ describe("lifting", function()
     raises("%?:%?: a kernel cannot build strings", kernel.ast, kernel, 1)
   end)
 
-  it("ignores what cannot be reached", function()
-    assert.truthy(lift("if type(n) ~= 'number' then x[1] = n .. '' end for _ = 2, 1 do count = 1 end"))
-  end)
+  it(
+    "ignores what cannot be reached",
+    function() assert.truthy(lift("if type(n) ~= 'number' then x[1] = n .. '' end for _ = 2, 1 do count = 1 end")) end
+  )
 
   it("refuses misuse at the caller's line", function()
     local kernel, closed = mk.kernel(function(x, y) x[1] = y[1] end, { name = "copy" }), mk.zeros(1)

@@ -190,6 +190,33 @@ describe("mk.kernel", function()
       raises("'ramp%[%]' is indexed at run time, so it may hold 1024 numbers at most", kernel.launch, kernel, 3)
     end)
 
+    it("picks functions, arrays and irregular rows from tables at run time", function()
+      local shapes = {
+        { kind = "square", area = function(self, k) return k * #self.kind_of end, kind_of = { 1, 2 } },
+        { kind = "line", area = function() return 0 end },
+      }
+      local neighbours = { [0] = { 5 }, { 1, 2, 3 }, {} }
+      local kernel = mk.kernel(function(state)
+        local i = mk.global_id()
+        local shape, sum, scratch = shapes[i % 2 + 1], 0
+        for _, other in ipairs(neighbours[i - 1]) do
+          sum = sum + other
+        end
+        if shape.kind == "line" then
+          scratch = mk.private("int32", 2)
+        else
+          scratch = mk.private("int32", 3)
+        end
+        scratch[1] = shape:area(i) * 100 + sum * 10 + #scratch
+        state.outputs[i > 1 and 2 or 1][i] = scratch[1]
+      end)
+      local first, rest = mk.zeros(4, "int32"), mk.zeros(4, "int64")
+      kernel:launch(3, { outputs = { first, rest } })
+      assert.same({ { 52, 0, 0, 0 }, { 0, 463, 2, 0 } }, { first:totable(), rest:totable() })
+      kernel:launch(4, { outputs = { first, rest } })
+      raises("outside the table 'neighbours'", mk.wait)
+    end)
+
     it("takes more numbers than a device has parameters", function()
       local weights, out = {}, mk.zeros(3, "float64")
       for k = 1, 300 do
@@ -263,14 +290,14 @@ describe("mk.kernel", function()
     it("prints as Lua does", function()
       local script = [[
         local function show(n, x)
-          print("n%d", n, x, x * 2, n > 2, nil, n > 5 and n, 1e100 * x, -1 / (x - x))
+          print("n%d", n, x, x * 2, n > 2, nil, n > 5 and n, 2 ^ 70 * x, -1 / (x - x))
           print()
           print(mk.complex(x, 2), mk.vector("int32x2", n, 7))
         end
         show(3, 1.5) io.flush()
         mk.kernel(show):launch(1, 3, 1.5) mk.wait()]]
       local output = support.run_lua(script, { MOONKERN_DEVICE = mk.device():selector() })
-      local expected = "n%d\t3\t1.5\t3.0\ttrue\tnil\tfalse\t1.5e+100\t-inf\n\n(1.5, 2.0)\tint32x2(3, 7)\n"
+      local expected = "n%d\t3\t1.5\t3.0\ttrue\tnil\tfalse\t1.7708874310761e+21\t-inf\n\n(1.5, 2.0)\tint32x2(3, 7)\n"
       assert.equal(expected:rep(2), output)
     end)
 
@@ -332,6 +359,25 @@ describe("mk.kernel", function()
       end
       assert.is_nil(text:find("goto"))
     end
+  end)
+
+  it("checks for nil only where it may be there", function()
+    local function checks(body)
+      local text = "return function(x) local best; for _, v in ipairs(x) do %s end end"
+      local tree = mk.kernel(compile(text:format(body))):ast(mk.zeros(1))
+      return tostring(tree):find("assert%(") ~= nil
+    end
+    assert.is_false(checks "if not best or v > best then best = v end")
+    assert.is_false(checks "if best and v > 0 then x[1] = best + 1 end best = v")
+    assert.is_true(checks "if best then best = v > 0 and v or nil; x[1] = best end best = best or v")
+    assert.is_true(checks "if best then for k = 1, 2 do x[k] = best; best = nil end end best = best or v")
+  end)
+
+  it("interprets the same function in Lua", function()
+    local src = mk.array({ { 3, 6, 9, 0 }, { 0, 3, 0, 30 } }, "float32")
+    local dst = mk.zeros({ 2, 4 }, "float32")
+    mk.kernel(blur):interpret(dst:shape(), src, dst)
+    assert.same({ { 4, 6, 5, 3 }, { 1, 1, 11, 20 } }, dst:totable())
   end)
 
   it("survives a metamethod that fails, or closes what is in use", function()

@@ -129,8 +129,8 @@ typedef struct path {
     const struct path *next;
 } path;
 
-static void find_mixed(scan *s, const char *why) {
-    if (s->found.kind != MK_FOUND_TOO_MANY) s->found = (mk_found){MK_FOUND_MIXED, .text = why};
+static void find_mixed(scan *s) {
+    if (s->found.kind != MK_FOUND_TOO_MANY) s->found.kind = MK_FOUND_MIXED;
 }
 
 static bool is_number(mk_found_kind kind) {
@@ -158,11 +158,11 @@ static void scan_item(scan *s) {
     if (s->count == MK_MAX_GATHERED)
         s->found.kind = MK_FOUND_TOO_MANY;
     else if (kind > MK_FOUND_FLOAT && kind != MK_FOUND_TABLE)
-        find_mixed(s, "its items are not all numbers");
+        find_mixed(s);
     else if (so_far == MK_FOUND_NOTHING || (is_number(so_far) && is_number(kind)))
         s->found.kind = so_far == MK_FOUND_FLOAT ? so_far : kind;
     else if (kind != so_far)
-        find_mixed(s, "its items are of different kinds");
+        find_mixed(s);
     if (s->gathered && s->count < MK_MAX_GATHERED) gather(s->gathered, s->count, item);
     s->count++;
 }
@@ -182,8 +182,7 @@ static void scan_list(scan *s, const path *rest, int list) {
     }
     int dimension = rest->input->rank - 1;
     int64_t length = MK_MAX(MK_MIN(last, MK_MAX_GATHERED + 1), 0) - first + 1;
-    if (s->has_shape[dimension] && (s->lengths[dimension] != length || s->firsts[dimension] != first))
-        find_mixed(s, "its rows differ in length");
+    if (s->has_shape[dimension] && (s->lengths[dimension] != length || s->firsts[dimension] != first)) find_mixed(s);
     s->has_shape[dimension] = true;
     s->lengths[dimension] = length;
     s->firsts[dimension] = first;
@@ -201,7 +200,7 @@ static void scan_path(scan *s, const path *rest) {
     if (!rest) {
         scan_item(s);
     } else if (!lua_istable(L, top)) {
-        find_mixed(s, "its items are of different kinds");
+        find_mixed(s);
     } else if (rest->input->step == MK_STEP_EACH) {
         scan_list(s, rest, top);
     } else {

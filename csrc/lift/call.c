@@ -50,7 +50,7 @@ void mk_lift_return(lifter *l, values results) {
             const value *result = mk_lift_nth(results, i);
             if (result && result->kind == VALUE_PLACE) result = mk_lift_hold(l, result, NULL);
             f->has_shared_results |= mk_lift_freeze(l, result, f->first_table);
-            mk_lift_merge(l, result_site(l, i), result, result_name(f), false, false);
+            mk_lift_merge(l, result_site(l, i), result, result_name(f), 0, false);
         }
         f->merges_results = true;
         f->has_failed_results |= results.count < 0;
@@ -165,6 +165,10 @@ static values call_option(lifter *l, const value *callee, const void *data) {
     if (callee->kind == VALUE_BUILTIN) {
         c.builtin = callee->builtin;
         return call_builtin(l, c);
+    }
+    if (callee->kind == VALUE_CLOSURE && callee->site->last_pass != l->pass) {
+        l->is_reachable = false; /* the variable gets this option only further on */
+        return FAILED_VALUES;
     }
     if (is_function(callee)) return inline_function(l, callee, c);
     const value *handler = mk_lift_metamethod(l, callee, "__call");

@@ -34,6 +34,7 @@ static const value *closure(lifter *l, const lua_expression *expression) {
     at->function = expression->function;
     at->captures = captures;
     at->loop = l->loop;
+    at->last_pass = l->pass;
     return mk_lift_value(l, (value){VALUE_CLOSURE, .site = at});
 }
 

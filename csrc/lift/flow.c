@@ -27,13 +27,47 @@ static void emit_children(lifter *l, const mk_node *block) {
     if (block) mk_append_children(l->b, &l->statements, block);
 }
 
+/* Enough to see that `best` is no nil in `not best or x > best`. */
+struct assumption {
+    const mk_node *test;
+    bool truth;
+    int loop; /* in a loop further in, a later assignment may come first */
+    assumption *earlier;
+};
+
+static void assume(lifter *l, const mk_node *test, bool truth) {
+    if (!test) return;
+    if (test->op == MK_NOT) assume(l, test->children[0], !truth);
+    for (int i = 0; i < 2 && test->op == (truth ? MK_AND : MK_OR); i++) assume(l, test->children[i], truth);
+    assumption *made = test->op == MK_SYMBOL ? mk_lift_allocate(l, 1, sizeof *made) : NULL;
+    if (!made) return;
+    *made = (assumption){test, truth, l->loop, l->assumptions};
+    l->assumptions = made;
+}
+
+void mk_lift_forget(lifter *l, const mk_node *variable) {
+    for (assumption *a = l->assumptions; a; a = a->earlier)
+        if (a->test == variable) a->test = NULL;
+}
+
+bool mk_lift_is_sure(const lifter *l, const mk_node *test, bool truth) {
+    if (test->op == MK_CONSTANT) return test->integer == truth;
+    if (test->op == MK_NOT) return mk_lift_is_sure(l, test->children[0], !truth);
+    for (const assumption *a = l->assumptions; a && a->loop == l->loop; a = a->earlier)
+        if (a->test == test) return a->truth == truth;
+    return false;
+}
+
 branch mk_lift_then(lifter *l, mk_node *condition) {
+    assumption *outer = l->assumptions;
+    assume(l, condition, true);
     return (branch){mk_lift_enter(l, true),
                     condition,
                     .location = l->b->location,
                     .was_reachable = l->is_reachable,
                     .first_table = l->table_count + 1,
-                    .aliases = l->aliases};
+                    .aliases = l->aliases,
+                    .assumptions = outer};
 }
 
 void mk_lift_else(lifter *l, branch *started, values results) {
@@ -41,6 +75,8 @@ void mk_lift_else(lifter *l, branch *started, values results) {
     started->results = mk_lift_list(l, results);
     started->then_completes = l->is_reachable;
     l->is_reachable = started->was_reachable;
+    l->assumptions = started->assumptions;
+    assume(l, started->condition, false);
     l->region = ++l->region_count;
 }
 
@@ -112,8 +148,8 @@ static values merge_results(lifter *l, branch *started, values results, mk_node 
         const value *first = mk_lift_nth(started->results, i), *second = mk_lift_nth(results, i);
         is_shared |= mk_lift_freeze(l, first, started->first_table);
         is_shared |= mk_lift_freeze(l, second, started->first_table);
-        if ((merged[i] = mk_lift_widen(l, NULL, first, NULL, false)))
-            merged[i] = mk_lift_widen(l, merged[i], second, NULL, false);
+        if ((merged[i] = mk_lift_widen(l, NULL, first, NULL, 0)))
+            merged[i] = mk_lift_widen(l, merged[i], second, NULL, 0);
     }
     started->then = with_copies(l, started->then, (values){merged, count}, started->results);
     emit_branch(l, started, with_copies(l, otherwise, (values){merged, count}, results));
@@ -127,6 +163,7 @@ values mk_lift_end(lifter *l, branch *started, values results, const void *synta
     bool both_complete = l->is_reachable && started->then_completes;
     results = l->is_reachable ? mk_lift_list(l, results) : started->results;
     l->is_reachable |= started->then_completes;
+    l->assumptions = started->assumptions;
     l->b->location = started->location;
     mk_lift_exit(l, started->scope);
     if (!started->then || !otherwise || !started->was_reachable) return FAILED_VALUES;
@@ -151,6 +188,18 @@ values mk_lift_distribute(lifter *l, values options, values (*action)(lifter *, 
     mk_lift_else(l, &first, action(l, options.items[0], data));
     values rest = mk_lift_distribute(l, (values){options.items + 1, options.count - 1}, action, data);
     return mk_lift_end(l, &first, rest, NULL);
+}
+
+values mk_lift_each_position(lifter *l, const value *position, int64_t first, int count,
+                             values (*action)(lifter *, const value *, const void *), const void *data) {
+    const value *options[MOST_OPTIONS];
+    for (int i = 0; i < count; i++) {
+        mk_node *constant = mk_integer(l->b, &mk_int64, first + i),
+                *when = MK_MAKE(l->b, MK_EQ, position->node, constant);
+        if (!when || !(options[i] = mk_lift_value(l, (value){VALUE_DATA, .node = constant, .when = when})))
+            return FAILED_VALUES;
+    }
+    return mk_lift_distribute(l, (values){options, count}, action, data);
 }
 
 scope mk_lift_open_label(lifter *l, target *end, const char *name) {

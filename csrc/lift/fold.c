@@ -97,7 +97,9 @@ static bool is_ready(folder *f, const lua_expression *operand) {
 static void restore_comparison(folder *f, lua_expression *comparison) {
     lua_expression **operands = comparison->operands, *left = operands[0], *right = operands[1];
     if (!is_ready(f, left) || right->kind != EXPRESSION_LOCAL) return;
-    if (!is_temporary(right->variable) && under_top(f)->operands[0]->kind != EXPRESSION_LITERAL) return;
+    /* Against a variable the order is lost, but a literal or a length is more often written on the right. */
+    lua_expression_kind kind = under_top(f)->operands[0]->kind;
+    if (!is_temporary(right->variable) && kind != EXPRESSION_LITERAL && kind != EXPRESSION_LENGTH) return;
     if (comparison->op != MK_EQ) comparison->op = comparison->op == MK_LT ? MK_GT : MK_GE;
     operands[0] = right;
     operands[1] = left;

@@ -6,6 +6,7 @@
 struct outside {
     mk_node *parameter;
     lua_function *function;
+    bool is_spread;     /* a list whose items are tried in turn, since they make no array */
     const value *value; /* if it is the same in every pass */
 };
 
@@ -107,6 +108,13 @@ static bool demand_subscripts(lifter *l, values subscripts) {
     return false;
 }
 
+/* Or else by trying each item of the outermost list. */
+static void spread(lifter *l, const mk_input *input) {
+    while (input->rank) input = input->parent;
+    l->outside.items[input->index]->is_spread = true;
+    mk_lift_start_over(l);
+}
+
 static const value *value_of(lifter *l, mk_input *input, values subscripts) {
     const mk_found *found = &input->found;
     value v = {.input = input};
@@ -116,9 +124,8 @@ static const value *value_of(lifter *l, mk_input *input, values subscripts) {
         return mk_lift_refuse(l, "'%s' is indexed at run time, so it may hold %d numbers at most: pass an array",
                               input->name, MK_MAX_GATHERED);
     case MK_FOUND_MIXED:
-        if (demand_subscripts(l, subscripts)) return NULL;
-        return mk_lift_refuse(l, "'%s' is indexed at run time, but %s: use an array, or a constant subscript",
-                              input->name, found->text);
+        if (!demand_subscripts(l, subscripts)) spread(l, input);
+        return NULL;
     case MK_FOUND_NOTHING:
         if (demand_subscripts(l, subscripts)) return NULL;
         /* fall through */
@@ -180,6 +187,32 @@ const value *mk_lift_upvalue(lifter *l, const mk_input *function, int index, con
     return reach(l, (mk_input){MK_STEP_UPVALUE, function, index + 1, .name = name}, NO_VALUES);
 }
 
+static void check_position(lifter *l, const mk_input *list, const value *position, int64_t first, const value *last) {
+    mk_node *is_after_start = mk_lift_compare(l, MK_GE, position, mk_lift_integer(l, first), NULL);
+    mk_lift_assert(l, mk_lift_and(l, is_after_start, mk_lift_compare(l, MK_LE, position, last, NULL)),
+                   mk_lift_format(l, "the index is outside the table '%s'", list->name));
+}
+
+static values item_at(lifter *l, const value *position, const void *list) {
+    return mk_lift_one(l, mk_lift_outside_index(l, list, position));
+}
+
+static const value *try_each_item(lifter *l, const value *list, mk_node *subscript) {
+    const mk_input *items = find_input(l, (mk_input){MK_STEP_EACH, list->input, .position = 0});
+    const value *length = mk_lift_length(l, list, NULL),
+                *position = mk_lift_hold(l, mk_lift_data(l, subscript, false), "position");
+    int64_t last;
+    if (!items || !position || !mk_lift_constant(l, length, "a table's length", &last)) return NULL;
+    int64_t first = items->found.first;
+    if (last < first || last - MOST_OPTIONS >= first)
+        return mk_lift_refuse(l,
+                              "'%s' is indexed at run time and is not a regular table of numbers, so it may have %d "
+                              "items at most: use an array",
+                              list->input->name, MOST_OPTIONS);
+    check_position(l, list->input, position, first, length);
+    return mk_lift_nth(mk_lift_each_position(l, position, first, (int)(last - first + 1), item_at, list), 0);
+}
+
 const value *mk_lift_outside_index(lifter *l, const value *outside, const value *key) {
     if (key->kind == VALUE_STRING) {
         if (strlen(key->string->string) != key->string->length) return mk_lift_refuse(l, "a key holds a NUL byte");
@@ -189,6 +222,7 @@ const value *mk_lift_outside_index(lifter *l, const value *outside, const value 
     if (!subscript) return NULL;
     if (subscript->op == MK_CONSTANT)
         return mk_lift_input(l, outside, (mk_input){MK_STEP_ITEM, .position = subscript->integer});
+    if (l->outside.items[outside->input->index]->is_spread) return try_each_item(l, outside, subscript);
     int rank = outside->parts.count;
     if (rank == MK_MAX_RANK) return mk_lift_refuse(l, "a table takes %d subscripts at run time at most", MK_MAX_RANK);
     const value *subscripts[MK_MAX_RANK];
@@ -201,11 +235,8 @@ const value *mk_lift_outside_index(lifter *l, const value *outside, const value 
 void mk_lift_check_item(lifter *l, const value *item) {
     const mk_input *list = item->input->parent;
     values outer = {item->parts.items, item->parts.count - 1};
-    const value *position = item->parts.items[outer.count],
-                *length = reach(l, (mk_input){MK_STEP_LENGTH, list, .position = 0}, outer);
-    mk_node *is_after_start = mk_lift_compare(l, MK_GE, position, mk_lift_integer(l, item->input->found.first), NULL);
-    mk_lift_assert(l, mk_lift_and(l, is_after_start, mk_lift_compare(l, MK_LE, position, length, NULL)),
-                   mk_lift_format(l, "the index is outside the table '%s'", list->name));
+    const value *length = reach(l, (mk_input){MK_STEP_LENGTH, list, .position = 0}, outer);
+    check_position(l, list, item->parts.items[outer.count], item->input->found.first, length);
 }
 
 lua_function *mk_lift_function_of(lifter *l, const mk_input *input) {

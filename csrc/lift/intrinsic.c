@@ -79,12 +79,13 @@ static values new_array(lifter *l, const call *c) {
     if (!at->array) {
         const char *name = mk_lift_identifier(l, c->name ? c->name : is_shared ? "shared_array" : "private_array");
         mk_qualifiers where = {.space = is_shared ? MK_SPACE_LOCAL : MK_SPACE_PRIVATE};
-        at->array =
-            mk_lift_register(l, mk_qualified_symbol(l->b, name, type, where), (symbol_facts){.is_declared = true});
+        at->array = mk_lift_register(l, mk_qualified_symbol(l->b, name, type, where),
+                                     (symbol_facts){.is_declared = true, .array = at});
     }
     mk_node *declaration = MK_MAKE(l->b, MK_DECLARE, at->array);
-    if (is_shared)
-        mk_append(l->b, &l->shared, declaration);
+    at->loop = l->loop;
+    if (is_shared || at->is_declared_first)
+        mk_append(l->b, &l->first_declarations, declaration);
     else
         mk_lift_emit(l, declaration);
     return mk_lift_one(l, mk_lift_load(l, at->array));

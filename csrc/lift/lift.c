@@ -125,7 +125,7 @@ void mk_lift_emit(lifter *l, mk_node *statement) {
 }
 
 void mk_lift_assert(lifter *l, mk_node *condition, const char *message) {
-    if (condition && condition->op == MK_CONSTANT && condition->integer) return;
+    if (condition && mk_lift_is_sure(l, condition, true)) return;
     mk_lift_emit(l, mk_build(l->b, MK_ASSERT, &(mk_attributes){.text = message}, &condition, 1));
 }
 
@@ -207,7 +207,7 @@ static void run_pass(lifter *l) {
     l->pass++;
     l->generation += l->must_forget;
     l->must_repeat = l->must_forget = l->has_used_ids = false;
-    l->statements.count = l->shared.count = 0;
+    l->statements.count = l->first_declarations.count = 0;
     l->region = l->region_count = 1;
     l->shallowest_jump = INT_MAX;
     l->copies = 1;
@@ -237,12 +237,12 @@ bool mk_lift(mk_lifted *lifted, const mk_lift_request *request, mk_types *types,
         *error = l.refusal;
         l.refusal = (mk_error){0};
     }
-    for (size_t i = 0; i < l.statements.count; i++) mk_append(&b, &l.shared, l.statements.items[i]);
-    if (!error->status) lifted->tree = mk_retain(mk_lift_kernel(&l, mk_take_block(&b, &l.shared, 0)));
+    for (size_t i = 0; i < l.statements.count; i++) mk_append(&b, &l.first_declarations, l.statements.items[i]);
+    if (!error->status) lifted->tree = mk_retain(mk_lift_kernel(&l, mk_take_block(&b, &l.first_declarations, 0)));
 
     mk_error_clear(&l.refusal);
     mk_free(l.statements.items);
-    mk_free(l.shared.items);
+    mk_free(l.first_declarations.items);
     mk_free(l.outside.items);
     mk_map_free(&l.symbols);
     mk_map_free(&l.identities);

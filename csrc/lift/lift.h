@@ -30,7 +30,7 @@ typedef enum {
     /* Only below an EACH step, where a description covers every item: */
     MK_FOUND_NOTHING, /* there are none */
     MK_FOUND_TOO_MANY,
-    MK_FOUND_MIXED, /* text: why they do not make one array */
+    MK_FOUND_MIXED, /* they do not make one array */
 } mk_found_kind;
 
 typedef union {

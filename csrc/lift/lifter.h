@@ -18,6 +18,7 @@ typedef struct value value;
 typedef struct table table;
 typedef struct site site;
 typedef struct frame frame;
+typedef struct assumption assumption;
 typedef struct struct_copy struct_copy;
 
 /* A negative count is the NULL of lists. */
@@ -89,6 +90,7 @@ typedef struct {
     const char *name;
     site *site; /* NULL if it is assigned once */
     int region; /* of the last assignment; 0 before the first */
+    int since;  /* the latest region at the first: any loop with a higher number began after it */
 } cell;
 
 typedef struct {
@@ -124,13 +126,14 @@ struct site {
     bool varies;
     const value *storage;
     int result_count;
-    unsigned last_pass; /* that made this call */
-    values late_keys;   /* fields that a table gains after it is made */
-    mk_node *array;     /* of mk.shared or mk.private */
+    unsigned last_pass;     /* that made this call or closure */
+    values late_keys;       /* fields that a table gains after it is made */
+    mk_node *array;         /* of mk.shared or mk.private */
+    bool is_declared_first; /* that array, because it may be used outside the block that makes it */
     /* A closure, as this pass made it: */
     lua_function *function;
     capture *captures;
-    int loop;
+    int loop; /* the innermost around it, or around the array */
 };
 
 typedef struct {
@@ -141,6 +144,7 @@ typedef struct {
     mk_node *bounds[3];  /* of a counter */
     bool is_declared;    /* by a statement or a loop of its own */
     const struct_copy *copy;
+    site *array;  /* where it was made in the kernel */
     bool is_read; /* by code that stays */
     unsigned visit;
 } symbol_facts;
@@ -187,9 +191,10 @@ struct lifter {
 
     bool must_repeat, must_forget, has_used_ids;
     mk_error refusal;
-    mk_nodes statements, shared;
+    mk_nodes statements, first_declarations;
     frame *frame;
     site *context;
+    assumption *assumptions;    /* from the conditions around this code */
     struct_copy *struct_copies; /* those that may still be in use */
     /* Code is in one region for as long as all of it runs if any of it does. */
     int region, region_count, nesting, shallowest_jump;
@@ -278,12 +283,13 @@ void mk_lift_store_in_place(lifter *l, const value *container, const value *key,
 /* storage.c */
 void mk_lift_assign(lifter *l, cell *to, const value *v);
 const value *mk_lift_read(lifter *l, const cell *from);
-/* Storage that can hold `v` as well: `storage` itself if it already can. */
-const value *mk_lift_widen(lifter *l, const value *storage, const value *v, const char *name, bool is_mutable);
+/* Storage that can hold `v` as well: `storage` itself if it already can. `since` is a cell's, or 0 for storage that is
+ * assigned once on each path. */
+const value *mk_lift_widen(lifter *l, const value *storage, const value *v, const char *name, int since);
 /* With `clears`, every variable of the storage is assigned, so that none is declared too far in. */
 void mk_lift_copy(lifter *l, const value *storage, const value *v, bool clears);
 /* Widens a site's storage and copies into it. */
-void mk_lift_merge(lifter *l, site *into, const value *v, const char *name, bool is_mutable, bool clears);
+void mk_lift_merge(lifter *l, site *into, const value *v, const char *name, int since, bool clears);
 /* Freezes the tables in a value that is about to be copied. True if any was frozen or made before `first_table`. */
 bool mk_lift_freeze(lifter *l, const value *v, int first_table);
 /* Storage that is not assigned again, with its tables free to change: nothing else can see what they copied. */
@@ -303,6 +309,7 @@ typedef struct {
     bool was_reachable, then_completes;
     int first_table;
     unsigned aliases;
+    assumption *assumptions;
 } branch;
 
 scope mk_lift_enter(lifter *l, bool is_conditional);
@@ -312,9 +319,15 @@ mk_node *mk_lift_take_block(lifter *l, scope entered);
 branch mk_lift_then(lifter *l, mk_node *condition);
 void mk_lift_else(lifter *l, branch *started, values results);
 values mk_lift_end(lifter *l, branch *started, values results, const void *syntax);
+/* Whether the open branches show a test to have this truth. An assignment must make them forget its variable. */
+bool mk_lift_is_sure(const lifter *l, const mk_node *test, bool truth);
+void mk_lift_forget(lifter *l, const mk_node *variable);
 /* Does the same with whichever option a choice holds. */
 values mk_lift_distribute(lifter *l, values options, values (*action)(lifter *, const value *, const void *),
                           const void *data);
+/* Does the same with whichever of `count` constants from `first` on a held integer is. */
+values mk_lift_each_position(lifter *l, const value *position, int64_t first, int count,
+                             values (*action)(lifter *, const value *, const void *), const void *data);
 scope mk_lift_open_label(lifter *l, target *end, const char *name);
 void mk_lift_close_label(lifter *l, target *end, scope entered);
 void mk_lift_jump(lifter *l, target *to);

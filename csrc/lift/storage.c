@@ -8,7 +8,7 @@ enum { DEEPEST_STORAGE = 8 };
 
 typedef struct {
     const char *name;
-    bool is_mutable;
+    int since;
     int depth;
 } variables;
 
@@ -49,7 +49,7 @@ static const value *storable(lifter *l, const value *v) {
 
 static mk_node *variable(lifter *l, variables in, const char *suffix, const mk_type *type) {
     const char *name = suffix ? mk_lift_format(l, "%s_%s", in.name ? in.name : "t", suffix) : in.name;
-    return mk_lift_symbol(l, name, type, (symbol_facts){.is_mutable = in.is_mutable});
+    return mk_lift_symbol(l, name, type, (symbol_facts){.is_mutable = in.since});
 }
 
 static const value *widen_data(lifter *l, const value *storage, const value *v, variables in) {
@@ -85,7 +85,7 @@ static const value *widen_table(lifter *l, const value *storage, table *from, va
         table_entry *entry = mk_lift_entry(l, wider->table, from->entries[i].key);
         if (!entry) return NULL;
         const value *old = storage ? mk_lift_find(storage->table, entry->key)->cell.value : NULL;
-        variables field = {entry->cell.name, in.is_mutable, in.depth};
+        variables field = {entry->cell.name, in.since, in.depth};
         entry->cell.value = widen(l, old, mk_lift_read(l, &from->entries[i].cell), field);
         if (!entry->cell.value) return NULL;
         is_wider |= entry->cell.value != old;
@@ -97,9 +97,15 @@ static const value *widen_table(lifter *l, const value *storage, table *from, va
 static const value *widen_option(lifter *l, const value *storage, const value *v, variables in) {
     if (v->kind == VALUE_DATA) return widen_data(l, storage, v, in);
     if (v->kind == VALUE_TABLE) return widen_table(l, storage, v->table, in);
-    if (v->kind == VALUE_CLOSURE && v->site->loop && in.is_mutable)
-        return mk_lift_refuse(l, "a function made in a loop cannot be kept in a variable that changes: define it "
-                                 "before the loop");
+    /* Code makes a closure or an array in one place, so it cannot tell one iteration's from the next's. */
+    site *maker = v->kind == VALUE_PLACE     ? mk_lift_facts(l, mk_place_root(v->node))->array
+                  : v->kind == VALUE_CLOSURE ? v->site
+                                             : NULL;
+    if (maker && in.since && maker->loop > in.since)
+        return mk_lift_refuse(l, "%s that is made in a loop cannot outlive its iteration: make it before the loop",
+                              v->kind == VALUE_PLACE ? "an array" : "a function");
+    if (maker && v->kind == VALUE_PLACE && !maker->loop && !maker->is_declared_first)
+        maker->is_declared_first = l->must_repeat = true;
     if (storage) return storage;
     if (v->kind == VALUE_PLACE) return mk_lift_load(l, with_varying_subscripts(l, v->node, in));
     if (v->kind != VALUE_OUTSIDE) return v;
@@ -116,6 +122,11 @@ static mk_node *tag_for(lifter *l, const mk_node *tag, int option) {
 
 static const value *new_choice(lifter *l, const value **options, int count, variables in) {
     bool is_pair = count == 2;
+    const value *last = options[count - 1];
+    if (is_pair && (mk_lift_is_nil(last) || mk_lift_is_boolean(last))) { /* so that "is set" means what it says */
+        options[1] = options[0];
+        options[0] = last;
+    }
     mk_node *tag = variable(l, in, is_pair ? "is_set" : "kind", is_pair ? &mk_bool : &mk_int32);
     for (int i = 0; tag && i < count; i++) {
         value option = *options[i];
@@ -151,12 +162,13 @@ static const value *widen(lifter *l, const value *storage, const value *v, varia
     return !is_wider ? storage : count == 1 ? options[0] : new_choice(l, options, count, in);
 }
 
-const value *mk_lift_widen(lifter *l, const value *storage, const value *v, const char *name, bool is_mutable) {
-    return widen(l, storage, v, (variables){name, is_mutable, 0});
+const value *mk_lift_widen(lifter *l, const value *storage, const value *v, const char *name, int since) {
+    return widen(l, storage, v, (variables){name, since, 0});
 }
 
 static void assign_node(lifter *l, mk_node *to, mk_node *from) {
     if (to->op == MK_CONSTANT || to == from) return;
+    mk_lift_forget(l, to);
     mk_lift_emit(l, MK_MAKE(l->b, MK_ASSIGN, to, from ? mk_lift_cast(l, from, to->type) : mk_zero(l->b, to->type)));
 }
 
@@ -207,8 +219,8 @@ void mk_lift_copy(lifter *l, const value *storage, const value *v, bool clears) 
     if (tag) assign_node(l, storage->node, tag);
 }
 
-void mk_lift_merge(lifter *l, site *into, const value *v, const char *name, bool is_mutable, bool clears) {
-    const value *wider = into ? mk_lift_widen(l, into->storage, v, name, is_mutable) : NULL;
+void mk_lift_merge(lifter *l, site *into, const value *v, const char *name, int since, bool clears) {
+    const value *wider = into ? mk_lift_widen(l, into->storage, v, name, since) : NULL;
     if (!wider) return;
     l->must_repeat |= wider != into->storage;
     into->storage = wider;
@@ -267,11 +279,12 @@ void mk_lift_assign(lifter *l, cell *to, const value *v) {
     if (!to || !l->is_reachable) return;
     site *at = to->site;
     bool is_first = !to->region;
+    if (is_first) to->since = l->region_count;
     if (at && !at->varies && !is_first && to->region != l->region) {
         if (is_same_table(to->value, v)) return;
         at->varies = l->must_repeat = true;
         mk_lift_freeze(l, to->value, 0);
-        at->storage = mk_lift_widen(l, NULL, to->value, to->name, true);
+        at->storage = mk_lift_widen(l, NULL, to->value, to->name, to->since);
     }
     to->region = l->region;
     if (!at || !at->varies) {
@@ -281,7 +294,7 @@ void mk_lift_assign(lifter *l, cell *to, const value *v) {
     /* What has several parts may be made of the storage's own variables. */
     if (v && v->kind != VALUE_DATA) v = mk_lift_hold(l, v, to->name);
     mk_lift_freeze(l, v, 0);
-    mk_lift_merge(l, at, v, to->name, true, is_first);
+    mk_lift_merge(l, at, v, to->name, to->since, is_first);
 }
 
 const value *mk_lift_read(lifter *l, const cell *from) {

@@ -2,7 +2,7 @@
  * subscript that varies is made constant by unrolling a short loop, or else compared with each position. */
 #include "lift/lifter.h"
 
-enum { MOST_FIELDS = 1024, MOST_SEARCHED = 64 };
+enum { MOST_FIELDS = 1024 };
 
 static bool is_position(const value *key) {
     return key->kind == VALUE_DATA;
@@ -133,22 +133,17 @@ static mk_node *constant_array(lifter *l, table *in, int length, bool of_zeros, 
     return mk_build(l->b, MK_TABLE, &name, &data, 1);
 }
 
-/* Each item as an option that holds when the key is its position. A key that is no position is a fault. */
-static values positions(lifter *l, table *in, int length, const value *key) {
-    if (length > MOST_SEARCHED) {
-        mk_lift_refuse(l, "a table that is indexed at run time has %d variable items at most: use mk.private(type, n)",
-                       MOST_SEARCHED);
-        return FAILED_VALUES;
-    }
-    const value **options = mk_lift_allocate(l, (size_t)length, sizeof *options);
-    if (!options || !(key = mk_lift_hold(l, key, "position"))) return FAILED_VALUES;
+/* A key that is no position is a fault, which a subscript of any array that long reports. */
+static values search(lifter *l, table *in, const value *key, values (*action)(lifter *, const value *, const void *),
+                     const void *data) {
+    int length = count_positions(in);
+    if (length > MOST_OPTIONS)
+        key = mk_lift_refuse(
+            l, "a table that is indexed at run time has %d variable items at most: use mk.private(type, n)",
+            MOST_OPTIONS);
+    if (!(key = mk_lift_hold(l, key, "position"))) return FAILED_VALUES;
     mk_lift_emit(l, mk_lift_element(l, constant_array(l, in, length, true, &(bool){0}), key));
-    for (int i = 0; i < length; i++) {
-        value option = *item(in, i + 1)->key;
-        option.when = MK_MAKE(l->b, MK_EQ, key->node, option.node);
-        if (!(options[i] = mk_lift_value(l, option))) return FAILED_VALUES;
-    }
-    return (values){options, length};
+    return mk_lift_each_position(l, key, 1, length, action, data);
 }
 
 static values read_position(lifter *l, const value *position, const void *in) {
@@ -166,8 +161,7 @@ const value *mk_lift_table_index(lifter *l, table *in, const value *key) {
     bool is_weak;
     mk_node *constants = constant_array(l, in, length, false, &is_weak);
     if (constants) return mk_lift_data(l, mk_lift_element(l, constants, key), is_weak);
-    values options = positions(l, in, length, key);
-    return options.count < 0 ? NULL : mk_lift_nth(mk_lift_distribute(l, options, read_position, in), 0);
+    return mk_lift_nth(search(l, in, key, read_position, in), 0);
 }
 
 void mk_lift_refuse_change(lifter *l) {
@@ -214,9 +208,8 @@ void mk_lift_table_store(lifter *l, table *in, const value *key, const value *v)
         if (entry || (entry = new_entry(l, in, key))) mk_lift_assign(l, &entry->cell, v);
         return;
     }
-    int length = count_positions(in);
-    if (!length) refuse_growth(l);
-    pending_store store = {in, mk_lift_hold(l, v, "item")};
-    values options = length ? positions(l, in, length, key) : FAILED_VALUES;
-    if (options.count > 0) mk_lift_distribute(l, options, store_position, &store);
+    if (count_positions(in))
+        search(l, in, key, store_position, &(pending_store){in, mk_lift_hold(l, v, "item")});
+    else
+        refuse_growth(l);
 }
