@@ -2,9 +2,6 @@
 #include "base/text.h"
 #include "pass/lowering.h"
 
-/* Waking the threads costs about as much as this many light work-items. */
-enum { FEWEST_ITEMS_FOR_THREADS = 1 << 15 };
-
 static mk_node *group_function(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]) {
     mk_builder *b = l->b;
     size_t count = parameters->count;
@@ -42,11 +39,10 @@ mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body
     }
     mk_node *loop =
         mk_counting_loop(b, group, mk_weak_integer(b, 0), total, mk_build(b, MK_CALL, NULL, call.items, call.count), 0);
-    bool loops = l->root->traits & MK_HAS_LOOP;
+    int64_t cost = mk_item_cost(l->root);
+    bool loops = cost == MK_UNKNOWN_COST;
     mk_node *is_small =
-        loops ? MK_MAKE(b, MK_EQ, total, one)
-              : MK_MAKE(b, MK_LT, items,
-                        mk_weak_integer(b, FEWEST_ITEMS_FOR_THREADS / (l->root->traits & MK_CALLS_LIBM ? 8 : 1)));
+        loops ? MK_MAKE(b, MK_EQ, total, one) : MK_MAKE(b, MK_LE, items, mk_weak_integer(b, MK_UNKNOWN_COST / cost));
     /* Work-items that loop may differ widely in cost. */
     mk_node *parallel = mk_build(
         b, MK_PRAGMA, &(mk_attributes){.text = loops ? "parallel for schedule(dynamic)" : "parallel for"}, &loop, 1);

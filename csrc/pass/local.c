@@ -78,3 +78,18 @@ mk_node *mk_place_local_memory(mk_lowering *l, mk_node *body) {
     mk_free(p.out.items);
     return body;
 }
+
+static mk_node *relax(void *data, mk_node *node, mk_node *const *children) {
+    mk_builder *b = data;
+    mk_qualifiers place;
+    if (mk_ops[node->op].rule != MK_RULE_ATOMIC || !mk_is_place(children[0], &place) || place.space != MK_SPACE_LOCAL)
+        return mk_rebuild(b, node, children, node->count);
+    mk_node *old = mk_symbol(b, "old", node->type),
+            *store = MK_MAKE(b, MK_ASSIGN, children[0], mk_atomic_result(b, node->op, old, children + 1));
+    return MK_MAKE(b, MK_SEQUENCE, MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_DECLARE, old, children[0]), store), old);
+}
+
+mk_node *mk_relax_local_atomics(mk_lowering *l, mk_node *body) {
+    if (!body || !(body->traits & MK_USES_LOCAL_MEMORY) || body->traits & MK_HAS_PRAGMA) return body;
+    return mk_rewrite(l->b, body, &(mk_rewriter){.after = relax, .data = l->b, .traits = MK_COMMUNICATES});
+}

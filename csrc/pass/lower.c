@@ -89,7 +89,7 @@ static mk_node *for_the_device(mk_lowering *l, mk_node *body, bool loops_over_it
     mk_builder *b = l->b;
     if (body->traits & MK_HAS_FAULT) body = mk_watch_for_faults(l, body);
     body = mk_lower_exchanges(l, body);
-    if (loops_over_items) body = copy_changed_parameters(l, body);
+    if (loops_over_items) body = copy_changed_parameters(l, mk_relax_local_atomics(l, body));
     if (body && body->traits & (MK_HAS_SEQUENCE | MK_HAS_FAULT)) body = mk_normalize(b, body, (mk_inlining){0});
     if (!body) return NULL;
 

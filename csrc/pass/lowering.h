@@ -44,6 +44,8 @@ mk_node *mk_watch_for_faults(mk_lowering *l, mk_node *body);
 mk_node *mk_lower_faults(mk_lowering *l, mk_node *body, bool has_regions);
 /* local.c. Moves local memory to the prologue. */
 mk_node *mk_place_local_memory(mk_lowering *l, mk_node *body);
+/* Where one thread runs the whole group, its local memory needs no atomics. */
+mk_node *mk_relax_local_atomics(mk_lowering *l, mk_node *body);
 /* ids.c. For a driver that runs each work-item: masks, offsets and pieces. */
 mk_node *mk_lower_ids(mk_lowering *l, mk_node *body);
 /* The position in the whole space, of a group or of a work-item, given the driver's own. */

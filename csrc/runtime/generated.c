@@ -39,6 +39,7 @@ typedef struct {
     mk_context *context;
     mk_node *tree;
     family *families;
+    int64_t item_cost; /* 0 until the first launch */
     bool knows_accesses;
     struct { /* the last space, which saves resolving it again */
         mk_space given, resolved;
@@ -229,8 +230,9 @@ static int64_t group_size(const mk_space *space) {
 static bool resolve(generated *g, const mk_queue *queue, const mk_space *given, int64_t largest_group,
                     mk_error *error) {
     uint32_t uses = g->tree->traits;
+    if (!g->item_cost) g->item_cost = mk_item_cost(g->tree);
     mk_group_rules rules = {
-        .may_mask = !(uses & MK_COOPERATES), .is_heavy = uses & MK_HAS_LOOP, .largest_group = largest_group};
+        .may_mask = !(uses & MK_COOPERATES), .item_cost = g->item_cost, .largest_group = largest_group};
     mk_space space = *given;
     if (!mk_space_resolve(&space, queue->device, &rules, error)) return false;
     mk_variant traits = {.rank = (uint8_t)space.rank,

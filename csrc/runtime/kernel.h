@@ -38,8 +38,8 @@ mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *err
 
 /* What a kernel asks of its groups. */
 typedef struct {
-    bool may_mask; /* the last groups may hang over the global size */
-    bool is_heavy; /* work-items loop, so even a few are worth spreading over a CPU's cores */
+    bool may_mask;     /* the last groups may hang over the global size */
+    int64_t item_cost; /* from mk_item_cost; read only if work-items may be masked */
     int64_t largest_group;
     const int64_t *required_local_size; /* NULL or zeros: any */
 } mk_group_rules;

@@ -4,8 +4,9 @@
 enum {
     WARP = 32,
     USUAL_GROUP = 256,
-    LIGHT_ITEMS_PER_CPU_GROUP = 4096,
-    HEAVY_GROUPS_PER_CORE = 16,
+    CPU_LANES = 8,
+    GROUPS_PER_CORE = 16,
+    LEAST_GROUP_COST = 1 << 16,
 };
 
 static int64_t divide_up(int64_t value, int64_t by) {
@@ -19,12 +20,13 @@ static int64_t power_of_two_above(int64_t value) {
 /* A CPU wants long rows, and enough groups to share out. A GPU wants 256, or fewer if that leaves processors idle. */
 static int64_t wanted_items(const mk_space *space, const mk_device *device, const mk_group_rules *rules) {
     int64_t items = space->global_size[0] * space->global_size[1] * space->global_size[2];
-    if (!rules->may_mask && !space->round) return USUAL_GROUP;
-    if (device->target.is_cpu && !rules->may_mask) return USUAL_GROUP;
-    if (device->target.is_cpu && !rules->is_heavy) return LIGHT_ITEMS_PER_CPU_GROUP;
-    if (device->target.is_cpu)
-        return MK_MIN(power_of_two_above(divide_up(items, (int64_t)device->compute_units * HEAVY_GROUPS_PER_CORE)),
-                      LIGHT_ITEMS_PER_CPU_GROUP);
+    if (!rules->may_mask && (!space->round || device->target.is_cpu)) return USUAL_GROUP;
+    if (device->target.is_cpu) {
+        /* A group is whole vectors if there are enough to go round, and no less work than repays handing it out. */
+        int64_t share = divide_up(items, (int64_t)device->compute_units * GROUPS_PER_CORE),
+                least = LEAST_GROUP_COST / rules->item_cost;
+        return power_of_two_above(MK_MAX(MK_MAX(share, least), MK_MIN(CPU_LANES, items / device->compute_units)));
+    }
     return MK_MAX(WARP, MK_MIN(USUAL_GROUP, power_of_two_above(items / (2 * (int64_t)device->compute_units))));
 }
 
