@@ -89,6 +89,10 @@ leaves.int = lines [[
   grid[$along][$across]
   scratch[i][$across]
   @row[$across]
+  @stack[$across]
+  @point.p
+  @point.q
+  (@optional or $small)
   #ints
   grid:size(2)]]
 forms.int = lines [[
@@ -129,7 +133,11 @@ forms.int = lines [[
   ($bool and $bool and $int or $int)
   (($bool or $bool) and $int or $bool and $int or $int)
   (@function($int, $int))
-  twice(@function, $int)]]
+  twice(@function, $int)
+  sum($int, $int)
+  sum($int, @function($int, $int))
+  (@optional or @optional or $int)
+  (math.tointeger($float) or $int)]]
 wild.int = lines [[
   ($int // ($int | 1))
   ($int % ($int | 1))
@@ -173,6 +181,7 @@ forms.float = lines [[
   math.max($float, $float)
   math.fmod($float, $float)
   mk.trunc($float)
+  (select(2, math.modf($float)))
   mk.round($float)
   mk.rint($float)
   mk.fma($float, $float, $float)
@@ -185,6 +194,8 @@ leaves.bool = lines [[
   @bool
   ($int $order $int)
   ($int $order $small)
+  (not @optional)
+  (@optional == $small)
   ($int & 1 == 0)
   ($int % 3 ~= 1)]]
 forms.bool = lines [[
@@ -270,6 +281,12 @@ forms.statement = lines [[
   @record.p = $int
   @record.p, @record.q = @record.q, @record.p
   @record.r = $float
+  &point = { p = @point.q, q = $int }
+  &point, &point = @point, @point
+  &optional = $bool and $int
+  &optional = @optional and $int or nil
+  &row = $bool and grid[$along] or @row
+  @stack[$across] = $int
   @list[1], @list[3] = $int, @list[1]
   scratch[i][$across] = $int
   alias[i][$across] = $int
@@ -301,6 +318,10 @@ local declarations = {
   { "record", "{ p = $int, q = $int, r = $float }" },
   { "row", "grid[$along]" },
   { "row", "scratch[i]" },
+  { "point", "{ p = $int, q = $int }" }, -- replaced whole, where a record is changed in place
+  { "optional", "nil" },
+  { "optional", "$bool and $int or nil" },
+  { "stack", 'private("int64", 4)' },
 }
 
 -- Each gives the kind of its variable, %s. None makes more than nine trips.

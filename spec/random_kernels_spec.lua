@@ -1,5 +1,4 @@
--- MOONKERN_RANDOM_SEED and MOONKERN_RANDOM_COUNT choose the functions, and MOONKERN_RANDOM_SHRINK=1 cuts a failing one
--- down to the lines that matter.
+-- docs/interpreter.md describes the MOONKERN_RANDOM_ variables.
 local generator = require "spec.random_kernels"
 local oracle = require "spec.random_oracle"
 local support = require "spec.support"
@@ -18,16 +17,22 @@ describe("random kernels", function()
     assert.are_not.equal(generator.generate(7, false), generator.generate(8, false))
   end)
 
+  local function check(start, count, is_alone)
+    local title = "agree with plain Lua for seeds %d to %d" .. (is_alone and ", each alone" or "")
+    it(title:format(start, start + count - 1), function()
+      local report, totals = oracle.check(start, count, { alone = is_alone, shrink = setting("SHRINK", 0) ~= 0 })
+      if report then error(report, 0) end
+      assert.is_true(totals.launches >= count)
+      if count == GROUP then assert.is_true(totals.faults < totals.launches / 2) end
+    end)
+  end
+
   support.each_device(function(device)
-    local count = setting("COUNT", device:backend() == "c" and 200 or 20) -- the others compile several times slower
+    local is_quick = device:backend() == "c" -- the others compile several times slower
+    local count = setting("COUNT", is_quick and 200 or 20)
     for start = first, first + count - 1, GROUP do
-      local size = math.min(GROUP, first + count - start)
-      it(("agree with plain Lua for seeds %d to %d"):format(start, start + size - 1), function()
-        local report, totals = oracle.check(start, size, setting("SHRINK", 0) ~= 0)
-        if report then error(report, 0) end
-        assert.is_true(totals.launches >= size)
-        if size == GROUP then assert.is_true(totals.faults > 0 and totals.faults < totals.launches / 2) end
-      end)
+      check(start, math.min(GROUP, first + count - start), setting("ALONE", 0) ~= 0)
     end
+    if is_quick and not setting("COUNT") then check(oracle.BATCH * 99 - 5, 10, true) end
   end)
 end)

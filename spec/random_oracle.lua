@@ -27,8 +27,8 @@ local function launches_of(batch_number)
   local first_magnitude, hard_seed = pick { 9, 9, 1 << 15, 1 << 30, "edges" }, random(0)
   local launches = {
     { items = pick { 7, 16, 37 }, magnitude = first_magnitude, shift = random(0, 8), seed = random(0) },
-    { items = 9, magnitude = "edges", shift = bad_shift, seed = hard_seed, is_strided = true },
-    { items = 9, magnitude = "edges", shift = 8, seed = hard_seed, is_strided = true },
+    { items = 19, magnitude = "edges", shift = bad_shift, seed = hard_seed, is_strided = true },
+    { items = 19, magnitude = "edges", shift = 8, seed = hard_seed, is_strided = true },
     { items = 3, magnitude = 9, shift = 0, n = random(3), seed = random(0) },
   }
   local origin, is_aliased = pick { 0, 0, 5, 0x7ffffffb }, random(3) == 1
@@ -126,6 +126,13 @@ end
 
 local function tame(x) return x == x and math.max(-1e15, math.min(x, 1e15)) or 0.0 end
 local function twice(f, x) return (f((f(x, 1)), x)) end
+local function sum(...)
+  local total = 0
+  for k = 1, select("#", ...) do
+    total = total + k * (select(k, ...))
+  end
+  return total
+end
 
 local function load_text(text, name, environment, is_stripped)
   local chunk = assert(load(text, "=" .. name, "t", environment))
@@ -133,8 +140,10 @@ local function load_text(text, name, environment, is_stripped)
 end
 
 -- The kernel's function, with the globals that it and the cases read.
-local function assemble(cases, is_stripped, global_id)
-  local environment = { math = math, mk = mk, assert = assert, ipairs = ipairs, tame = tame, twice = twice }
+local function assemble(cases, is_stripped, global_id, private)
+  local environment = { math = math, mk = mk, assert = assert, ipairs = ipairs, select = select }
+  environment.tame, environment.twice, environment.sum = tame, twice, sum
+  environment.global_id, environment.private = global_id, private
   local text = {
     ("return function(which, origin, hashes, reals, %s)"):format(generator.parameters:gsub("^i, id, ", "")),
     "local id = global_id(1); local i = id - origin",
@@ -147,7 +156,6 @@ local function assemble(cases, is_stripped, global_id)
       generator.parameters
     )
   end
-  environment.global_id = global_id
   return load_text(table.concat(text, "\n") .. "\nend", "cases", environment, is_stripped), environment
 end
 
@@ -166,7 +174,10 @@ local OUTPUTS = { "hashes", "reals", "scratch", "alias", "narrow" }
 -- What plain Lua stores, and the fault of each work-item that has one.
 local function expect(case, data)
   local id, tables, faults = nil, {}, {}
-  local fn, environment = assemble({ case }, false, function() return id end)
+  local function private(_, length)
+    return to_table(list(length, function() return 0 end))
+  end
+  local fn, environment = assemble({ case }, false, function() return id end, private)
   for name in pairs(INPUTS) do
     tables[name] = to_table(copy(data[name]))
   end
@@ -234,7 +245,7 @@ local function compare(batch, which, data)
   end
   local ok, message = pcall(function()
     batch.kernel:launch(
-      { global_size = data.launch.items, offset = data.origin },
+      { global_size = data.launch.items, local_size = 16, offset = data.origin },
       arguments(which, data, arrays, batch.environment)
     )
     mk.wait()
@@ -283,7 +294,7 @@ end
 local function run_batch(cases, totals, last_launch)
   local number = cases[1].seed // oracle.BATCH
   local batch = { cases = cases, is_stripped = number % 4 >= 2, narrow_type = NARROW_TYPES[number % #NARROW_TYPES + 1] }
-  local fn, environment = assemble(cases, batch.is_stripped, mk.global_id)
+  local fn, environment = assemble(cases, batch.is_stripped, mk.global_id, mk.private)
   local kernel <close> = mk.kernel(fn)
   batch.kernel, batch.environment = kernel, environment
   local launches = launches_of(number)
@@ -342,14 +353,15 @@ local function isolate(failure, cases, should_shrink)
 end
 
 -- Checks `count` functions from seed `first` on. Returns a report of the first that fails, or nil, and then how many
--- launches agreed with Lua and how many of those agreed on a fault.
-function oracle.check(first, count, should_shrink)
+-- launches agreed with Lua and how many of those agreed on a fault. The options are `shrink`, and `alone`, which gives
+-- each function a kernel of its own: only kernels that small are turned into vector code.
+function oracle.check(first, count, options)
   local totals, cases = { launches = 0, faults = 0 }, {}
   for seed = first, first + count - 1 do
     cases[#cases + 1] = { seed = seed, text = generator.generate(seed, seed // oracle.BATCH % 2 == 0) }
-    if (seed + 1) % oracle.BATCH == 0 or seed == first + count - 1 then
+    if options.alone or (seed + 1) % oracle.BATCH == 0 or seed == first + count - 1 then
       local failure = run_batch(cases, totals)
-      if failure then return isolate(failure, cases, should_shrink), totals end
+      if failure then return isolate(failure, cases, options.shrink), totals end
       cases = {}
     end
   end
