@@ -323,6 +323,7 @@ describe("a Lua kernel", function()
           if a > b then alias.x = p.inner[1] end
           p.inner[2], p.z = p.x, 5
           if b > 0 then p.extra = b end
+          p[a > 1 and "x" or "y"] = tonumber(p[b > 1 and "z" or "y"])
           return p.x + p.y * 10 + alias.inner[2] * 100 + alias.z + (p.extra or -1)
         end,
         function(a, b)

@@ -142,6 +142,14 @@ describe("a Lua kernel", function()
       assert.same({ true, false }, flags:totable())
     end)
 
+    it("takes a complex argument in the type that it meets", function()
+      local z = mk.array({ { 1, 2 }, { 3, 4 } }, "complex64")
+      local kernel = mk.kernel(function(turn, shift) z[mk.global_id()] = z[mk.global_id()] * turn + shift end)
+      assert.is_nil(kernel:source("opencl", mk.complex(0, 1), { 1, 0.5 }):find("double"))
+      kernel:launch(2, mk.complex(0, 1), { 1, 0.5 })
+      assert.same({ { -1, 1.5 }, { -3, 3.5 } }, z:totable())
+    end)
+
     it("keeps float64 out of a float32 kernel, and still does Lua's arithmetic in it", function()
       local rate, taps = 0.05, { 0.25, 0.5, 0.25 }
       local function step(i, x, dt, n)

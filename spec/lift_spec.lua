@@ -119,6 +119,20 @@ describe("mk.kernel", function()
       assert.same({ new(4), new(3), new(6) }, swapped:totable())
     end)
 
+    it("copies structs from tables, and through private memory", function()
+      local pair = mk.struct { { "weight", "float32" }, { "count", "int8" } }
+      local out = mk.zeros(2, pair)
+      mk.kernel(function(given)
+        local own = mk.private(pair, 2)
+        own[1] = given
+        own[2] = own[1]
+        own[2].count = own[2].count + 1
+        out[1] = own[2]
+        mk.atomic_add(out[2], "weight", own[1].count)
+      end):launch(1, { weight = 1.5, count = 3 })
+      assert.same({ { weight = 1.5, count = 4 }, { weight = 3, count = 0 } }, out:totable())
+    end)
+
     it("reads numbers from outside at each launch, and compiles once", function()
       local globals, out = { offset = 0 }, mk.zeros(2, "float64")
       local make = compile(

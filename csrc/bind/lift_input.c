@@ -155,14 +155,14 @@ static void gather(mk_gathered *into, size_t position, mk_found item) {
 static void scan_item(scan *s) {
     mk_found item = classify(s->source, lua_gettop(s->source->L));
     mk_found_kind kind = item.kind == MK_FOUND_LIBRARY ? MK_FOUND_TABLE : item.kind, so_far = s->found.kind;
+    bool is_plain = kind <= MK_FOUND_FLOAT || kind == MK_FOUND_TABLE;
+    bool agrees = so_far == MK_FOUND_NOTHING || kind == so_far || (is_number(so_far) && is_number(kind));
     if (s->count == MK_MAX_GATHERED)
         s->found.kind = MK_FOUND_TOO_MANY;
-    else if (kind > MK_FOUND_FLOAT && kind != MK_FOUND_TABLE)
+    else if (!is_plain || !agrees)
         find_mixed(s);
-    else if (so_far == MK_FOUND_NOTHING || (is_number(so_far) && is_number(kind)))
-        s->found.kind = so_far == MK_FOUND_FLOAT ? so_far : kind;
-    else if (kind != so_far)
-        find_mixed(s);
+    else if (so_far != MK_FOUND_FLOAT)
+        s->found.kind = kind;
     if (s->gathered && s->count < MK_MAX_GATHERED) gather(s->gathered, s->count, item);
     s->count++;
 }
@@ -211,7 +211,7 @@ static void scan_path(scan *s, const path *rest) {
 }
 
 static const mk_input *last_plain_ancestor(const mk_input *input) {
-    while (input && input->rank) input = input->parent;
+    while (input->rank) input = input->parent;
     return input;
 }
 
@@ -337,7 +337,7 @@ static int describe_protected(lua_State *L) {
     mk_input *input = lua_touserdata(L, 2);
     if (input->parent) lua_rawgeti(L, source.anchors, last_plain_ancestor(input->parent)->index);
     int top = lua_gettop(L);
-    if (input->rank) {
+    if (input->parent && input->rank) {
         input->found = scan_items(&source, input, top, NULL);
         return 0;
     }

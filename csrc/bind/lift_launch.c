@@ -159,10 +159,12 @@ static void compute_formulas(mk_specialisation *s) {
     for (size_t i = 0; i < s->lifted.formulas.count; i++) {
         const mk_formula *formula = &s->lifted.formulas.items[i];
         const mk_reading *reading = formula->input ? &s->readings[formula->input->index] : NULL;
-        if (formula->op == MK_EXTENT)
+        if (!reading)
+            s->formula_values[i] = mk_formula_value(formula, s->formula_values);
+        else if (formula->op == MK_EXTENT)
             s->formula_values[i].integer = reading->array->shape[formula->constant.integer];
         else
-            s->formula_values[i] = reading ? reading->number : mk_formula_value(formula, s->formula_values);
+            s->formula_values[i] = reading->number;
     }
 }
 

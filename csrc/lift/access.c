@@ -71,7 +71,8 @@ static const value *index_table(lifter *l, const value *v, const value *key, con
 }
 
 typedef struct {
-    const value *key, *stored;
+    values (*action)(lifter *l, const value *container, const void *access);
+    const value *container, *key, *stored;
     const void *syntax;
 } access;
 
@@ -84,17 +85,30 @@ static values index_option(lifter *l, const value *v, const void *data) {
                                                    : mk_lift_outside_index(l, v, a->key));
 }
 
-static const value *with_container(lifter *l, const value *container, const char *use,
-                                   values (*action)(lifter *, const value *, const void *), access a) {
-    container = mk_lift_narrow(l, container, mk_lift_is_container, use);
-    if (!container || !a.key || !mk_lift_descend(l)) return NULL;
-    values results = mk_lift_distribute(l, mk_lift_options(&container), action, &a);
+static values with_key(lifter *l, const value *key, const void *data) {
+    access a = *(const access *)data;
+    a.key = key;
+    return mk_lift_distribute(l, mk_lift_options(&a.container), a.action, &a);
+}
+
+static bool is_key(const value *v) {
+    return v->kind == VALUE_STRING || mk_lift_is_number(v);
+}
+
+/* Does the access on whichever container, and with whichever key, the two values hold. */
+static const value *perform(lifter *l, access a, const char *use) {
+    a.container = mk_lift_narrow(l, a.container, mk_lift_is_container, use);
+    a.key = mk_lift_narrow(l, a.key, is_key, "index with");
+    if (!a.container || !a.key || !mk_lift_descend(l)) return NULL;
+    if (a.container->kind == VALUE_CHOICE || a.key->kind == VALUE_CHOICE)
+        a.stored = mk_lift_hold(l, a.stored, "stored");
+    values results = mk_lift_distribute(l, mk_lift_options(&a.key), with_key, &a);
     l->depth--;
     return mk_lift_nth(results, 0);
 }
 
 const value *mk_lift_index(lifter *l, const value *container, const value *key, const void *syntax) {
-    return with_container(l, container, "index", index_option, (access){key, .syntax = syntax});
+    return perform(l, (access){index_option, container, key, .syntax = syntax}, "index");
 }
 
 const value *mk_lift_field(lifter *l, const value *container, const char *name) {
@@ -132,8 +146,7 @@ static values store_option(lifter *l, const value *v, const void *data) {
 
 void mk_lift_store(lifter *l, const value *container, const value *key, const value *v) {
     mk_lift_note_store(l, v);
-    if (container && container->kind == VALUE_CHOICE) v = mk_lift_hold(l, v, "stored");
-    with_container(l, container, "index", store_option, (access){key, v, NULL});
+    perform(l, (access){store_option, container, key, v, NULL}, "index");
 }
 
 static const value *length_of(lifter *l, const value *v, const void *syntax) {
@@ -155,5 +168,5 @@ static values length_option(lifter *l, const value *v, const void *data) {
 }
 
 const value *mk_lift_length(lifter *l, const value *container, const void *syntax) {
-    return with_container(l, container, "get the length of", length_option, (access){&mk_lift_nil, .syntax = syntax});
+    return perform(l, (access){length_option, container, &mk_lift_nil, .syntax = syntax}, "get the length of");
 }

@@ -152,11 +152,11 @@ static void read_lines(reader *in, lua_function *function) {
 static instruction fetch(const decoder *d, int pc) {
     if (pc < 0 || pc >= d->from->function->code_count) return (instruction){.op = OP_NONE};
     uint32_t word;
-    memcpy(&word, d->from->words + 4 * pc, sizeof word);
+    memcpy(&word, d->from->words + sizeof word * (size_t)pc, sizeof word);
     return (instruction){.op = (opcode)MK_MIN(word & 0x7f, OP_NONE),
-                         .a = word >> 7 & 0xff,
+                         .a = (uint8_t)(word >> 7),
                          .k = word >> 15 & 1,
-                         .b = word >> 16 & 0xff,
+                         .b = (uint8_t)(word >> 16),
                          .c = (int)(word >> 24),
                          .bx = (int)(word >> 15),
                          .ax = (int)(word >> 7)};
@@ -324,8 +324,9 @@ static void decode_closure(decoder *d, instruction i) {
     const prototype *child = &d->from->children[i.bx];
     lua_expression *captures[MK_MAX_REGISTERS];
     for (int u = 0; u < child->function->upvalue_count; u++) {
-        int index = child->upvalues[3 * u + 1];
-        bool is_local = child->upvalues[3 * u];
+        const unsigned char *place = child->upvalues + 3 * (size_t)u;
+        bool is_local = place[0];
+        int index = place[1];
         captures[u] = is_local ? local(d, index) : upvalue(d, index);
         if (captures[u] && !is_local) d->from->function->assigns_upvalue[index] |= child->function->assigns_upvalue[u];
     }
@@ -363,11 +364,12 @@ static void decode_list(decoder *d, instruction i) {
     int count = operand_count(d, i.a + 1, i.b, 0);
     int64_t filled = i.c + (i.k ? (int64_t)fetch_expected(d, d->pc + 1, OP_EXTRAARG).ax << 8 : 0);
     lua_expression *operands[2 * MK_MAX_REGISTERS + 1] = {local(d, i.a)};
+    int length = 1;
     for (int item = 1; item <= count; item++) {
-        operands[2 * item - 1] = literal(d, (lua_literal){LITERAL_INTEGER, .integer = filled + item});
-        operands[2 * item] = local(d, i.a + item);
+        operands[length++] = literal(d, (lua_literal){LITERAL_INTEGER, .integer = filled + item});
+        operands[length++] = local(d, i.a + item);
     }
-    set(d, STATEMENT_FILL, operands, 2 * MK_MAX(count, 0) + 1);
+    set(d, STATEMENT_FILL, operands, length);
 }
 
 static lua_expression *indexed(decoder *d, lua_expression *table, lua_expression *key) {

@@ -84,10 +84,13 @@ static void mention(declarer *d, variable *v, bool assigns) {
     if (!v->home) {
         *v = (variable){v->symbol, NULL, d->open, d->count, assigns, d->latest};
         d->latest = v;
+        return;
     }
-    block *common = d->open;
-    while (common->start >= v->first_mention || common->depth > v->home->depth) common = common->outer;
-    v->home = common;
+    for (block *around = d->open; around && around != v->home; around = around->outer) {
+        if (around->start >= v->first_mention || around->depth > v->home->depth) continue;
+        v->home = around;
+        return;
+    }
 }
 
 static void find_homes(declarer *d, mk_node *node) {
@@ -131,10 +134,11 @@ static mk_node *rebuild_block(declarer *d, const mk_node *old) {
     const variable *next = d->next_block->variables;
     d->next_block = d->next_block->following;
     for (uint32_t i = 0; i < old->count; i++) {
+        mk_location location = mk_location_of(old->children[i]);
         mk_node *statement = remains(d, old->children[i]);
         size_t position = ++d->count;
         if (statement) statement = rebuild_statement(d, statement);
-        b->location = mk_location_of(old->children[i]);
+        b->location = location;
         for (; next && next->first_mention <= d->count; next = next->next) {
             if (statement && next->starts_assigned && next->first_mention == position)
                 statement = MK_MAKE(b, MK_DECLARE, next->symbol, statement->children[1]);

@@ -77,7 +77,7 @@ values mk_lift_evaluate_list(lifter *l, lua_expression *const *expressions, int 
         if (marks[i].effects != l->effects) items[i] = hold_at(l, items[i], marks[i].position);
     if (rest.count <= 0) return rest.count ? rest : (values){items, single};
 
-    const value **all = mk_lift_allocate(l, (size_t)(single + rest.count), sizeof *all);
+    const value **all = mk_lift_allocate(l, (size_t)single + (size_t)rest.count, sizeof *all);
     for (int i = 0; all && i < single + rest.count; i++) all[i] = i < single ? items[i] : rest.items[i - single];
     return all ? (values){all, single + rest.count} : FAILED_VALUES;
 }

@@ -183,6 +183,7 @@ values mk_lift_end(lifter *l, branch *started, values results, const void *synta
 
 values mk_lift_distribute(lifter *l, values options, values (*action)(lifter *, const value *, const void *),
                           const void *data) {
+    if (options.count < 1) return FAILED_VALUES;
     if (options.count == 1) return action(l, options.items[0], data);
     branch first = mk_lift_then(l, options.items[0]->when);
     mk_lift_else(l, &first, action(l, options.items[0], data));

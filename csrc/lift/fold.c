@@ -89,8 +89,9 @@ static bool mentions(const lua_expression *expression, const lua_variable *varia
 
 static bool is_ready(folder *f, const lua_expression *operand) {
     const lua_statement *producer = under_top(f);
-    return operand->kind == EXPRESSION_LOCAL && operand->variable == assigned_variable(producer) &&
-           is_temporary(operand->variable) && (is_shallow(producer) || producer->operands[0]->is_open);
+    const lua_variable *produced = assigned_variable(producer);
+    return produced && operand->variable == produced && is_temporary(produced) &&
+           (is_shallow(producer) || producer->operands[0]->is_open);
 }
 
 /* `a > b` is compiled as `b < a`, with `a` still computed first. */

@@ -83,6 +83,10 @@ static values type_of(lifter *l, const call *c) {
     return mk_lift_distribute(l, mk_lift_options(c->arguments.items), type_name, NULL);
 }
 
+static values to_number(lifter *l, const call *c) {
+    return mk_lift_one(l, mk_lift_scalar(l, c->arguments.items[0], "call tonumber on"));
+}
+
 static values set_metatable(lifter *l, const call *c) {
     const value *v = c->arguments.items[0], *metatable = c->arguments.items[1];
     if (v->kind != VALUE_TABLE || v->table->is_frozen || v->table->region != l->region)
@@ -171,6 +175,7 @@ const builtin mk_lift_base_library[] = {{"assert", assertion, 1, INT_MAX, 0},
                                         {"print", mk_lift_print, 0, INT_MAX, 0},
                                         {"select", select_values, 1, INT_MAX, 0},
                                         {"type", type_of, 1, 1, 0},
+                                        {"tonumber", to_number, 1, 1, 0},
                                         {"setmetatable", set_metatable, 2, 2, 0},
                                         {"getmetatable", get_metatable, 1, 1, 0},
                                         {"table.unpack", unpack, 1, 3, 0},
@@ -195,7 +200,7 @@ const char *mk_lift_advice(const char *name) {
         {"math.random", "work-items share no state; use mk.random.uniform(seed, index) and its family"},
         {"string.", "strings do not exist on a device; give `print` the values one by one, or put bytes in an array"},
         {"utf8.", "strings do not exist on a device; put bytes in an array"},
-        {"to", "strings do not exist on a device; give `print` the values one by one"},
+        {"tostring", "strings do not exist on a device; give `print` the values one by one"},
         {"table.", "a table cannot grow or be reordered there; use mk.private(type, n) and a count"},
         {"pairs", "use ipairs or a numeric `for`, or name the fields"},
         {"next", "use ipairs or a numeric `for`, or name the fields"},

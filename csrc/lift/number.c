@@ -137,8 +137,9 @@ static const value *operand_for(lifter *l, mk_op op, const value *v) {
 }
 
 const value *mk_lift_compute(lifter *l, mk_op op, values given) {
-    const value *operands[3] = {given.items[0]};
+    const value *operands[3];
     mk_node *nodes[3];
+    if (given.count < 1 || given.count > (int)MK_COUNT(operands)) return NULL;
     for (int i = 0; i < given.count; i++)
         if (!(operands[i] = operand_for(l, op, given.items[i]))) return NULL;
     number_form form = mk_lift_form(operands[0]);
@@ -198,7 +199,7 @@ const value *mk_lift_arithmetic(lifter *l, mk_op op, values given, const void *s
         return mk_lift_compute(l, MK_MUL, VALUES(left, left));
     }
     const value *operands[] = {beside(l, left, right), beside(l, right, left)};
-    return mk_lift_compute(l, op, (values){operands, given.count});
+    return mk_lift_compute(l, op, (values){operands, given.count == 1 ? 1 : 2});
 }
 
 static mk_node *convert_table(lifter *l, const value *v, const mk_type *type) {

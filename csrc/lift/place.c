@@ -23,7 +23,14 @@ bool mk_lift_same_path(const mk_node *a, const mk_node *b) {
     return a == b;
 }
 
-/* Of a struct type, or of an array's symbol. */
+/* What stands for a place's array in every pass. */
+static const void *array_of(lifter *l, mk_node *place) {
+    const mk_node *root = mk_place_root(place);
+    const site *maker = mk_lift_facts(l, root)->array;
+    return maker ? (const void *)maker : root;
+}
+
+/* Of a struct type, or of an array. */
 static bool *is_replaced(lifter *l, const void *subject) {
     site *at = mk_lift_site(l, NULL, subject, 0);
     return at ? &at->is_replaced : &l->is_abandoned;
@@ -84,16 +91,17 @@ const value *mk_lift_storable_place(lifter *l, const value *place) {
     mk_node *element = copy ? moved(l->b, place->node, copy->variable, copy->element) : place->node;
     if (!element) return NULL;
     bool is_struct = element->type->kind == MK_TYPE_STRUCT;
-    if ((copy || !place->is_copy) && !((copy || is_struct) && *is_replaced(l, mk_place_root(element))))
+    if ((copy || !place->is_copy) && !((copy || is_struct) && *is_replaced(l, array_of(l, element))))
         return copy ? mk_lift_load(l, element) : place;
     if (is_struct) return mk_lift_data(l, place->node, false);
     return mk_lift_refuse(l, "this variable cannot hold an array inside a struct that is replaced: hold the struct");
 }
 
-/* What `place` is, or is a part of, along the same path as `other`. */
-static mk_node *whole_like(mk_node *place, const mk_node *other) {
-    while (!mk_lift_same_path(place, other) && place->count) place = place->children[0];
-    return mk_lift_same_path(place, other) ? place : NULL;
+/* Moves out from a place to the whole that has the same path as `other`, if there is one. */
+static bool find_whole(mk_node **place, const mk_node *other) {
+    for (; !mk_lift_same_path(*place, other); *place = (*place)->children[0])
+        if (!(*place)->count) return false;
+    return true;
 }
 
 static mk_node *same_subscripts(lifter *l, mk_node *a, mk_node *b) {
@@ -107,15 +115,16 @@ static mk_node *same_subscripts(lifter *l, mk_node *a, mk_node *b) {
 static void update_copies(lifter *l, mk_node *place, const struct_copy *writer) {
     mk_builder *b = l->b;
     for (const struct_copy *copy = l->struct_copies; copy; copy = copy->earlier) {
-        mk_node *replaced = whole_like(copy->element, place), *changed = whole_like(place, copy->element);
-        if (copy == writer || (!replaced && !changed)) continue;
-        mk_node *is_same = replaced ? same_subscripts(l, replaced, place) : same_subscripts(l, changed, copy->element);
-        if (replaced)
-            mk_lift_emit(l, MK_MAKE(b, MK_ASSIGN, copy->is_attached,
-                                    mk_lift_and(l, mk_lift_not(l, is_same), copy->is_attached)));
-        else
-            mk_lift_emit(l, mk_when(b, mk_lift_and(l, is_same, copy->is_attached),
-                                    MK_MAKE(b, MK_ASSIGN, moved(b, place, changed, copy->variable), place)));
+        mk_node *replaced = copy->element, *changed = place;
+        if (copy == writer) continue;
+        if (find_whole(&replaced, place)) {
+            mk_node *is_other = mk_lift_not(l, same_subscripts(l, replaced, place));
+            mk_lift_emit(l, MK_MAKE(b, MK_ASSIGN, copy->is_attached, mk_lift_and(l, is_other, copy->is_attached)));
+        } else if (find_whole(&changed, copy->element)) {
+            mk_node *is_same = mk_lift_and(l, same_subscripts(l, changed, copy->element), copy->is_attached);
+            mk_lift_emit(l,
+                         mk_when(b, is_same, MK_MAKE(b, MK_ASSIGN, moved(b, place, changed, copy->variable), place)));
+        }
     }
 }
 
@@ -130,9 +139,7 @@ static void store_through(lifter *l, const struct_copy *copy, mk_node *part) {
 
 void mk_lift_store_in_place(lifter *l, const value *container, const value *key, const value *v) {
     mk_node *place = mk_lift_element(l, container->node, key);
-    const mk_type *root = place ? mk_place_root(place)->type : NULL;
-    while (root && root->kind > MK_TYPE_STRUCT) root = root->element;
-    if (root && root->kind == MK_TYPE_STRUCT && l->struct_copies) place = mk_lift_hold_subscripts(l, place, "index");
+    if (l->struct_copies) place = mk_lift_hold_subscripts(l, place, "index");
     if (!place) return;
     const struct_copy *copy = copy_of(l, place);
     if (place->type->kind > MK_TYPE_STRUCT) {
@@ -141,7 +148,7 @@ void mk_lift_store_in_place(lifter *l, const value *container, const value *key,
         mk_lift_refuse(l, "a struct that is chosen at run time cannot be changed if its array's elements are also "
                           "replaced: keep its index, and assign `array[index].field`");
     } else {
-        if (place->type->kind == MK_TYPE_STRUCT) note_replacement(l, mk_place_root(copy ? copy->element : place));
+        if (place->type->kind == MK_TYPE_STRUCT) note_replacement(l, array_of(l, copy ? copy->element : place));
         note_replaced_type(l, place->type);
         mk_lift_emit(l, MK_MAKE(l->b, MK_ASSIGN, place, mk_lift_convert(l, v, place->type)));
         if (copy)

@@ -45,11 +45,16 @@ mk_number mk_formula_value(const mk_formula *formula, const mk_number *earlier) 
 }
 
 static bool is_narrow(const mk_type *type) {
-    return type == &mk_float32 || type == &mk_float16;
+    return type == &mk_float32 || type == &mk_float16 || type == &mk_complex64;
+}
+
+/* The type with float32 for float64, or NULL if it has none. */
+static const mk_type *halved(const mk_type *type) {
+    return type == &mk_float64 ? &mk_float32 : type == &mk_complex128 ? &mk_complex64 : NULL;
 }
 
 static bool is_rounding(const mk_node *node) {
-    return node->op == MK_CAST && is_narrow(node->type) && node->children[0]->type == &mk_float64;
+    return node->op == MK_CAST && is_narrow(node->type) && halved(node->children[0]->type);
 }
 
 static const mk_input *input_of(signer *s, const mk_node *node) {
@@ -80,7 +85,7 @@ static void find_uniform(signer *s, mk_node *body) {
     mk_list_nodes(body, MK_CHILDREN_FIRST, &nodes, error);
     for (size_t i = 0; i < nodes.count; i++) {
         const mk_node *node = nodes.items[i];
-        s->has_narrow_floats |= is_narrow(mk_lane_type(node->type)) || node->type == &mk_complex64;
+        s->has_narrow_floats |= is_narrow(mk_lane_type(node->type));
         if (s->uniform.count < MOST_UNIFORM && is_uniform(s, node)) mk_map_set_number(&s->uniform, node, true, error);
         if (node->op != MK_ASSIGN || node->children[0]->op != MK_SYMBOL) continue;
         const mk_node *definition = mk_lift_facts(s->l, node->children[0])->definition;
@@ -128,7 +133,7 @@ static mk_node *compute_at_launch(void *data, mk_node *node) {
 
 /* The variable, table or parameter that a float64 is read from, if the kernel is free to choose its type. */
 static mk_node *source_of(signer *s, mk_node *node) {
-    if (node->type != &mk_float64 || (node->op != MK_SYMBOL && node->op != MK_INDEX)) return NULL;
+    if (!halved(node->type) || (node->op != MK_SYMBOL && node->op != MK_INDEX)) return NULL;
     mk_node *root = mk_place_root(node);
     const mk_input *input = input_of(s, root);
     return root == node || root->op == MK_TABLE || (input && input->rank) ? root : NULL;
@@ -170,10 +175,10 @@ static mk_node *narrowed(signer *s, mk_node *node) {
     const mk_type *type = node->type;
     const mk_input *input = input_of(s, node);
     bool is_table = node->op == MK_TABLE || (input && input->rank);
-    if ((is_table ? type->element : type) != &mk_float64 || mk_map_get(&s->wide, node).number) return node;
+    if (!halved(is_table ? type->element : type) || mk_map_get(&s->wide, node).number) return node;
     mk_fact *known = mk_map_at(&s->narrowed, node, b->error);
     if (!known || known->pointer) return known ? known->pointer : NULL;
-    type = !is_table              ? &mk_float32
+    type = !is_table              ? halved(type)
            : node->op == MK_TABLE ? mk_array_type(b->types, &mk_float32, type->length, b->error)
                                   : mk_view_type(b->types, &mk_float32, type->length, true, b->error);
     if (!type) return NULL;
@@ -184,9 +189,9 @@ static mk_node *narrowed(signer *s, mk_node *node) {
 
 static mk_node *round_to_float32(mk_builder *b, mk_node *node) {
     mk_node *const *parts = node->children;
-    if (node->op == MK_CAST && parts[0]->type == &mk_float32) return parts[0];
+    if (node->op == MK_CAST && parts[0]->type == halved(node->type)) return parts[0];
     if (node->op == MK_NEG) return MK_MAKE(b, MK_NEG, round_to_float32(b, parts[0]));
-    if (node->op != MK_SELECT) return mk_cast(b, node, &mk_float32);
+    if (node->op != MK_SELECT) return mk_cast(b, node, halved(node->type));
     mk_node *then = round_to_float32(b, parts[1]);
     return MK_MAKE(b, MK_SELECT, parts[0], then, round_to_float32(b, parts[2]));
 }
@@ -200,7 +205,7 @@ static mk_node *narrow_node(void *data, mk_node *node, mk_node *const *children)
     signer *s = data;
     mk_builder *b = s->l->b;
     b->location = mk_location_of(node);
-    if (is_rounding(node) && node->type == &mk_float32) return round_to_float32(b, children[0]);
+    if (is_rounding(node) && node->type == halved(children[0]->type)) return round_to_float32(b, children[0]);
     if ((node->op == MK_ASSIGN || node->op == MK_DECLARE) && children[0]->op == MK_CAST) {
         mk_node *parts[] = {children[0]->children[0], node->count > 1 ? round_to_float32(b, children[1]) : NULL};
         return mk_rebuild(b, node, parts, node->count);
@@ -212,7 +217,7 @@ static mk_node *narrow_node(void *data, mk_node *node, mk_node *const *children)
         return mk_take_block(b, &s->l->statements, first);
     }
     mk_node *rebuilt = node->op == MK_SYMBOL ? narrowed(s, node) : mk_rebuild(b, node, children, node->count);
-    return node->type == &mk_float64 ? mk_cast(b, rebuilt, &mk_float64) : rebuilt;
+    return halved(node->type) ? mk_cast(b, rebuilt, node->type) : rebuilt;
 }
 
 static void add_parameter(signer *s, mk_nodes *symbols, mk_node *symbol, mk_lifted_parameter parameter) {

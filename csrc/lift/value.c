@@ -89,10 +89,11 @@ static const char *describe_kind(lifter *l, const value *v) {
 }
 
 const char *mk_lift_describe(lifter *l, const value *v) {
+    const char *kind = describe_kind(l, v);
     const mk_input *input = v->input;
-    if (!input || !*input->name || input->step == MK_STEP_KERNEL) return describe_kind(l, v);
-    if (input->step != MK_STEP_ARGUMENT) return mk_lift_format(l, "%s ('%s')", describe_kind(l, v), input->name);
-    return mk_lift_format(l, "%s (parameter '%s'%s)", describe_kind(l, v), input->name,
+    if (!input || !*input->name || input->step == MK_STEP_KERNEL) return kind;
+    if (input->step != MK_STEP_ARGUMENT) return mk_lift_format(l, "%s ('%s')", kind, input->name);
+    return mk_lift_format(l, "%s (parameter '%s'%s)", kind, input->name,
                           input->position > l->request->argument_count ? ", which was not given" : "");
 }
 
