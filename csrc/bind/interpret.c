@@ -85,13 +85,14 @@ static bool needs_mask(const mk_space *space) {
 
 /* (space, kernel's name, whether its work-items cooperate or nil): the space that the default device would run. */
 static int resolve_space(lua_State *L) {
-    enum { WARP = 32 };
+    enum { WARP = 32, INTERPRETED_COST = 1 << 16 }; /* a slow work-item keeps the groups small */
     mk_state *state = mk_state_of(L);
     const char *name = luaL_checkstring(L, 2);
     mk_space space;
     mk_check_space(L, 1, name, true, &space);
     const mk_device *device = mk_default_queue(L, state)->device;
     mk_group_rules rules = {.may_mask = lua_isnoneornil(L, 3) ? needs_mask(&space) : !lua_toboolean(L, 3),
+                            .item_cost = INTERPRETED_COST,
                             .largest_group = device->largest_group};
     if (mk_space_is_empty(&space)) return 0;
     if (!mk_space_resolve(&space, device, &rules, &state->error)) {
