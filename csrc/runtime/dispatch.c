@@ -5,6 +5,9 @@
 enum { LOCAL_ALIGNMENT = 128 }; /* the widest vector's */
 
 struct mk_dispatch_room {
+    mk_command command;
+    mk_launch launch;
+    bool is_whole; /* the device takes the grid in one piece */
     mk_passed *passed;
     mk_region *regions;
     union {
@@ -74,59 +77,51 @@ static void pass_integer(mk_callable *callable, size_t index, int64_t value) {
 }
 
 /* Cuts a grid that the device cannot take whole. Each piece learns where it starts. */
-static bool submit_pieces(mk_callable *callable, mk_queue *queue, const mk_command *command, mk_launch *launch,
-                          mk_error *error) {
-    const int64_t *most = queue->device->largest_grid,
-                  whole[] = {launch->groups[0], launch->groups[1], launch->groups[2]};
+static bool submit_pieces(mk_callable *callable, mk_queue *queue, mk_error *error) {
+    mk_launch piece = callable->room->launch;
+    mk_command command = callable->room->command;
+    command.launch = &piece;
+    const int64_t *most = queue->device->largest_grid, *whole = callable->room->launch.groups;
     if (!callable->runs_in_pieces)
         return mk_fail(error, "it needs {%lld, %lld, %lld} groups, and %s allows {%lld, %lld, %lld}",
                        (long long)whole[0], (long long)whole[1], (long long)whole[2], queue->device->name,
                        (long long)most[0], (long long)most[1], (long long)most[2]);
     for (int64_t first[3] = {0}; first[2] < whole[2];) {
-        for (int i = 0; i < 3; i++) launch->groups[i] = MK_MIN(most[i], whole[i] - first[i]);
+        for (int i = 0; i < 3; i++) piece.groups[i] = MK_MIN(most[i], whole[i] - first[i]);
         for (size_t i = 0; i < callable->slot_count; i++)
             if (callable->slots[i].kind == MK_SLOT_FIRST_GROUP)
                 pass_integer(callable, i, first[callable->slots[i].dimension]);
-        if (!mk_submit(queue, command, error)) return false;
-        for (int i = 0; (first[i] += launch->groups[i]) >= whole[i] && i < 2; i++) first[i] = 0;
+        if (!mk_submit(queue, &command, error)) return false;
+        for (int i = 0; (first[i] += piece.groups[i]) >= whole[i] && i < 2; i++) first[i] = 0;
     }
     return true;
 }
 
-static bool pass_array(const mk_parameter *parameter, const mk_array *array, mk_passed *passed, mk_region *region,
-                       mk_error *error) {
-    const mk_device *device = array->storage->queue->device;
-    *region = mk_array_region(array, parameter->is_read, parameter->is_written);
-    *passed = (mk_passed){.kind = MK_PASS_BUFFER,
-                          .buffer = array->storage->buffer,
-                          .offset = device->target.passes_addresses ? (size_t)array->offset * array->type->size : 0};
+static bool check_constant_memory(const mk_parameter *parameter, size_t bytes, const mk_device *device,
+                                  mk_error *error) {
     return parameter->type->qualifiers.space != MK_SPACE_CONSTANT || device->target.passes_addresses ||
-           region->size <= device->constant_memory ||
-           mk_fail(error, "parameter '%s' takes %zu bytes of constant memory, and %s has %llu", parameter->name,
-                   region->size, device->name, (unsigned long long)device->constant_memory);
+           bytes <= device->constant_memory ||
+           mk_fail(error, "parameter '%s' takes %zu bytes of constant memory, and %s has %llu", parameter->name, bytes,
+                   device->name, (unsigned long long)device->constant_memory);
 }
 
-bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue, const mk_space *space,
-                 const mk_argument *arguments, mk_error *error) {
-    const mk_device *device = queue->device;
-    if (!callable->room && !make_room(kernel, callable, device, error)) return false;
+/* Fills in all that follows from the space and the arguments' layouts. */
+static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_device *device, const mk_space *space,
+                    const mk_argument *arguments, mk_error *error) {
     struct mk_dispatch_room *room = callable->room;
-    int32_t ticket = 0;
-    mk_storage *record = callable->fault_sites ? mk_fault_watch(queue, callable->fault_sites, &ticket, error) : NULL;
-    if (callable->fault_sites && !record) return false;
-
     size_t region_count = 0, local_bytes = callable->reserved_local_memory;
     for (size_t i = 0; i < callable->slot_count; i++) {
         const mk_slot *slot = &callable->slots[i];
+        const mk_parameter *parameter = &kernel->parameters[slot->argument];
         const mk_argument *argument = &arguments[slot->argument];
         switch (slot->kind) {
-        case MK_SLOT_VALUE:
-            room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size, .value = argument->value};
-            break;
+        case MK_SLOT_VALUE: room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size}; break;
         case MK_SLOT_BUFFER:
-            if (!pass_array(&kernel->parameters[slot->argument], argument->array, &room->passed[i],
-                            &room->regions[region_count++], error))
-                return false;
+            room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER};
+            if (device->target.passes_addresses)
+                room->passed[i].offset = (size_t)argument->array->offset * argument->array->type->size;
+            room->regions[region_count] = mk_array_region(argument->array, parameter->is_read, parameter->is_written);
+            if (!check_constant_memory(parameter, room->regions[region_count++].size, device, error)) return false;
             break;
         case MK_SLOT_LOCAL:
         case MK_SLOT_LOCAL_OFFSET:
@@ -138,32 +133,56 @@ bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue
             local_bytes += argument->local_bytes;
             break;
         case MK_SLOT_FAULT_RECORD:
-            room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER, .buffer = record->buffer};
-            room->regions[region_count++] = (mk_region){record, 0, record->size, true, true};
+            room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER};
+            room->regions[region_count++] = (mk_region){NULL, 0, MK_RECORD_WORDS * sizeof(int32_t), true, true};
             break;
-        case MK_SLOT_FAULT_TICKET: pass_integer(callable, i, ticket); break;
+        case MK_SLOT_FAULT_TICKET: break;
         default: pass_integer(callable, i, mk_slot_integer(kernel, slot, space, arguments));
         }
     }
     if (local_bytes && !mk_check_local_memory(device, local_bytes + callable->entry->static_local_memory, error))
         return false;
 
-    mk_launch launch = {.name = kernel->name,
-                        .entry = callable->entry,
-                        .arguments = room->passed,
-                        .argument_count = callable->slot_count,
-                        .rank = space->rank,
-                        .local_block = device->target.passes_addresses ? local_bytes : 0};
-    bool is_whole = true;
+    room->launch = (mk_launch){.name = kernel->name,
+                               .entry = callable->entry,
+                               .arguments = room->passed,
+                               .argument_count = callable->slot_count,
+                               .rank = space->rank,
+                               .local_block = device->target.passes_addresses ? local_bytes : 0};
+    room->is_whole = true;
     for (int i = 0; i < 3; i++) {
-        launch.groups[i] = groups_in(space, i);
-        launch.local_size[i] = callable->runs_whole_groups ? 1 : space->local_size[i];
-        launch.offset[i] = callable->runs_in_pieces ? 0 : space->offset[i];
-        is_whole &= launch.groups[i] <= device->largest_grid[i];
+        room->launch.groups[i] = groups_in(space, i);
+        room->launch.local_size[i] = callable->runs_whole_groups ? 1 : space->local_size[i];
+        room->launch.offset[i] = callable->runs_in_pieces ? 0 : space->offset[i];
+        room->is_whole &= room->launch.groups[i] <= device->largest_grid[i];
     }
-    mk_command command = {
-        .kind = MK_COMMAND_LAUNCH, .regions = room->regions, .region_count = region_count, .launch = &launch};
-    return is_whole ? mk_submit(queue, &command, error) : submit_pieces(callable, queue, &command, &launch, error);
+    room->command = (mk_command){
+        .kind = MK_COMMAND_LAUNCH, .regions = room->regions, .region_count = region_count, .launch = &room->launch};
+    return true;
+}
+
+bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue, const mk_space *space,
+                 const mk_argument *arguments, mk_error *error) {
+    if (!callable->room && !make_room(kernel, callable, queue->device, error)) return false;
+    if (!callable->is_prepared && !prepare(kernel, callable, queue->device, space, arguments, error)) return false;
+    struct mk_dispatch_room *room = callable->room;
+    int32_t ticket = 0;
+    mk_storage *record = callable->fault_sites ? mk_fault_watch(queue, callable->fault_sites, &ticket, error) : NULL;
+    if (callable->fault_sites && !record) return false;
+    mk_region *region = room->regions;
+    for (size_t i = 0; i < callable->slot_count; i++) {
+        const mk_slot *slot = &callable->slots[i];
+        mk_storage *storage = slot->kind == MK_SLOT_BUFFER         ? arguments[slot->argument].array->storage
+                              : slot->kind == MK_SLOT_FAULT_RECORD ? record
+                                                                   : NULL;
+        if (storage)
+            room->passed[i].buffer = (region++->storage = storage)->buffer;
+        else if (slot->kind == MK_SLOT_VALUE)
+            room->passed[i].value = arguments[slot->argument].value;
+        else if (slot->kind == MK_SLOT_FAULT_TICKET)
+            pass_integer(callable, i, ticket);
+    }
+    return room->is_whole ? mk_submit(queue, &room->command, error) : submit_pieces(callable, queue, error);
 }
 
 bool mk_check_local_memory(const mk_device *device, size_t bytes, mk_error *error) {

@@ -40,11 +40,13 @@ typedef struct {
     mk_node *tree;
     family *families;
     int64_t item_cost; /* 0 until the first launch */
-    bool knows_accesses;
-    struct { /* the last space, which saves resolving it again */
+    struct {           /* what the last launch settled, which holds until the space or an argument's layout changes */
         mk_space given, resolved;
         const mk_queue *queue;
-        mk_variant traits;
+        mk_variant traits; /* those that the space decides */
+        mk_array *layouts; /* by parameter; for local memory, `offset` has its bytes */
+        family *family;    /* NULL once something has changed */
+        variant *dispatched;
     } last;
 } generated;
 
@@ -75,6 +77,7 @@ static void destroy(mk_kernel *kernel) {
     mk_release(g->tree);
     mk_context_release(g->context);
     mk_free(kernel->parameters);
+    mk_free(g->last.layouts);
     mk_free(g);
 }
 
@@ -82,19 +85,20 @@ static mk_builder builder_for(const generated *g, mk_error *error) {
     return (mk_builder){.types = &g->context->types, .error = error, .location = mk_location_of(g->tree)};
 }
 
+/* Done at the first launch, since many kernels are only printed. */
 static bool learn_accesses(generated *g, mk_error *error) {
     mk_builder b = builder_for(g, error);
     mk_map facts = {0};
-    g->knows_accesses = mk_survey_parameters(&b, g->tree, &facts);
-    for (size_t i = 0; i < g->kernel.parameter_count && g->knows_accesses && !(g->tree->traits & MK_HAS_VERBATIM);
-         i++) {
+    if (mk_survey_parameters(&b, g->tree, &facts))
+        g->last.layouts = mk_allocate(g->kernel.parameter_count * sizeof(mk_array), error);
+    for (size_t i = 0; i < g->kernel.parameter_count && g->last.layouts && !(g->tree->traits & MK_HAS_VERBATIM); i++) {
         int64_t use = mk_map_get(&facts, g->tree->children[i]).number;
         g->kernel.parameters[i].is_read = use & MK_LOADED_FROM;
         g->kernel.parameters[i].is_written = use & MK_STORED_TO;
     }
     mk_map_free(&facts);
     mk_builder_release(&b);
-    return g->knows_accesses;
+    return g->last.layouts;
 }
 
 static family *find_family(generated *g, mk_queue *queue, mk_variant traits, mk_error *error) {
@@ -193,28 +197,66 @@ static variant *choose_variant(generated *g, family *f, const mk_space *space, m
 }
 
 static mk_wide integer_argument(const mk_type *type, const void *value) {
-    uint64_t bits = 0;
-    memcpy(&bits, value, type->size); /* every device is little-endian, as the host is */
-    mk_wide whole = bits;
-    return whole > mk_integer_max(type) ? whole - ((mk_wide)1 << type->size * 8) : whole;
+    bool is_signed = type->kind == MK_TYPE_SIGNED;
+    switch (type->size) {
+    case 1: return is_signed ? *(const int8_t *)value : *(const uint8_t *)value;
+    case 2: return is_signed ? *(const int16_t *)value : *(const uint16_t *)value;
+    case 4: return is_signed ? (mk_wide) * (const int32_t *)value : (mk_wide) * (const uint32_t *)value;
+    default: return is_signed ? (mk_wide) * (const int64_t *)value : (mk_wide) * (const uint64_t *)value;
+    }
+}
+
+/* Is true if the layout differs from the one that is remembered, which it then replaces. */
+static bool update_layout(mk_array *last, const mk_array *array) {
+    int64_t difference = (last->rank ^ array->rank) | (last->offset ^ array->offset);
+    for (int i = 0; i < array->rank; i++)
+        difference |= (last->shape[i] ^ array->shape[i]) | (last->strides[i] ^ array->strides[i]);
+    if (difference) *last = *array;
+    return difference;
+}
+
+static bool overlaps_earlier(const mk_kernel *kernel, const mk_argument *arguments, size_t index) {
+    for (size_t i = 0; i < index; i++)
+        if (mk_takes_array(&kernel->parameters[i]) &&
+            (kernel->parameters[i].is_written || kernel->parameters[index].is_written) &&
+            mk_arrays_may_overlap(arguments[i].array, arguments[index].array))
+            return true;
+    return false;
+}
+
+/* Forgets the last family if these arguments may call for another, or for other inputs to its proof. */
+static mk_variant examine_arguments(generated *g, const mk_device *device, const mk_argument *arguments) {
+    const mk_kernel *kernel = &g->kernel;
+    bool has_offsets = false, is_disjoint = true, has_changed = false;
+    uint64_t storages_seen = 0; /* a filter, so that unrelated arrays are seldom compared */
+    for (size_t i = 0; i < kernel->parameter_count; i++) {
+        if (mk_takes_array(&kernel->parameters[i])) {
+            uint64_t bit = UINT64_C(1) << ((uintptr_t)arguments[i].array->storage / sizeof(max_align_t) % 64);
+            is_disjoint &= !(storages_seen & bit) || !overlaps_earlier(kernel, arguments, i);
+            storages_seen |= bit;
+            has_offsets |= arguments[i].array->offset != 0;
+            has_changed |= update_layout(&g->last.layouts[i], arguments[i].array);
+        } else if (kernel->parameters[i].type->kind == MK_TYPE_POINTER) {
+            has_changed |= update_layout(&g->last.layouts[i], &(mk_array){.offset = (int64_t)arguments[i].local_bytes});
+        }
+    }
+    if (has_changed || (g->last.family && g->last.family->traits.is_disjoint != is_disjoint)) g->last.family = NULL;
+    mk_variant traits = g->last.traits;
+    traits.has_offsets = has_offsets && !device->target.passes_addresses;
+    traits.is_disjoint = is_disjoint;
+    return traits;
 }
 
 static variant *find_variant(generated *g, mk_queue *queue, const mk_argument *arguments, mk_error *error) {
     const mk_kernel *kernel = &g->kernel;
-    mk_variant traits = g->last.traits;
-    for (size_t i = 0; i < kernel->parameter_count; i++) {
-        if (!mk_takes_array(&kernel->parameters[i])) continue;
-        traits.has_offsets |= arguments[i].array->offset && !queue->device->target.passes_addresses;
-        for (size_t j = 0; j < i; j++)
-            if (mk_takes_array(&kernel->parameters[j]) &&
-                (kernel->parameters[i].is_written || kernel->parameters[j].is_written) &&
-                mk_arrays_may_overlap(arguments[i].array, arguments[j].array))
-                traits.is_disjoint = false;
-    }
-    family *f = find_family(g, queue, traits, error);
+    mk_variant traits = examine_arguments(g, queue->device, arguments);
+    bool is_repeat = g->last.family;
+    if (!is_repeat) g->last.dispatched = NULL;
+    family *f = is_repeat ? g->last.family : (g->last.family = find_family(g, queue, traits, error));
     if (!f) return NULL;
     for (size_t i = 0; i < f->proof.inputs.count; i++) {
         const mk_slot *slot = &mk_proof_at(&f->proof, f->proof.inputs.items[i])->input;
+        if (is_repeat && slot->kind != MK_SLOT_VALUE) continue;
         mk_wide value = slot->kind == MK_SLOT_VALUE
                             ? integer_argument(kernel->parameters[slot->argument].type, arguments[slot->argument].value)
                             : mk_slot_integer(kernel, slot, &g->last.resolved, arguments);
@@ -237,7 +279,6 @@ static bool resolve(generated *g, const mk_queue *queue, const mk_space *given, 
     if (!mk_space_resolve(&space, queue->device, &rules, error)) return false;
     mk_variant traits = {.rank = (uint8_t)space.rank,
                          .is_masked = rules.may_mask,
-                         .is_disjoint = true,
                          .has_whole_warps = uses & MK_USES_SUB_GROUPS && queue->device->target.has_warps &&
                                             group_size(&space) % 32 == 0};
     for (int i = 0; i < space.rank; i++)
@@ -247,14 +288,17 @@ static bool resolve(generated *g, const mk_queue *queue, const mk_space *given, 
     g->last.resolved = space;
     g->last.queue = queue;
     g->last.traits = traits;
+    g->last.family = NULL;
     return true;
 }
 
+/* Field by field: a wide load of what was just stored in pieces would stall. */
 static bool is_same_space(const mk_space *a, const mk_space *b) {
-    return a->rank == b->rank && a->round == b->round &&
-           !memcmp(a->global_size, b->global_size, sizeof a->global_size) &&
-           !memcmp(a->local_size, b->local_size, sizeof a->local_size) &&
-           !memcmp(a->offset, b->offset, sizeof a->offset);
+    bool is_same = a->rank == b->rank && a->round == b->round;
+    for (int i = 0; i < a->rank && is_same; i++)
+        is_same = a->global_size[i] == b->global_size[i] && a->local_size[i] == b->local_size[i] &&
+                  a->offset[i] == b->offset[i];
+    return is_same;
 }
 
 static bool launch(mk_kernel *kernel, mk_queue *queue, const mk_space *space, const mk_argument *arguments,
@@ -264,12 +308,15 @@ static bool launch(mk_kernel *kernel, mk_queue *queue, const mk_space *space, co
         !resolve(g, queue, space, queue->device->largest_group, error))
         return false;
     if (mk_space_is_empty(space)) return true;
-    if (!g->knows_accesses && !learn_accesses(g, error)) return false;
+    if (!g->last.layouts && !learn_accesses(g, error)) return false;
     variant *v;
     /* Only the compiler knows how many work-items fit, and fewer may call for another variant. */
     while ((v = find_variant(g, queue, arguments, error)) && group_size(&g->last.resolved) > v->largest_group)
         if (!resolve(g, queue, space, v->largest_group, error)) return false;
-    return v && mk_dispatch(kernel, &v->callable, queue, &g->last.resolved, arguments, error);
+    if (!v) return false;
+    v->callable.is_prepared = v == g->last.dispatched;
+    g->last.dispatched = mk_dispatch(kernel, &v->callable, queue, &g->last.resolved, arguments, error) ? v : NULL;
+    return g->last.dispatched;
 }
 
 mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *error) {
