@@ -232,6 +232,24 @@ describe("the interpreter", function()
     support.raises("only inside a kernel", mk.barrier)
   end)
 
+  it("does not let a row outlive the run", function()
+    local kept
+    interpret(function(grid) kept = grid[2] end, 1, mk.zeros { 2, 2 })
+    support.raises("grid%[2%] was kept from an interpreted kernel", function() return kept[1] end)
+  end)
+
+  it("tells shared arrays apart, and finds races, in a stripped chunk", function()
+    local function kernel(x, library)
+      local first, second = library.shared("int32", 2), library.shared("int32", 2)
+      first[library.local_id()], second[library.local_id()] = 1, 2
+      library.barrier()
+      x[1] = first[1]
+    end
+    local x, stripped = count_up(1), load(string.dump(kernel, true))
+    support.raises("data race on <argument 1>%[1%]", interpret, stripped, { global_size = 2, local_size = 2 }, x, mk)
+    assert.equal(1, x[1])
+  end)
+
   it("follows the rules for spaces", function()
     local function waits() mk.barrier() end
     interpret(function() error("an empty space ran") end, { 3, 0 })

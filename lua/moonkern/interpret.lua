@@ -66,7 +66,7 @@ end
 local function name_of(fn, arguments, array)
   local named = {}
   for i = 1, arguments.n do
-    named[#named + 1] = { debug.getlocal(fn, i) or ("argument " .. i), arguments[i] }
+    named[#named + 1] = { debug.getlocal(fn, i) or ("<argument %d>"):format(i), arguments[i] }
   end
   for i = 1, debug.getinfo(fn, "u").nups do
     named[#named + 1] = { debug.getupvalue(fn, i) }

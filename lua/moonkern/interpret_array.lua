@@ -34,7 +34,7 @@ local arrays = {}
 
 local PLACE = {}
 local WEAK_VALUES = { __mode = "v" }
-local array_meta, struct_meta = { __name = "array" }, { __name = "struct" }
+local array_meta, struct_meta = { __name = "kernel array" }, { __name = "kernel struct" }
 
 ---@param memory moonkern.memory?
 ---@param parent moonkern.owner?
@@ -99,6 +99,7 @@ local function whole_address(address, struct) return address + (struct.size << 4
 ---@return integer address
 ---@return moonkern.element? type nil for a row
 local function locate(place, key)
+  if not running.scheduler then fail("%s was kept from an interpreted kernel, and works only there", spell(place)) end
   local shape = place.shape
   if not shape then
     for _, field in ipairs(place.type.fields) do

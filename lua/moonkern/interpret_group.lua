@@ -107,7 +107,8 @@ function Scheduler:advance(item, result)
   self.item, item.thread, item.stop = item, thread, nil
   local ok, signal = coroutine.resume(thread, result)
   if not ok then
-    error(type(signal) == "string" and ("%s, in %s"):format(signal, describe(item)) or signal, 0)
+    local lacks_item = type(signal) == "string" and not signal:find(describe(item), 1, true)
+    error(lacks_item and ("%s, in %s"):format(signal, describe(item)) or signal, 0)
   elseif signal == FINISHED then
     item.thread, item.accesses, self.idle[#self.idle + 1] = nil, nil, thread
   elseif signal ~= WAITING then
