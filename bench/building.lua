@@ -8,7 +8,7 @@ local building = {}
 
 --- A kernel that applies `steps` different steps to each element. It shares only its symbols.
 ---@param steps integer
----@return moonkern.kernel
+---@return moonkern.ast_kernel
 local function chain(steps)
   local n, a, i = A.symbol("n", "int32"), A.symbol("a", "float32"), A.symbol("i", "int32")
   local x, y, v = A.symbol("x", "const float32*"), A.symbol("y", "float32*"), A.symbol("v", "float32")

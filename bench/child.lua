@@ -2,7 +2,7 @@
 local mk = require "moonkern"
 local saxpy = require "bench.saxpy"
 
-local task, items = arg[1], math.tointeger(arg[2])
+local task, items = arg[1], assert(math.tointeger(arg[2]))
 local x, y = mk.ones(items, "float32"), mk.zeros(items, "float32")
 
 if task == "first_result" then

@@ -62,7 +62,7 @@ overheads.launches = with_floor("launch", function(device, floor)
   local x, y = mk.ones(n, "float32"), mk.zeros(n, "float32")
   local built, lifted = saxpy.from_ast(), mk.kernel(saxpy.in_lua)
 
-  ---@param kernel moonkern.kernel
+  ---@param kernel moonkern.ast_kernel|moonkern.lua_kernel
   ---@param step number
   ---@return fun(count: integer)
   local function back_to_back(kernel, step)

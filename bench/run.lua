@@ -51,7 +51,7 @@ local function run_all(title, kind, device)
   for _, benchmark in ipairs(benchmarks) do
     if benchmark[kind] and (#arg == 0 or chosen[benchmark.name]) then
       report.heading(title)
-      local ok, message = xpcall(benchmark[kind], debug.traceback, device)
+      local ok, message = xpcall(benchmark[kind] --[[@as function]], debug.traceback, device)
       if not ok then
         failures = failures + 1
         print(("%s FAILED: %s"):format(benchmark.name, message))

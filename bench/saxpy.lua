@@ -3,7 +3,7 @@ local mk = require "moonkern"
 
 local saxpy = {}
 
----@return moonkern.kernel
+---@return moonkern.ast_kernel
 function saxpy.from_ast()
   local A = mk.ast
   local n, a, i = A.symbol("n", "int32"), A.symbol("a", "float32"), A.symbol("i", "int32")

@@ -8,7 +8,7 @@ local programs = {} ---@type table<moonkern.device, moonkern.program>
 
 ---@param device moonkern.device
 ---@param workload bench.workload
----@return moonkern.kernel
+---@return moonkern.compiled_kernel
 local function handwritten(device, workload)
   if not programs[device] then
     local extension = device:backend() == "cuda" and "cu" or "cl"
@@ -85,7 +85,7 @@ local function assert_agreement(expected, actual, workload)
   assert(strays <= (workload.stray_share or 0) * #expected, ("%d of %d results differ"):format(strays, #expected))
 end
 
----@param kernel moonkern.kernel|moonkern.lua_kernel
+---@param kernel moonkern.compiled_kernel|moonkern.lua_kernel
 ---@param space any
 ---@param arguments any[]
 ---@return function
@@ -104,7 +104,7 @@ return function(device, workload)
 
   local entries = {}
   ---@param label string
-  ---@param kernel moonkern.kernel|moonkern.lua_kernel
+  ---@param kernel moonkern.compiled_kernel|moonkern.lua_kernel
   ---@param least? number
   local function enter(label, kernel, least)
     local applies = other == device or workload.is_naive

@@ -19,7 +19,7 @@ local saxpy = require "bench.saxpy"
 ---@class bench.workload
 ---@field name string also the hand-written kernel's
 ---@field lua function
----@field ast moonkern.kernel? takes the hand-written kernel's arguments
+---@field ast moonkern.compiled_kernel? takes the hand-written kernel's arguments
 ---@field raw_types string[] of the hand-written kernel's parameters
 ---@field is_affine boolean? so there is a target with checks on
 ---@field is_naive boolean? the hand-written kernel is scalar code for a CPU, and the target is to beat it
