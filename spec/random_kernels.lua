@@ -296,6 +296,7 @@ forms.statement = lines [[
   do local t = mk.cast($int % 64 / 16, "float32"); single = single + math.abs(0.5 + ($smooth)) end]]
 wild.statement = { "@list[$int % 3 + 1] = $int", "h = h * 31 + $int" }
 
+-- The store's value cannot fault too: a device would report the subscript, and Lua the value.
 local risks = lines [[
   h = h + ints[$int % (#ints + 1)]
   h = h + ints[i + $small]
@@ -303,7 +304,7 @@ local risks = lines [[
   h = h + wide[$int]
   h = h + $int // ($int % 23)
   h = h + $int % ($int & 31)
-  scratch[i][$int % 17 // 4 + 1] = $int
+  scratch[i][$int % 17 // 4 + 1] = @int
   assert($int % 29 ~= 3, "unlucky")
   for k = 1, 3, $int % 19 do h = h + k end]]
 

@@ -254,10 +254,7 @@ local function compare(batch, which, data)
     for _, fault in ipairs(faults) do
       if reports(message, fault, batch.is_stripped) then return nil, true end
     end
-    return ("the device raised: %s\nLua raised: %s"):format(
-      message,
-      faults[1] and table.concat(faults, "\n") or "nothing"
-    )
+    return ("the device raised: %s\nLua raised: %s"):format(message, faults[1] or "nothing")
   end
   if faults[1] then return "the device missed the fault: " .. faults[1] end
   for _, row in ipairs(expected.narrow) do
