@@ -304,15 +304,6 @@ mk_field mk_part(const mk_type *type, size_t index) {
     return type->fields ? type->fields[index] : (mk_field){NULL, type->element, index * type->element->size};
 }
 
-mk_wide mk_integer_min(const mk_type *type) {
-    return type->kind == MK_TYPE_SIGNED ? -mk_integer_max(type) - 1 : 0;
-}
-
-mk_wide mk_integer_max(const mk_type *type) {
-    if (type->kind == MK_TYPE_BOOL) return 1;
-    return ((mk_wide)1 << (type->size * 8 - (type->kind == MK_TYPE_SIGNED))) - 1;
-}
-
 enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_FRACTION_BITS = 10 };
 
 uint16_t mk_float16_bits(double value) {

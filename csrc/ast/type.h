@@ -106,8 +106,13 @@ size_t mk_part_count(const mk_type *type);
 mk_field mk_part(const mk_type *type, size_t index);
 
 __extension__ typedef __int128 mk_wide; /* holds any int64 or uint64 */
-mk_wide mk_integer_min(const mk_type *type);
-mk_wide mk_integer_max(const mk_type *type);
+
+static inline mk_wide mk_integer_max(const mk_type *type) {
+    return type->kind == MK_TYPE_BOOL ? 1 : UINT64_MAX >> (64 - type->size * 8 + (type->kind == MK_TYPE_SIGNED));
+}
+static inline mk_wide mk_integer_min(const mk_type *type) {
+    return type->kind == MK_TYPE_SIGNED ? -mk_integer_max(type) - 1 : 0;
+}
 
 /* Rounds to nearest even, directly from the double. */
 uint16_t mk_float16_bits(double value);

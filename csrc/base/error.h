@@ -5,6 +5,8 @@
 #include <stdarg.h>
 #include <stdbool.h>
 
+/* Keeps what seldom runs out of the way of a launch, which finds the caches full of the driver's code. */
+#define MK_COLD __attribute__((cold))
 #define MK_FORMATS(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 typedef enum {
@@ -20,11 +22,11 @@ typedef struct {
 } mk_error;
 
 /* These return false, for `return mk_fail(...)`. */
-bool mk_fail(mk_error *error, const char *format, ...) MK_FORMATS(2);
-bool mk_fail_memory(mk_error *error, const char *format, ...) MK_FORMATS(2);
+MK_COLD bool mk_fail(mk_error *error, const char *format, ...) MK_FORMATS(2);
+MK_COLD bool mk_fail_memory(mk_error *error, const char *format, ...) MK_FORMATS(2);
 bool mk_vfail(mk_error *error, mk_status status, const char *format, va_list arguments);
 /* Puts context in front of the message that is already there. */
-bool mk_error_prefix(mk_error *error, const char *format, ...) MK_FORMATS(2);
+MK_COLD bool mk_error_prefix(mk_error *error, const char *format, ...) MK_FORMATS(2);
 
 const char *mk_error_message(const mk_error *error);
 void mk_error_clear(mk_error *error);

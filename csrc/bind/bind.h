@@ -49,12 +49,12 @@ typedef struct {
 mk_state *mk_state_of(lua_State *L);
 
 /* Raise at the line of the nearest caller outside moonkern, and clear `state->error`. Neither returns. */
-int mk_raise(lua_State *L);
-int mk_raise_format(lua_State *L, const char *format, ...) MK_FORMATS(2);
+MK_COLD int mk_raise(lua_State *L);
+MK_COLD int mk_raise_format(lua_State *L, const char *format, ...) MK_FORMATS(2);
 /* That caller's line, for nodes. */
 mk_location mk_caller(lua_State *L, mk_state *state);
 /* Pushes and returns a short description of a value for a message: 2.5, "abc", a table, an int32 array... */
-const char *mk_describe(lua_State *L, int index);
+MK_COLD const char *mk_describe(lua_State *L, int index);
 /* Pushes `state->text` and empties it. */
 int mk_push_text(lua_State *L, mk_state *state);
 

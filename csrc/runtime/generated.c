@@ -86,7 +86,7 @@ static mk_builder builder_for(const generated *g, mk_error *error) {
 }
 
 /* Done at the first launch, since many kernels are only printed. */
-static bool learn_accesses(generated *g, mk_error *error) {
+MK_COLD static bool learn_accesses(generated *g, mk_error *error) {
     mk_builder b = builder_for(g, error);
     mk_map facts = {0};
     if (mk_survey_parameters(&b, g->tree, &facts))
@@ -101,9 +101,7 @@ static bool learn_accesses(generated *g, mk_error *error) {
     return g->last.layouts;
 }
 
-static family *find_family(generated *g, mk_queue *queue, mk_variant traits, mk_error *error) {
-    for (family *f = g->families; f; f = f->next)
-        if (f->queue == queue && !memcmp(&f->traits, &traits, sizeof traits)) return f;
+MK_COLD static family *add_family(generated *g, mk_queue *queue, mk_variant traits, mk_error *error) {
     family *f = mk_allocate(sizeof *f, error);
     if (!f) return NULL;
     *f = (family){.next = g->families, .queue = queue, .traits = traits};
@@ -116,6 +114,12 @@ static family *find_family(generated *g, mk_queue *queue, mk_variant traits, mk_
     if (f->failed) return g->families = f;
     free_family(f);
     return NULL;
+}
+
+static family *find_family(generated *g, mk_queue *queue, mk_variant traits, mk_error *error) {
+    for (family *f = g->families; f; f = f->next)
+        if (f->queue == queue && !memcmp(&f->traits, &traits, sizeof traits)) return f;
+    return add_family(g, queue, traits, error);
 }
 
 static bool compile(generated *g, family *f, variant *v, mk_builder *b, mk_lowered *lowered) {
@@ -154,7 +158,7 @@ static size_t count_bits(const uint64_t *words, size_t count) {
     return bits;
 }
 
-static variant *add_variant(generated *g, family *f, mk_error *error) {
+MK_COLD static variant *add_variant(generated *g, family *f, mk_error *error) {
     size_t words = mk_proof_words(&f->proof);
     variant *v = mk_allocate(sizeof *v + words * sizeof *v->failed, error);
     if (!v) return NULL;

@@ -122,25 +122,36 @@ static bool fill(stream *own, cl_mem buffer, size_t offset, size_t size, const v
     return ok;
 }
 
+/* NVIDIA's driver wants a rectangle's rows, as it counts them from the buffer's start, to lie whole within the buffer.
+ * So columns that cross the end of such a row go in a rectangle of their own, and the last row is left to the caller.
+ */
+static bool transfer_rectangles(stream *own, const mk_region *region, const mk_transfer *transfer, bool writes,
+                                mk_error *error) {
+    cl_mem buffer = region->storage->buffer.handle;
+    size_t size = transfer->row_size, pitch = transfer->pitch;
+    cl_int status = CL_SUCCESS;
+    for (size_t done = 0, width; done < size && status == CL_SUCCESS; done += width) {
+        size_t at = region->offset + done;
+        width = MK_MIN(size - done, pitch - at % pitch);
+        size_t origin[3] = {at % pitch, at / pitch, 0}, on_host[3] = {done}, extent[3] = {width, transfer->rows - 1, 1};
+        status = writes ? clEnqueueWriteBufferRect(own->queue, buffer, CL_TRUE, origin, on_host, extent, pitch, 0, size,
+                                                   0, transfer->host, 0, NULL, NULL)
+                        : clEnqueueReadBufferRect(own->queue, buffer, CL_TRUE, origin, on_host, extent, pitch, 0, size,
+                                                  0, transfer->host, 0, NULL, NULL);
+    }
+    return count_wait(own, status, writes ? "clEnqueueWriteBufferRect" : "clEnqueueReadBufferRect", error);
+}
+
 static bool transfer_rows(stream *own, const mk_region *region, const mk_transfer *transfer, bool writes,
                           mk_error *error) {
+    if (transfer->rows > 1 && !transfer_rectangles(own, region, transfer, writes, error)) return false;
     cl_mem buffer = region->storage->buffer.handle;
-    size_t offset = region->offset, size = transfer->row_size, pitch = transfer->pitch;
-    void *host = transfer->host;
-    cl_int status;
-    if (transfer->rows > 1) {
-        size_t origin[3] = {offset % pitch, offset / pitch, 0}, zero[3] = {0}, extent[3] = {size, transfer->rows, 1};
-        status = writes ? clEnqueueWriteBufferRect(own->queue, buffer, CL_TRUE, origin, zero, extent, pitch, 0, size, 0,
-                                                   host, 0, NULL, NULL)
-                        : clEnqueueReadBufferRect(own->queue, buffer, CL_TRUE, origin, zero, extent, pitch, 0, size, 0,
-                                                  host, 0, NULL, NULL);
-    } else if (!writes) {
-        status = clEnqueueReadBuffer(own->queue, buffer, CL_TRUE, offset, size, host, 0, NULL, NULL);
-    } else if (size <= LARGEST_PATTERN && !(size & (size - 1)) && offset % size == 0) {
+    size_t size = transfer->row_size, offset = region->offset + (transfer->rows - 1) * transfer->pitch;
+    void *host = (char *)transfer->host + (transfer->rows - 1) * size;
+    if (writes && size <= LARGEST_PATTERN && !(size & (size - 1)) && offset % size == 0)
         return fill(own, buffer, offset, size, host, size, error); /* which takes its bytes without waiting */
-    } else {
-        status = clEnqueueWriteBuffer(own->queue, buffer, CL_TRUE, offset, size, host, 0, NULL, NULL);
-    }
+    cl_int status = writes ? clEnqueueWriteBuffer(own->queue, buffer, CL_TRUE, offset, size, host, 0, NULL, NULL)
+                           : clEnqueueReadBuffer(own->queue, buffer, CL_TRUE, offset, size, host, 0, NULL, NULL);
     return count_wait(own, status, writes ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer", error);
 }
 
