@@ -70,7 +70,7 @@ static int check_dimension(lua_State *L, int index, const mk_array *array) {
 }
 
 static int close_array(lua_State *L) {
-    mk_array_close(mk_check_object(L, lua_touserdata(L, lua_upvalueindex(1)), 1, MK_CLASS_ARRAY));
+    mk_array_close(mk_object_to_close(L, MK_CLASS_ARRAY));
     return 0;
 }
 

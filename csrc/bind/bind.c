@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-mk_state *mk_state_of(lua_State *L) {
-    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
-    if (!state->context) luaL_error(L, "moonkern is closed");
-    return state;
-}
-
 /* Skips C functions, such as pcall, and the library's own Lua files. */
 static bool find_caller(lua_State *L, lua_Debug *frame) {
     static const char *const own_folders[] = {"lua/moonkern/", "/5.4/moonkern/"};
@@ -127,17 +121,14 @@ void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, 
     return object;
 }
 
-void *mk_test_object(lua_State *L, const mk_state *state, int index, mk_class class) {
-    void *object = lua_touserdata(L, index);
-    if (!object || !lua_getmetatable(L, index)) return NULL;
+bool mk_has_class(lua_State *L, const mk_state *state, int index, mk_class class) {
+    if (!lua_getmetatable(L, index)) return false;
     bool matches = lua_topointer(L, -1) == state->classes[class].metatable;
     lua_pop(L, 1);
-    return matches ? object : NULL;
+    return matches;
 }
 
-void *mk_check_object(lua_State *L, const mk_state *state, int index, mk_class class) {
-    void *object = mk_test_object(L, state, index, class);
-    if (object) return object;
+void *mk_refuse_object(lua_State *L, const mk_state *state, int index, mk_class class) {
     const char *came = mk_describe(L, index);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->classes[class].reference);
     lua_getfield(L, -1, "__name");

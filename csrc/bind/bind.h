@@ -40,13 +40,21 @@ typedef struct {
         const void *metatable;
         int reference;
     } classes[MK_CLASS_COUNT];
-    int interned;           /* registry reference to a weak table, from a C object's address to its userdata */
+    int interned;            /* registry reference to a weak table, from a C object's address to its userdata */
+    struct mk_known_object { /* open objects met lately, which one comparison tells from any other userdata */
+        const void *object;
+        mk_class class;
+    } known[64];
     uint64_t settled_bytes; /* array memory that is not thought to be garbage */
     mk_lifting lifting;
 } mk_state;
 
 /* Raises if the Lua state is closing. */
-mk_state *mk_state_of(lua_State *L);
+static inline mk_state *mk_state_of(lua_State *L) {
+    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    if (!state->context) luaL_error(L, "moonkern is closed");
+    return state;
+}
 
 /* Raise at the line of the nearest caller outside moonkern, and clear `state->error`. Neither returns. */
 MK_COLD int mk_raise(lua_State *L);
@@ -67,9 +75,40 @@ void mk_define_functions(lua_State *L, const luaL_Reg *functions);
 
 /* Pushes a zeroed userdata with its metatable. Make it before the resource that it will own. */
 void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, int user_values);
+bool mk_has_class(lua_State *L, const mk_state *state, int index, mk_class class);
+MK_COLD void *mk_refuse_object(lua_State *L, const mk_state *state, int index, mk_class class);
+
+static inline size_t mk_known_slot(const mk_state *state, const void *object) {
+    return (size_t)((uintptr_t)object * UINT64_C(0x9e3779b97f4a7c15) >> 32) % MK_COUNT(state->known);
+}
+/* Makes an open object quick to test. Its close, which its finaliser calls too, must forget it. */
+static inline void mk_remember_object(mk_state *state, const void *object, mk_class class) {
+    state->known[mk_known_slot(state, object)] = (struct mk_known_object){object, class};
+}
+static inline void mk_forget_object(mk_state *state, const void *object) {
+    state->known[mk_known_slot(state, object)].object = NULL;
+}
+
 /* NULL for a value of any other class. */
-void *mk_test_object(lua_State *L, const mk_state *state, int index, mk_class class);
-void *mk_check_object(lua_State *L, const mk_state *state, int index, mk_class class);
+static inline void *mk_test_object(lua_State *L, const mk_state *state, int index, mk_class class) {
+    void *object = lua_touserdata(L, index);
+    const struct mk_known_object *known = &state->known[mk_known_slot(state, object)];
+    return (known->object == object && known->class == class) || (object && mk_has_class(L, state, index, class))
+               ? object
+               : NULL;
+}
+static inline void *mk_check_object(lua_State *L, const mk_state *state, int index, mk_class class) {
+    void *object = mk_test_object(L, state, index, class);
+    return object ? object : mk_refuse_object(L, state, index, class);
+}
+/* For a close or a finaliser: the first argument, forgotten. It works while the Lua state is closing. */
+static inline void *mk_object_to_close(lua_State *L, mk_class class) {
+    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    void *object = mk_check_object(L, state, 1, class);
+    mk_forget_object(state, object);
+    return object;
+}
+
 /* One userdata for each C object, so that they work as table keys. The first pushes it if it exists. */
 bool mk_push_interned(lua_State *L, const mk_state *state, const void *object);
 void mk_intern_top(lua_State *L, const mk_state *state, const void *object);

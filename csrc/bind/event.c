@@ -22,7 +22,7 @@ static int new_event(lua_State *L) {
 }
 
 static int close_event(lua_State *L) {
-    mk_event_close(mk_check_object(L, lua_touserdata(L, lua_upvalueindex(1)), 1, MK_CLASS_EVENT));
+    mk_event_close(mk_object_to_close(L, MK_CLASS_EVENT));
     return 0;
 }
 

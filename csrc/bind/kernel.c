@@ -9,7 +9,7 @@ mk_kernel **mk_push_kernel(lua_State *L, mk_state *state) {
 }
 
 static int close_kernel(lua_State *L) {
-    mk_kernel_object *object = mk_check_object(L, lua_touserdata(L, lua_upvalueindex(1)), 1, MK_CLASS_KERNEL);
+    mk_kernel_object *object = mk_object_to_close(L, MK_CLASS_KERNEL);
     if (object->tree) mk_forget_interned(L, lua_touserdata(L, lua_upvalueindex(1)), object->tree, 1);
     if (object->kernel) object->kernel->destroy(object->kernel);
     mk_free(object->room);

@@ -76,6 +76,10 @@ static bool is_plain_list(lua_State *L, int index) {
 }
 
 void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reversed, mk_space *space) {
+    if (lua_isinteger(L, index)) {
+        *space = (mk_space){1, {lua_tointeger(L, index), 1, 1}, {0, 1, 1}, {0}, false};
+        if (space->global_size[0] >= 0 && space->global_size[0] <= LARGEST_SPACE) return;
+    }
     *space = (mk_space){.global_size = {1, 1, 1}};
     if (lua_istable(L, index) && !is_plain_list(L, index))
         check_named_space(L, index, kernel, is_reversed, space);
@@ -88,19 +92,36 @@ void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reverse
             mk_raise_format(L, "kernel '%s': a launch may have 2^60 work-items at most", kernel);
 }
 
-bool mk_launch_kernel(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments) {
+static mk_queue *find_queue(mk_state *state, const mk_kernel *kernel, const mk_argument *arguments) {
     mk_queue *queue = NULL;
     for (size_t i = 0, first = 0; i < kernel->parameter_count; i++) {
         if (!mk_takes_array(&kernel->parameters[i]) || arguments[i].array->storage->queue == queue) continue;
-        if (queue)
-            return mk_fail(&state->error, "kernel '%s': '%s' is on %s but '%s' is on %s: move one with :to(device)",
-                           kernel->name, kernel->parameters[first].name, queue->device->selector,
-                           kernel->parameters[i].name, arguments[i].array->storage->queue->device->selector);
+        if (queue) {
+            mk_fail(&state->error, "'%s' is on %s but '%s' is on %s: move one with :to(device)",
+                    kernel->parameters[first].name, queue->device->selector, kernel->parameters[i].name,
+                    arguments[i].array->storage->queue->device->selector);
+            return NULL;
+        }
         queue = arguments[first = i].array->storage->queue;
     }
-    if (!queue) queue = mk_context_default_queue(state->context, &state->error);
-    return (queue && kernel->launch(kernel, queue, space, arguments, &state->error)) ||
-           mk_error_prefix(&state->error, "kernel '%s': ", kernel->name);
+    return queue ? queue : mk_context_default_queue(state->context, &state->error);
+}
+
+bool mk_launch_kernel(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments) {
+    /* An open array never changes, and none can take another's address until that one has been closed. */
+    uintptr_t difference = kernel->last.closed_arrays ^ state->context->closed_arrays;
+    for (size_t i = 0; i < kernel->parameter_count; i++) {
+        difference |= kernel->parameters[i].last_argument ^ arguments[i].bits;
+        kernel->parameters[i].last_argument = arguments[i].bits;
+    }
+    kernel->last.closed_arrays = state->context->closed_arrays;
+    kernel->is_repeat =
+        !difference && kernel->last.queue && kernel->last.default_queue == state->context->default_queue;
+    mk_queue *queue = kernel->is_repeat ? kernel->last.queue : find_queue(state, kernel, arguments);
+    bool is_launched = queue && kernel->launch(kernel, queue, space, arguments, &state->error);
+    kernel->last.queue = is_launched && !mk_space_is_empty(space) ? queue : NULL;
+    kernel->last.default_queue = state->context->default_queue;
+    return is_launched || mk_error_prefix(&state->error, "kernel '%s': ", kernel->name);
 }
 
 int mk_new_local_memory(lua_State *L) {
@@ -138,6 +159,7 @@ static bool read_array(lua_State *L, mk_state *state, int index, const mk_type *
     mk_error *error = &state->error;
     if (!array) return mk_fail(error, "expected an array of %s, got %s", type->element->name, mk_describe(L, index));
     if (!array->storage) return mk_fail(error, "the array is closed");
+    mk_remember_object(state, array, MK_CLASS_ARRAY);
     if (!holds(type->element, array->type))
         return mk_fail(error, "expected an array of %s, got one of %s", type->element->name, array->type->name);
     if (type->kind == MK_TYPE_VIEW)
@@ -193,6 +215,7 @@ int mk_kernel_launch(lua_State *L) {
     for (bool is_retry = false;; is_retry = true) {
         mk_kernel *kernel = object->kernel;
         if (!kernel) return mk_raise_format(L, "the kernel is closed");
+        mk_remember_object(state, object, MK_CLASS_KERNEL);
         mk_space space;
         mk_check_space(L, 2, kernel->name, false, &space);
         if ((size_t)lua_gettop(L) != kernel->parameter_count + 2) return refuse_count(L, state, kernel);

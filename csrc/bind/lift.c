@@ -17,6 +17,7 @@ typedef struct {
 static lua_kernel *check_kernel(lua_State *L, mk_state *state) {
     lua_kernel *kernel = mk_check_object(L, state, 1, MK_CLASS_LUA_KERNEL);
     if (!kernel->is_open) mk_raise_format(L, "kernel '%s' is closed", kernel->name);
+    mk_remember_object(state, kernel, MK_CLASS_LUA_KERNEL);
     return kernel;
 }
 
@@ -118,7 +119,7 @@ static int interpret(lua_State *L) {
 }
 
 static int close_kernel(lua_State *L) {
-    lua_kernel *kernel = mk_check_object(L, lua_touserdata(L, lua_upvalueindex(1)), 1, MK_CLASS_LUA_KERNEL);
+    lua_kernel *kernel = mk_object_to_close(L, MK_CLASS_LUA_KERNEL);
     if (!kernel->is_open) return 0;
     kernel->is_open = false;
     lua_getiuservalue(L, 1, FAMILY_VALUE);

@@ -265,7 +265,9 @@ static bool read_input(const mk_lift_source *source, const mk_input *input, int 
         return !input->is_specialised || reading->number.integer == then->number.integer;
     case MK_FOUND_ARRAY: {
         const mk_array *array = reading->array = mk_test_array(L, source->state, index);
-        return array && array->storage && array->type == then->type && array->rank == then->rank;
+        if (!array || !array->storage) return false;
+        mk_remember_object(source->state, array, MK_CLASS_ARRAY);
+        return array->type == then->type && array->rank == then->rank;
     }
     case MK_FOUND_BUILTIN:
     case MK_FOUND_LIBRARY: return lua_topointer(L, index) == then->identity;

@@ -23,7 +23,7 @@ static int new_program(lua_State *L) {
 }
 
 static int close_program(lua_State *L) {
-    mk_raw_program **program = mk_check_object(L, lua_touserdata(L, lua_upvalueindex(1)), 1, MK_CLASS_PROGRAM);
+    mk_raw_program **program = mk_object_to_close(L, MK_CLASS_PROGRAM);
     mk_raw_program_release(*program);
     *program = NULL;
     return 0;

@@ -229,6 +229,10 @@ bool mk_proof_seal(mk_proof *proof, mk_error *error) {
             MK_PUSH(&proof->inputs, error, range);
         else
             MK_PUSH(&proof->program, error, range);
+        if (step->op == MK_STEP_INPUT && step->input.kind == MK_SLOT_VALUE && !error->status) {
+            proof->inputs.items[proof->inputs.count - 1] = proof->inputs.items[proof->value_inputs];
+            proof->inputs.items[proof->value_inputs++] = range;
+        }
         if (step->op == MK_STEP_HYPOTHESIS) MK_PUSH(&proof->hypotheses, error, range);
     }
     mk_free(pending.items);

@@ -66,6 +66,7 @@ typedef struct {
     MK_LIST(mk_range) claims, inputs, hypotheses, program;
     MK_LIST(mk_range) variables; /* all that each int64 variable ever holds, in order of declaration */
     mk_interval *values;
+    size_t value_inputs; /* the integer arguments come first among the inputs */
     bool is_sealed;
 } mk_proof;
 

@@ -39,6 +39,7 @@ bool mk_array_new(mk_array *array, mk_queue *queue, const mk_type *type, int ran
 }
 
 void mk_array_close(mk_array *array) {
+    if (array->storage) array->storage->queue->context->closed_arrays++;
     mk_storage *storage = array->storage;
     array->storage = NULL;
     mk_storage_release(storage);

@@ -2,27 +2,6 @@
 
 #include <string.h>
 
-bool mk_address_arguments(mk_addressed *room, const mk_launch *launch, mk_error *error) {
-    if (launch->argument_count > room->capacity) {
-        void **values =
-            mk_reallocate(room->values, launch->argument_count * (sizeof(void *) + sizeof(uint64_t)), error);
-        if (!values) return false;
-        *room = (mk_addressed){values, launch->argument_count};
-    }
-    void **value = room->values;
-    for (size_t i = 0; i < launch->argument_count; i++) {
-        const mk_passed *passed = &launch->arguments[i];
-        if (passed->kind == MK_PASS_VALUE) {
-            *value++ = (void *)passed->value;
-        } else if (passed->kind == MK_PASS_BUFFER) {
-            uint64_t *address = (uint64_t *)(room->values + room->capacity) + i;
-            *address = passed->buffer.address + passed->offset;
-            *value++ = address;
-        }
-    }
-    return true;
-}
-
 bool mk_split_options(const char *options, mk_command_line *words, mk_arena *arena, mk_error *error) {
     static const char spaces[] = " \t\r\n";
     char *out = mk_arena_allocate(arena, strlen(options) + 1, error);

@@ -68,15 +68,6 @@ struct mk_backend {
 
 extern const mk_backend mk_cuda_backend, mk_opencl_backend, mk_c_backend;
 
-/* Arguments as CUDA and `c` take them: a list of the addresses of their values. Starts zeroed; free `values`. */
-typedef struct {
-    void **values;
-    size_t capacity;
-} mk_addressed;
-
-/* Local memory takes no place in the list. */
-bool mk_address_arguments(mk_addressed *room, const mk_launch *launch, mk_error *error);
-
 typedef MK_LIST(const char *) mk_command_line;
 /* Appends the words of `options`, kept in the arena. Quotes hold a word together. */
 bool mk_split_options(const char *options, mk_command_line *words, mk_arena *arena, mk_error *error);

@@ -26,6 +26,7 @@ struct mk_context {
     struct {
         uint64_t launches, compiles, bytes;
     } stats;
+    uintptr_t closed_arrays;                          /* how many, so far */
     void (*log)(void *log_data, const char *message); /* NULL: nothing is logged or timed */
     void *log_data;
     struct mk_copy_kernel *copy_kernels; /* copy.c */

@@ -29,8 +29,7 @@ typedef struct {
     enum { MK_PASS_VALUE, MK_PASS_BUFFER, MK_PASS_LOCAL } kind;
     size_t size;       /* bytes of a value or of local memory */
     const void *value; /* aligned for its type */
-    mk_buffer buffer;  /* zero for an empty array */
-    size_t offset;     /* bytes into the buffer; 0 unless the target passes addresses */
+    mk_buffer buffer;  /* zero for an empty array; where the target passes addresses, that of the first element */
 } mk_passed;
 
 /* A compiled function, private to one queue. */
@@ -47,6 +46,7 @@ typedef struct {
     mk_entry *entry;
     const mk_passed *arguments;
     size_t argument_count;
+    void *const *addresses; /* of the arguments' values, where the target passes addresses; local memory has none */
     int rank;
     int64_t groups[3], local_size[3]; /* 1 beyond the rank */
     int64_t offset[3];                /* the driver's own global offset, which only raw OpenCL source uses */

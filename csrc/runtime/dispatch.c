@@ -7,9 +7,11 @@ enum { LOCAL_ALIGNMENT = 128 }; /* the widest vector's */
 struct mk_dispatch_room {
     mk_command command;
     mk_launch launch;
+    int32_t ticket;
     bool is_whole; /* the device takes the grid in one piece */
     mk_passed *passed;
     mk_region *regions;
+    void **addresses;
     union {
         int32_t narrow;
         int64_t wide;
@@ -57,11 +59,13 @@ static bool make_room(const mk_kernel *kernel, mk_callable *callable, const mk_d
     if (bytes > device->parameter_bytes)
         return mk_fail(error, "its parameters take %zu bytes, and %s allows %zu: pass some in an array", bytes,
                        device->name, device->parameter_bytes);
-    struct mk_dispatch_room *room =
-        mk_allocate(sizeof *room + count * (sizeof *room->integers + sizeof(mk_passed) + sizeof(mk_region)), error);
+    struct mk_dispatch_room *room = mk_allocate(
+        sizeof *room + count * (sizeof *room->integers + sizeof(mk_passed) + sizeof(mk_region) + sizeof(void *)),
+        error);
     if (!room) return false;
     room->passed = (mk_passed *)(room->integers + count);
     room->regions = (mk_region *)(room->passed + count);
+    room->addresses = (void **)(room->regions + count);
     callable->room = room;
     return true;
 }
@@ -118,8 +122,7 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
         case MK_SLOT_VALUE: room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size}; break;
         case MK_SLOT_BUFFER:
             room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER};
-            if (device->target.passes_addresses)
-                room->passed[i].offset = (size_t)argument->array->offset * argument->array->type->size;
+
             room->regions[region_count] = mk_array_region(argument->array, parameter->is_read, parameter->is_written);
             if (!check_constant_memory(parameter, room->regions[region_count++].size, device, error)) return false;
             break;
@@ -136,7 +139,9 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
             room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER};
             room->regions[region_count++] = (mk_region){NULL, 0, MK_RECORD_WORDS * sizeof(int32_t), true, true};
             break;
-        case MK_SLOT_FAULT_TICKET: break;
+        case MK_SLOT_FAULT_TICKET:
+            room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size, .value = &room->ticket};
+            break;
         default: pass_integer(callable, i, mk_slot_integer(kernel, slot, space, arguments));
         }
     }
@@ -147,6 +152,7 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
                                .entry = callable->entry,
                                .arguments = room->passed,
                                .argument_count = callable->slot_count,
+                               .addresses = room->addresses,
                                .rank = space->rank,
                                .local_block = device->target.passes_addresses ? local_bytes : 0};
     room->is_whole = true;
@@ -161,27 +167,35 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
     return true;
 }
 
+/* Fills in where the values and arrays are. */
+static void point(mk_callable *callable, const mk_device *device, const mk_argument *arguments, mk_storage *record) {
+    struct mk_dispatch_room *room = callable->room;
+    mk_region *region = room->regions;
+    void **address = room->addresses;
+    for (size_t i = 0; i < callable->slot_count; i++) {
+        const mk_slot *slot = &callable->slots[i];
+        mk_passed *passed = &room->passed[i];
+        if (slot->kind == MK_SLOT_VALUE) passed->value = arguments[slot->argument].value;
+        if (slot->kind == MK_SLOT_FAULT_RECORD) passed->buffer = (region++->storage = record)->buffer;
+        if (slot->kind == MK_SLOT_BUFFER) {
+            const mk_array *array = arguments[slot->argument].array;
+            passed->buffer = (region++->storage = array->storage)->buffer;
+            if (device->target.passes_addresses) passed->buffer.address += (uint64_t)array->offset * array->type->size;
+        }
+        if (passed->kind != MK_PASS_LOCAL)
+            *address++ = passed->kind == MK_PASS_BUFFER ? &passed->buffer : (void *)passed->value;
+    }
+}
+
 bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue, const mk_space *space,
                  const mk_argument *arguments, mk_error *error) {
     if (!callable->room && !make_room(kernel, callable, queue->device, error)) return false;
-    if (!callable->is_prepared && !prepare(kernel, callable, queue->device, space, arguments, error)) return false;
     struct mk_dispatch_room *room = callable->room;
-    int32_t ticket = 0;
-    mk_storage *record = callable->fault_sites ? mk_fault_watch(queue, callable->fault_sites, &ticket, error) : NULL;
+    mk_storage *record =
+        callable->fault_sites ? mk_fault_watch(queue, callable->fault_sites, &room->ticket, error) : NULL;
     if (callable->fault_sites && !record) return false;
-    mk_region *region = room->regions;
-    for (size_t i = 0; i < callable->slot_count; i++) {
-        const mk_slot *slot = &callable->slots[i];
-        mk_storage *storage = slot->kind == MK_SLOT_BUFFER         ? arguments[slot->argument].array->storage
-                              : slot->kind == MK_SLOT_FAULT_RECORD ? record
-                                                                   : NULL;
-        if (storage)
-            room->passed[i].buffer = (region++->storage = storage)->buffer;
-        else if (slot->kind == MK_SLOT_VALUE)
-            room->passed[i].value = arguments[slot->argument].value;
-        else if (slot->kind == MK_SLOT_FAULT_TICKET)
-            pass_integer(callable, i, ticket);
-    }
+    if (!callable->is_prepared && !prepare(kernel, callable, queue->device, space, arguments, error)) return false;
+    if (!callable->is_prepared || !kernel->is_repeat) point(callable, queue->device, arguments, record);
     return room->is_whole ? mk_submit(queue, &room->command, error) : submit_pieces(callable, queue, error);
 }
 

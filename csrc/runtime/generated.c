@@ -253,14 +253,14 @@ static mk_variant examine_arguments(generated *g, const mk_device *device, const
 
 static variant *find_variant(generated *g, mk_queue *queue, const mk_argument *arguments, mk_error *error) {
     const mk_kernel *kernel = &g->kernel;
-    mk_variant traits = examine_arguments(g, queue->device, arguments);
+    mk_variant traits =
+        kernel->is_repeat && g->last.family ? g->last.family->traits : examine_arguments(g, queue->device, arguments);
     bool is_repeat = g->last.family;
     if (!is_repeat) g->last.dispatched = NULL;
     family *f = is_repeat ? g->last.family : (g->last.family = find_family(g, queue, traits, error));
     if (!f) return NULL;
-    for (size_t i = 0; i < f->proof.inputs.count; i++) {
+    for (size_t i = 0; i < (is_repeat ? f->proof.value_inputs : f->proof.inputs.count); i++) {
         const mk_slot *slot = &mk_proof_at(&f->proof, f->proof.inputs.items[i])->input;
-        if (is_repeat && slot->kind != MK_SLOT_VALUE) continue;
         mk_wide value = slot->kind == MK_SLOT_VALUE
                             ? integer_argument(kernel->parameters[slot->argument].type, arguments[slot->argument].value)
                             : mk_slot_integer(kernel, slot, &g->last.resolved, arguments);
@@ -327,7 +327,11 @@ mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *err
     generated *g = tree ? mk_allocate(sizeof *g, error) : NULL;
     if (!g) return NULL;
     size_t count = tree->count - 1;
-    *g = (generated){.kernel = {tree->text, mk_allocate(count * sizeof(mk_parameter), error), count, launch, destroy},
+    *g = (generated){.kernel = {.name = tree->text,
+                                .parameters = mk_allocate(count * sizeof(mk_parameter), error),
+                                .parameter_count = count,
+                                .launch = launch,
+                                .destroy = destroy},
                      .context = mk_context_retain(context),
                      .tree = mk_retain(tree)};
     mk_builder b = builder_for(g, error);
@@ -340,7 +344,7 @@ mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *err
     for (size_t i = 0; i < count; i++) {
         const mk_node *parameter = tree->children[i];
         g->kernel.parameters[i] =
-            (mk_parameter){parameter->text, parameter->type, true, !parameter->type->qualifiers.is_const};
+            (mk_parameter){parameter->text, parameter->type, true, !parameter->type->qualifiers.is_const, 0};
     }
     return &g->kernel;
 }

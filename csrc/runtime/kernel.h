@@ -8,6 +8,7 @@ typedef struct {
     const char *name;
     const mk_type *type;      /* a value, a pointer or a view */
     bool is_read, is_written; /* of the memory behind a pointer or view */
+    uintptr_t last_argument;
 } mk_parameter;
 
 /* Already checked against its parameter. */
@@ -15,6 +16,7 @@ typedef union {
     const void *value;     /* laid out as the parameter's type */
     const mk_array *array; /* on the launch's queue; contiguous for a pointer */
     size_t local_bytes;
+    uintptr_t bits;
 } mk_argument;
 
 /* Dimension 0 varies fastest. Beyond the rank, sizes are 1 and offsets 0. */
@@ -31,6 +33,11 @@ typedef struct mk_kernel {
     bool (*launch)(struct mk_kernel *kernel, mk_queue *queue, const mk_space *space, const mk_argument *arguments,
                    mk_error *error);
     void (*destroy)(struct mk_kernel *kernel);
+    bool is_repeat; /* the caller vouches for the very arrays and addresses of the last launch, which succeeded */
+    struct {        /* the caller's notes for that, with each parameter's `last_argument` */
+        mk_queue *queue, *default_queue;
+        uintptr_t closed_arrays;
+    } last;
 } mk_kernel;
 
 /* Retains the KERNEL node and the context. Refuses a barrier that only some work-items may reach. */

@@ -180,7 +180,7 @@ static const mk_type *reconcile(const reported *parameter, const mk_type *declar
 
 static mk_parameter parameter_of(const char *name, const mk_type *type) {
     bool is_pointer = type->kind == MK_TYPE_POINTER;
-    return (mk_parameter){name, type, is_pointer, is_pointer && !type->qualifiers.is_const};
+    return (mk_parameter){name, type, is_pointer, is_pointer && !type->qualifiers.is_const, 0};
 }
 
 bool mk_read_prototype(const mk_raw_program *program, mk_kernel *kernel, mk_declaration declared,

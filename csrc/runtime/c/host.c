@@ -71,13 +71,12 @@ static const char *identity_of(const mk_device *device) {
 }
 
 static void *open_stream(const mk_device *device, mk_error *error) {
-    (void)device;
-    return mk_allocate(sizeof(mk_addressed), error);
+    (void)error;
+    return (void *)device; /* there is nothing to queue */
 }
 
 static void close_stream(void *stream) {
-    mk_free(((mk_addressed *)stream)->values);
-    mk_free(stream);
+    (void)stream;
 }
 
 static bool wait_stream(void *stream, mk_error *error) {
@@ -86,9 +85,8 @@ static bool wait_stream(void *stream, mk_error *error) {
 }
 
 static bool launch_function(void *stream, const mk_launch *launch, mk_error *error) {
-    mk_addressed *room = stream;
-    if (!mk_address_arguments(room, launch, error)) return false;
-    ((const entry *)launch->entry)->function(room->values);
+    (void)stream, (void)error;
+    ((const entry *)launch->entry)->function(launch->addresses);
     return true;
 }
 

@@ -6,7 +6,6 @@
 typedef struct {
     const mk_cuda_device *device;
     void *handle;
-    mk_addressed arguments;
 } stream;
 
 /* One driver call with the stream's context current. */
@@ -28,7 +27,6 @@ static void close_stream(void *handle) {
         mk_cuda.cuStreamDestroy(own->handle);
         mk_cuda_leave(true);
     }
-    mk_free(own->arguments.values);
     mk_free(own);
 }
 
@@ -40,10 +38,9 @@ static bool wait_stream(void *handle, mk_error *error) {
 static bool launch_kernel(void *handle, const mk_launch *launch, mk_error *error) {
     stream *own = handle;
     const int64_t *grid = launch->groups, *block = launch->local_size;
-    return mk_address_arguments(&own->arguments, launch, error) &&
-           IN_CONTEXT(own, error, cuLaunchKernel, ((const mk_cuda_entry *)launch->entry)->function, (unsigned)grid[0],
+    return IN_CONTEXT(own, error, cuLaunchKernel, ((const mk_cuda_entry *)launch->entry)->function, (unsigned)grid[0],
                       (unsigned)grid[1], (unsigned)grid[2], (unsigned)block[0], (unsigned)block[1], (unsigned)block[2],
-                      (unsigned)launch->local_block, own->handle, own->arguments.values, NULL);
+                      (unsigned)launch->local_block, own->handle, (void **)launch->addresses, NULL);
 }
 
 static bool fill(const stream *own, uint64_t address, size_t size, const void *pattern, size_t pattern_size,
