@@ -270,6 +270,7 @@ describe("mk.kernel", function()
           need(which ~= 9)
           if which == 10 and x[1][n] then x[1][1] = 1 end
           if which == 11 and rows[n] then x[1][1] = 1 end
+          local _ = which == 12 and x[n] or x[1]
           x[2][2] = t[2]
         end]])
       local x = mk.zeros({ 2, 2 }, "int32")
@@ -285,6 +286,7 @@ describe("mk.kernel", function()
         "test:13:.*need more",
         "test:14:.*index 4.*2",
         "test:15:.*outside the table 'rows'",
+        "test:16:.*index 4.*2",
       } do
         kernel:launch(1, x, which, 4)
         raises(pattern, mk.wait)

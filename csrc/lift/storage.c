@@ -194,6 +194,7 @@ static void copy_option(lifter *l, const value *storage, const value *v, bool cl
 
 void mk_lift_copy(lifter *l, const value *storage, const value *v, bool clears) {
     if (!storage || !v) return;
+    if (v->kind == VALUE_PLACE) mk_lift_discard(l, v); /* only its subscripts are kept, so check them here */
     values options = mk_lift_options(&storage), given = mk_lift_options(&v);
     mk_node *tag = NULL;
     uint64_t filled = 0;
