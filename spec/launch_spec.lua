@@ -75,6 +75,18 @@ support.each_device(function(device)
     assert_runs_exactly(masked, { global_size = { 9, 5 }, local_size = { 4, 2 }, offset = { 1 << 33, 7 } }, { 9, 5 })
   end)
 
+  it("runs each work-item of a large, light kernel once", function()
+    local counts = A.symbol("counts", "uint8[][]")
+    local row = A.get_global_id(1)
+    local visit = trees.kernel("visit", { counts }, { A.when(A.eq(id, 5), A.ret()), A.update(counts[row][id], "+", 1) })
+    for _, size in ipairs { { 2500003 }, { 1501, 1999 } } do
+      local width, height = size[1], size[2] or 1
+      local seen = mk.zeros({ height + 1, width }, "uint8")
+      visit:launch(size, seen)
+      assert.is_true(seen:tobytes() == ("\1\1\1\1\1\0" .. ("\1"):rep(width - 6)):rep(height) .. ("\0"):rep(width))
+    end
+  end)
+
   it(
     "shows no limit on the grid",
     function()

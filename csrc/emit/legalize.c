@@ -122,7 +122,7 @@ static mk_node *legalize_cast(legalizer *l, mk_node *node) {
 
 static mk_node *in_type(legalizer *l, const mk_node *node, const mk_type *type) {
     if (!type) return NULL;
-    mk_node *operands[3];
+    mk_node *operands[3] = {0};
     bool shifts = mk_ops[node->op].rule == MK_RULE_SHIFT;
     for (uint32_t i = 0; i < node->count; i++)
         operands[i] = shifts && i ? node->children[i] : legal_cast(l, node->children[i], type);

@@ -71,7 +71,7 @@ mk_node *mk_loop_over_space(mk_lowering *l, mk_node *region) {
     static const char *const directives[] = {"parallel for", "parallel for collapse(2)", "parallel for collapse(3)"};
     mk_builder *b = l->b;
     spanning s = {.l = l};
-    mk_node *sizes[3];
+    mk_node *sizes[3] = {0};
     for (int i = 0; i < l->variant.rank; i++) {
         s.ids[i] = mk_symbol(b, names[i], &mk_int64);
         sizes[i] = mk_hidden_value(l, MK_SLOT_GLOBAL_SIZE, 0, i, &mk_int64);

@@ -47,7 +47,7 @@ typedef struct {
     mk_map restricted; /* the pointer parameters that nothing else aliases */
     size_t local_memory, reserved_local_memory, private_memory;
     int64_t largest_group; /* 0: the device's */
-    bool runs_whole_groups;
+    bool runs_whole_groups, takes_passes;
 } mk_lowered;
 
 /* `root` is a KERNEL, or for a listing a FUNCTION too. Free the result whether or not this succeeds. */

@@ -109,11 +109,21 @@ static bool check_constant_memory(const mk_parameter *parameter, size_t bytes, c
                    device->name, (unsigned long long)device->constant_memory);
 }
 
+/* Several passes pay only once there are work-items enough to keep every processor full regardless. */
+static int choose_passes(const mk_callable *callable, const mk_device *device, const mk_space *space) {
+    enum { ITEMS_PER_PROCESSOR = 4096 };
+    int64_t items = space->global_size[0] * space->global_size[1] * space->global_size[2];
+    bool pays = items / MK_PASSES >= (int64_t)device->compute_units * ITEMS_PER_PROCESSOR &&
+                groups_in(space, space->rank - 1) >= 2 * MK_PASSES;
+    return callable->takes_passes && pays ? MK_PASSES : 1;
+}
+
 /* Fills in all that follows from the space and the arguments' layouts. */
 static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_device *device, const mk_space *space,
                     const mk_argument *arguments, mk_error *error) {
     struct mk_dispatch_room *room = callable->room;
     size_t region_count = 0, local_bytes = callable->reserved_local_memory;
+    int passes = choose_passes(callable, device, space);
     for (size_t i = 0; i < callable->slot_count; i++) {
         const mk_slot *slot = &callable->slots[i];
         const mk_parameter *parameter = &kernel->parameters[slot->argument];
@@ -142,6 +152,7 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
         case MK_SLOT_FAULT_TICKET:
             room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size, .value = &room->ticket};
             break;
+        case MK_SLOT_PASSES: pass_integer(callable, i, passes); break;
         default: pass_integer(callable, i, mk_slot_integer(kernel, slot, space, arguments));
         }
     }
@@ -157,7 +168,8 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
                                .local_block = device->target.passes_addresses ? local_bytes : 0};
     room->is_whole = true;
     for (int i = 0; i < 3; i++) {
-        room->launch.groups[i] = groups_in(space, i);
+        room->launch.groups[i] =
+            i == space->rank - 1 ? (groups_in(space, i) + passes - 1) / passes : groups_in(space, i);
         room->launch.local_size[i] = callable->runs_whole_groups ? 1 : space->local_size[i];
         room->launch.offset[i] = callable->runs_in_pieces ? 0 : space->offset[i];
         room->is_whole &= room->launch.groups[i] <= device->largest_grid[i];

@@ -147,6 +147,7 @@ static bool compile(generated *g, family *f, variant *v, mk_builder *b, mk_lower
     lowered->slots.items = NULL;
     v->callable.reserved_local_memory = lowered->reserved_local_memory;
     v->callable.runs_whole_groups = lowered->runs_whole_groups;
+    v->callable.takes_passes = lowered->takes_passes;
     v->callable.runs_in_pieces = f->traits.is_shifted;
     return !lowered->sites.count || (v->callable.fault_sites = mk_fault_sites_new(g->kernel.name, lowered->sites.items,
                                                                                   lowered->sites.count, error));

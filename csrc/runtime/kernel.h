@@ -63,6 +63,7 @@ typedef struct {
     size_t reserved_local_memory;       /* the start of the launch's block of local memory, which its own arrays use */
     bool runs_whole_groups;             /* one of the driver's work-items runs a whole group */
     bool runs_in_pieces;                /* it adds the space's offset and its piece's first group by itself */
+    bool takes_passes;                  /* it has a PASSES slot */
     bool is_prepared; /* set by the caller: the space and the arguments' layouts are those of the last dispatch */
     struct mk_dispatch_room *room; /* made by the first dispatch; free it with mk_free */
 } mk_callable;

@@ -1,4 +1,5 @@
 /* The index space: choosing a group's shape for the device, and checking a given one. */
+#include "pass/lower.h"
 #include "runtime/kernel.h"
 
 enum {
@@ -17,6 +18,11 @@ static int64_t power_of_two_above(int64_t value) {
     return value <= 1 ? 1 : (int64_t)1 << (64 - __builtin_clzll((uint64_t)value - 1));
 }
 
+/* Work-items that loop end at different times. Smaller, squarer groups keep fewer of them waiting for the last. */
+static bool diverges(const mk_group_rules *rules) {
+    return rules->may_mask && rules->item_cost == MK_UNKNOWN_COST;
+}
+
 /* A CPU wants long rows, and enough groups to share out. A GPU wants 256, or fewer if that leaves processors idle. */
 static int64_t wanted_items(const mk_space *space, const mk_device *device, const mk_group_rules *rules) {
     int64_t items = space->global_size[0] * space->global_size[1] * space->global_size[2];
@@ -27,7 +33,8 @@ static int64_t wanted_items(const mk_space *space, const mk_device *device, cons
                 least = LEAST_GROUP_COST / rules->item_cost;
         return power_of_two_above(MK_MAX(MK_MAX(share, least), MK_MIN(CPU_LANES, items / device->compute_units)));
     }
-    return MK_MAX(WARP, MK_MIN(USUAL_GROUP, power_of_two_above(items / (2 * (int64_t)device->compute_units))));
+    return MK_MAX(WARP, MK_MIN(diverges(rules) ? USUAL_GROUP / 2 : USUAL_GROUP,
+                               power_of_two_above(items / (2 * (int64_t)device->compute_units))));
 }
 
 /* Powers of two come first: kernels expect them, and PoCL compiles again for each new size. */
@@ -52,7 +59,8 @@ static void choose(mk_space *space, const mk_device *device, const mk_group_rule
         int i = turn % space->rank;
         if (!is_open[i]) continue;
         room *= local[i];
-        int64_t most = MK_MIN(turn || is_cpu ? room : MK_MIN(room, WARP), device->largest_local_size[i]),
+        int64_t most = MK_MIN(turn || is_cpu ? room : MK_MIN(room, diverges(rules) ? WARP / 2 : WARP),
+                              device->largest_local_size[i]),
                 size = MK_MAX(space->global_size[i], 1);
         if (!rules->may_mask && !space->round)
             local[i] = dividing_size(size, most, is_cpu);
