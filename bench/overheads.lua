@@ -118,7 +118,7 @@ overheads.startup = with_floor("startup", function(device, floor)
     assert(start() == "2.0\n", "the first result is wrong") -- and the caches are warm now
     rivals[k] = function() return measure.once(start) end
   end
-  local ours, raw = measure.in_turns(rivals, 7)
+  local ours, raw = measure.in_turns(rivals, 15)
   report.overhead("a second process's first result", ours, raw, 10e-3)
 end)
 
@@ -167,6 +167,9 @@ overheads.transfers = with_floor("transfer", function(_, floor)
   )
   report.time("table to array, an element", measure.per(to_array, COUNT), nil, 10e-9)
   report.time("array to table, an element", measure.per(to_table, COUNT), nil, 10e-9)
+  local square = x:reshape { COUNT >> 10, 1 << 10 }
+  local to_rows = measure.race(measure.repeating(function() square:totable() end))
+  report.time("the same in rows of 1024", measure.per(to_rows, COUNT), nil, 10e-9)
 
   local bytes = ("moonkern"):rep(8 * COUNT)
   local text = mk.frombytes(bytes, #bytes, "uint8")

@@ -187,9 +187,13 @@ static bool make_room(mk_kernel_object *object, mk_error *error) {
 }
 
 static bool read_arguments(lua_State *L, mk_state *state, const mk_kernel *kernel, mk_argument *arguments) {
+    bool are_still_open = kernel->last.queue && kernel->last.closed_arrays == state->context->closed_arrays;
     for (size_t i = 0; i < kernel->parameter_count; i++) {
         const mk_type *type = kernel->parameters[i].type;
         int index = (int)i + 3;
+        if (are_still_open && mk_takes_array(&kernel->parameters[i]) &&
+            (uintptr_t)(arguments[i].array = lua_touserdata(L, index)) == kernel->parameters[i].last_argument)
+            continue;
         bool fine = !mk_is_reference(type) ? mk_value_from_lua(L, state, index, type, (void *)arguments[i].value)
                     : type->qualifiers.space == MK_SPACE_LOCAL
                         ? read_local_memory(L, state, index, type->element, &arguments[i])

@@ -97,9 +97,12 @@ __attribute__((always_inline)) static inline bool pack_row_of(packer *p, int64_t
     bool is_inferred = p->is_inferred;
     size_t size = type->size;
     char *out = p->out;
+    /* Lua inlines the lookup only in lua_geti, which is as raw as lua_rawgeti on a table with no metatable. */
+    int (*get)(lua_State *, int, lua_Integer) = lua_getmetatable(L, row) ? lua_rawgeti : lua_geti;
+    lua_settop(L, row);
     for (int64_t i = 1; i <= count; lua_settop(L, row)) {
         for (int64_t last = MK_MIN(count, i + BATCH - 1); i <= last; i++, out += size) {
-            if (lua_rawgeti(L, row, i) == LUA_TNUMBER && pack_number(L, type, is_inferred, out)) continue;
+            if (get(L, row, i) == LUA_TNUMBER && pack_number(L, type, is_inferred, out)) continue;
             if (pack_other(p, out)) continue;
             p->position[p->depth++] = i;
             return false;
@@ -160,28 +163,65 @@ bool mk_pack_table(lua_State *L, mk_state *state, int index, mk_array *array, bo
     return false;
 }
 
-#define SET_EACH(push) \
-    for (int64_t i = 1; i <= count; i++, at += stride) (push), lua_rawseti(L, -2, i)
+typedef struct {
+    const mk_type *type;
+    const char *first;
+    int64_t count, stride;
+} row;
+
+static inline void push_element(lua_State *L, const row *r, int64_t index) {
+    const char *at = r->first + index * r->stride;
+    if (r->type == &mk_float32)
+        lua_pushnumber(L, *(const float *)at);
+    else if (r->type == &mk_float64)
+        lua_pushnumber(L, *(const double *)at);
+    else
+        mk_push_value(L, r->type, at);
+}
+
+static int push_elements(lua_State *L) {
+    const row r = *(const row *)lua_touserdata(L, 1);
+    luaL_checkstack(L, (int)r.count + LUA_MINSTACK, NULL);
+    for (int64_t i = 0; i < r.count; i++) push_element(L, &r, i);
+    return (int)r.count;
+}
+
+/* A table constructor stores values at twice the speed of the API, but they must all be on the stack at once. */
+enum { SHORTEST_CONSTRUCTED = 32, LONGEST_CONSTRUCTED = 1 << 18 };
+
+static void push_constructor(lua_State *L) {
+    static const char chunk[] = "local values, row = ... return { values(row) }";
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, chunk) != LUA_TNIL) return;
+    lua_pop(L, 1);
+    if (luaL_loadbufferx(L, chunk, strlen(chunk), "=totable", "t") != LUA_OK) lua_error(L);
+    lua_pushvalue(L, -1);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, chunk);
+}
 
 static void push_level(lua_State *L, const mk_array *array, const mk_mapping *mapping, int dimension, int64_t at) {
-    const mk_type *type = array->type;
-    const char *first = mapping->first;
-    int64_t count = array->shape[dimension], stride = mapping->strides[dimension];
-    lua_createtable(L, (int)count, 0);
-    if (dimension < array->rank - 1)
-        SET_EACH(push_level(L, array, mapping, dimension + 1, at));
-    else if (type == &mk_float32)
-        SET_EACH(lua_pushnumber(L, *(const float *)(first + at)));
-    else if (type == &mk_float64)
-        SET_EACH(lua_pushnumber(L, *(const double *)(first + at)));
-    else
-        SET_EACH(mk_push_value(L, type, first + at));
+    row r = {array->type, mapping->first + at, array->shape[dimension], mapping->strides[dimension]};
+    bool is_last = dimension == array->rank - 1;
+    if (is_last && r.count >= SHORTEST_CONSTRUCTED && r.count <= LONGEST_CONSTRUCTED) {
+        push_constructor(L);
+        lua_pushcfunction(L, push_elements);
+        lua_pushlightuserdata(L, &r);
+        lua_call(L, 2, 1);
+        return;
+    }
+    lua_createtable(L, (int)r.count, 0);
+    for (int64_t i = 0; i < r.count; i++) {
+        if (is_last)
+            push_element(L, &r, i);
+        else
+            push_level(L, array, mapping, dimension + 1, at + i * r.stride);
+        lua_rawseti(L, -2, i + 1);
+    }
 }
 
 void mk_push_table(lua_State *L, const mk_array *array, const mk_mapping *mapping) {
     int64_t entries = 1;
     for (int i = 0; i < array->rank; i++)
         if ((entries *= array->shape[i]) > INT_MAX) mk_raise_format(L, "the array is too large for a table");
-    luaL_checkstack(L, MK_MAX_RANK + 1, NULL);
+    luaL_checkstack(L, MK_MAX_RANK + 3, NULL);
     push_level(L, array, mapping, 0, 0);
 }

@@ -63,7 +63,7 @@ static mk_node *id_in_pass(void *data, mk_node *node) {
 static mk_node *in_passes(mk_lowering *l, mk_node *body) {
     mk_builder *b = l->b;
     int last = l->variant.rank - 1;
-    mk_node *passes = mk_hidden_value(l, MK_SLOT_PASSES, 0, 0, &mk_int32),
+    mk_node *passes = mk_symbol(b, "passes", &mk_int32),
             *size = mk_hidden_value(l, MK_SLOT_GLOBAL_SIZE, 0, last, &mk_int64);
     mk_node *pass = mk_symbol(b, "pass", &mk_int32), *first = mk_symbol(b, "first", &mk_int64),
             *zero = mk_weak_integer(b, 0);
@@ -80,7 +80,11 @@ static mk_node *in_passes(mk_lowering *l, mk_node *body) {
     mk_node *stop =
         mk_when(b, MK_MAKE(b, MK_GE, mk_exact(b, MK_ADD, first, p.distance), size), mk_leaf(b, MK_BREAK, 0));
     l->result->takes_passes = true;
-    return MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_DECLARE, first, start),
+    mk_node *is_short = MK_MAKE(b, MK_LT, mk_leaf(b, MK_GLOBAL_SIZE, last), size);
+    return MK_MAKE(b, MK_BLOCK,
+                   MK_MAKE(b, MK_DECLARE, passes,
+                           MK_MAKE(b, MK_SELECT, is_short, mk_weak_integer(b, MK_PASSES), mk_weak_integer(b, 1))),
+                   MK_MAKE(b, MK_DECLARE, first, start),
                    MK_MAKE(b, MK_IF,
                            MK_MAKE(b, MK_AND, MK_MAKE(b, MK_EQ, passes, mk_weak_integer(b, MK_PASSES)), all_fit),
                            mk_counting_loop(b, pass, zero, mk_weak_integer(b, MK_PASSES), body, MK_UNROLL_FULLY),

@@ -12,7 +12,7 @@ static mk_node *hidden_symbol(mk_lowering *l, mk_slot slot, const mk_type *type)
                                         [MK_SLOT_NUM_GROUPS] = "num_groups",
                                         [MK_SLOT_ORIGIN] = "origin",
                                         [MK_SLOT_FIRST_GROUP] = "first_group",
-                                        [MK_SLOT_PASSES] = "passes",
+
                                         [MK_SLOT_FAULT_RECORD] = "fault_record",
                                         [MK_SLOT_FAULT_TICKET] = "fault_ticket"};
     mk_builder *b = l->b;
@@ -25,7 +25,7 @@ static mk_node *hidden_symbol(mk_lowering *l, mk_slot slot, const mk_type *type)
     if (of_argument) mk_text_format(&name, "%s_", parameter->text);
     mk_text_add(&name, names[slot.kind]);
     if (of_argument ? (slot.kind == MK_SLOT_EXTENT || slot.kind == MK_SLOT_STRIDE) && parameter->type->length > 1
-                    : slot.kind < MK_SLOT_PASSES)
+                    : slot.kind < MK_SLOT_FAULT_RECORD)
         mk_text_integer(&name, slot.dimension);
     char *text = mk_text_take(&name, b->error);
     mk_node *symbol = mk_symbol(b, text, type);

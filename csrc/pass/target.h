@@ -15,6 +15,8 @@ typedef struct {
 /* The `c` device keeps local memory on its threads' stacks. */
 enum { MK_CPU_LOCAL_MEMORY = 256 * 1024, MK_CPU_LARGEST_GROUP = 1024 };
 
+/* A kernel that takes passes runs this many work-items in each thread if its grid is too short in the last dimension.
+ */
 enum { MK_PASSES = 4 };
 
 /* Where one parameter of the compiled function gets its value. */
@@ -32,7 +34,6 @@ typedef enum {
     MK_SLOT_NUM_GROUPS,
     MK_SLOT_ORIGIN,      /* the space's offset */
     MK_SLOT_FIRST_GROUP, /* of this piece, when a grid is too large for one launch */
-    MK_SLOT_PASSES,      /* work-items that each of the driver's runs, along the last dimension: 1 or MK_PASSES */
     MK_SLOT_FAULT_RECORD,
     MK_SLOT_FAULT_TICKET, /* tells this kernel's faults from those of others */
 } mk_slot_kind;

@@ -152,7 +152,6 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
         case MK_SLOT_FAULT_TICKET:
             room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size, .value = &room->ticket};
             break;
-        case MK_SLOT_PASSES: pass_integer(callable, i, passes); break;
         default: pass_integer(callable, i, mk_slot_integer(kernel, slot, space, arguments));
         }
     }

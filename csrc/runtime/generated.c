@@ -297,19 +297,10 @@ static bool resolve(generated *g, const mk_queue *queue, const mk_space *given, 
     return true;
 }
 
-/* Field by field: a wide load of what was just stored in pieces would stall. */
-static bool is_same_space(const mk_space *a, const mk_space *b) {
-    bool is_same = a->rank == b->rank && a->round == b->round;
-    for (int i = 0; i < a->rank && is_same; i++)
-        is_same = a->global_size[i] == b->global_size[i] && a->local_size[i] == b->local_size[i] &&
-                  a->offset[i] == b->offset[i];
-    return is_same;
-}
-
 static bool launch(mk_kernel *kernel, mk_queue *queue, const mk_space *space, const mk_argument *arguments,
                    mk_error *error) {
     generated *g = (generated *)kernel;
-    if ((queue != g->last.queue || !is_same_space(space, &g->last.given)) &&
+    if ((queue != g->last.queue || !mk_is_same_space(space, &g->last.given)) &&
         !resolve(g, queue, space, queue->device->largest_group, error))
         return false;
     if (mk_space_is_empty(space)) return true;

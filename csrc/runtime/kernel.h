@@ -63,7 +63,7 @@ typedef struct {
     size_t reserved_local_memory;       /* the start of the launch's block of local memory, which its own arrays use */
     bool runs_whole_groups;             /* one of the driver's work-items runs a whole group */
     bool runs_in_pieces;                /* it adds the space's offset and its piece's first group by itself */
-    bool takes_passes;                  /* it has a PASSES slot */
+    bool takes_passes;                  /* see MK_PASSES */
     bool is_prepared; /* set by the caller: the space and the arguments' layouts are those of the last dispatch */
     struct mk_dispatch_room *room; /* made by the first dispatch; free it with mk_free */
 } mk_callable;
@@ -78,6 +78,15 @@ bool mk_check_local_memory(const mk_device *device, size_t bytes, mk_error *erro
 
 static inline bool mk_takes_array(const mk_parameter *parameter) {
     return mk_is_reference(parameter->type) && parameter->type->qualifiers.space != MK_SPACE_LOCAL;
+}
+
+/* Field by field: a wide load of what was just stored in pieces would stall. */
+static inline bool mk_is_same_space(const mk_space *a, const mk_space *b) {
+    bool is_same = a->rank == b->rank && a->round == b->round;
+    for (int i = 0; i < a->rank && is_same; i++)
+        is_same = a->global_size[i] == b->global_size[i] && a->local_size[i] == b->local_size[i] &&
+                  a->offset[i] == b->offset[i];
+    return is_same;
 }
 
 static inline bool mk_space_is_empty(const mk_space *space) {

@@ -14,6 +14,7 @@ typedef struct {
     mk_callable plain, wrapped; /* the second has no entry until a view needs it */
     mk_argument *staged_arguments;
     mk_array *staged_arrays; /* closed between launches */
+    mk_space last_space;
     mk_arena arena;
 } raw_kernel;
 
@@ -128,7 +129,10 @@ static bool make_wrapper(raw_kernel *raw, mk_error *error) {
 static bool run(raw_kernel *raw, mk_callable *callable, const mk_space *space, const mk_argument *arguments,
                 mk_error *error) {
     mk_queue *queue = raw->program->queue;
-    mk_space resolved = *space;
+    callable->is_prepared =
+        raw->kernel.is_repeat && arguments != raw->staged_arguments && mk_is_same_space(space, &raw->last_space);
+    if (callable->is_prepared) return mk_dispatch(&raw->kernel, callable, queue, space, arguments, error);
+    mk_space resolved = raw->last_space = *space;
     mk_group_rules rules = {.largest_group = callable->entry->largest_group,
                             .required_local_size = callable->entry->required_local_size};
     if (!mk_space_resolve(&resolved, queue->device, &rules, error)) return false;

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +37,8 @@ static void *open_library(const char *name) {
 }
 
 /* The newest one whose code the driver can run: none of a later major version than its own. */
-static void *open_nvrtc(void) {
+static void *open_nvrtc(void *unused) {
+    (void)unused;
     enum { OLDEST = 11 };
     for (int major = mk_cuda.driver_version / 1000; major >= OLDEST; major--) {
         char path[PATH_MAX];
@@ -56,12 +58,18 @@ bool mk_cuda_load(mk_error *error) {
     const char *missing = resolve(driver, driver_imports, MK_COUNT(driver_imports));
     if (missing) return mk_fail(error, "the NVIDIA driver has no %s; install one for CUDA 11.2 or later", missing);
     resolve(driver, parameter_import, 1);
-    if (!MK_CUDA(error, cuInit, 0) || !MK_CUDA(error, cuDriverGetVersion, &mk_cuda.driver_version)) return false;
+    if (!MK_CUDA(error, cuDriverGetVersion, &mk_cuda.driver_version)) return false;
 
     const char *home = secure_getenv("CUDA_HOME");
     mk_cuda.toolkit = home && *home ? mk_duplicate(home, error) : "/usr/local/cuda";
     if (!mk_cuda.toolkit) return false;
-    void *nvrtc = open_nvrtc();
+    /* Loading NVRTC takes milliseconds, which the driver's far slower start hides. */
+    pthread_t loader;
+    if (pthread_create(&loader, NULL, open_nvrtc, NULL) != 0) return mk_fail(error, "cannot start a thread");
+    bool has_started = MK_CUDA(error, cuInit, 0);
+    void *nvrtc;
+    pthread_join(loader, &nvrtc);
+    if (!has_started) return false;
     if (!nvrtc)
         return mk_fail(error, "libnvrtc was not found; install the CUDA %d toolkit's NVRTC, or set CUDA_HOME to it",
                        mk_cuda.driver_version / 1000);
