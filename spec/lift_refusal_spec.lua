@@ -42,7 +42,7 @@ local REFUSALS = {
   { "local s = mk.private('int32', 0)", "argument 2 of mk.private must be a size of 1 or more" },
   { "local s = mk.private('real', 2)", "real" },
   { "local v = mk.vector('int32x2', n) v.x = 1", "cannot be changed in part" },
-  { "local v = mk.vector('int32x2', n) x[1] = v[x[2]]", "lane must be known before the launch" },
+  { "local t = { [1000] = n } x[1] = t[x[2]]", "spans 64 positions at most" },
   { "local p, q = { 1 }, { 2 } if n > 1 then p = q end p[1] = 3 x[1] = q[1]", "cannot also be changed in place" },
   { "local p, q = { 1 } for k = 1, n do p[1] = k if k == 2 then q = p end end x[1] = q[1]", "changed in place" },
   { "local old for _ = 1, n do x[1] = old and old[1] or 0 old = mk.private('int32', 1) end", "array.*cannot outlive" },

@@ -269,8 +269,11 @@ describe("mk.kernel", function()
           assert(which ~= 8, "100% unlucky")
           need(which ~= 9)
           if which == 10 and x[1][n] then x[1][1] = 1 end
-          if which == 11 and rows[n] then x[1][1] = 1 end
+          if which == 11 then local _ = rows[n] end
           local _ = which == 12 and x[n] or x[1]
+          if which == 13 then x[1][1] = mk.vector("int32x2", 1)[x[1][1] + n] end
+          assert(which ~= 14, n > 3 and 'large' or 'small')
+          if which == 15 then error({ code = n }) end
           x[2][2] = t[2]
         end]])
       local x = mk.zeros({ 2, 2 }, "int32")
@@ -287,6 +290,9 @@ describe("mk.kernel", function()
         "test:14:.*index 4.*2",
         "test:15:.*outside the table 'rows'",
         "test:16:.*index 4.*2",
+        "test:17:.*outside 1..2",
+        "test:18:.*large",
+        "test:19:.*error %(with a table%)",
       } do
         kernel:launch(1, x, which, 4)
         raises(pattern, mk.wait)
@@ -294,6 +300,80 @@ describe("mk.kernel", function()
       assert.same({ { 0, 0 }, { 0, 0 } }, x:totable())
       kernel:launch(1, x, 0, 4)
       assert.equal(4, x[2][2])
+    end)
+
+    it("takes a spec's own assert and error for Lua's", function()
+      local kernel = mk.kernel(function(x, n)
+        x[1] = assert(n ~= 0 and n, "no count")
+        if n < 0 then error("negative count") end
+      end)
+      local x = mk.zeros(1, "int32")
+      for _, run in ipairs { kernel.launch, kernel.interpret } do
+        local function attempt(n)
+          run(kernel, 1, x, n)
+          return x[1]
+        end
+        assert.equal(3, attempt(3))
+        raises("lift_spec.lua:%d+: .*no count", attempt, 0)
+        raises("lift_spec.lua:%d+: .*negative count", attempt, -1)
+      end
+    end)
+
+    it("tells tables and functions from outside apart, at each launch", function()
+      local out, round, square = mk.zeros(1, "int32"), {}, {}
+      local function same(x) return x end
+      local kernel = mk.kernel(function(shape, f) out[1] = (shape == round and 10 or 0) + (f == same and 1 or 0) end)
+      for _, case in ipairs { { 0, square, compile }, { 10, round, compile }, { 1, square, same }, { 0, {}, compile } } do
+        kernel:launch(1, case[2], case[3])
+        assert.equal(case[1], out[1])
+      end
+    end)
+
+    it("follows a table with gaps as its keys change", function()
+      local out, primes = mk.zeros(6, "int32"), { [2] = 1, [3] = 2 }
+      local kernel = mk.kernel(function() out[mk.global_id()] = primes[mk.global_id()] or 0 end)
+      kernel:launch(6)
+      assert.same({ 0, 1, 2, 0, 0, 0 }, out:totable())
+      primes[5] = 3
+      kernel:launch(6)
+      assert.same({ 0, 1, 2, 0, 3, 0 }, out:totable())
+      primes = { 7, 8 }
+      kernel:launch(6)
+      assert.same({ 7, 8, 0, 0, 0, 0 }, out:totable())
+    end)
+
+    it("reads tables at any position that they have, and gives nil where that is tested", function()
+      local costs, set, rows = { 10, 20, 30 }, { [-2] = true, [5] = true }, { { 1, 2 }, { 3, 4 } }
+      local defaults = { __index = { size = 9 } }
+      lifting.compare({
+        function(a, b) return costs[a] or costs[b] or 0 end,
+        function(a, b) return set[a] and not set[b] end,
+        function(a) return costs[a] == nil end,
+        function(a) return type(costs[a]) == "number" end,
+        function(a, b) return rows[a] and rows[a][b] end,
+        function(a, b)
+          local cost = costs[a]
+          if cost then return cost + b end
+        end,
+        function(a, b) return ({ [0] = 5, 6, 7 })[a % 3] + ({ [-1] = a, [0] = b })[b % 2 - 1] end,
+        function(a, b) return ({ [2] = b, [5] = 1 })[a] or -1 end,
+        function(a, b)
+          local lists = { { 1 }, { 2 } }
+          local list = lists[a]
+          if list then list[1] = b end
+          return lists[1][1] + lists[2][1]
+        end,
+        function(a, b)
+          local box = setmetatable({}, defaults)
+          if a > 0 then box.size = b end
+          return box.size
+        end,
+        function(a, b) return mk.vector("int32x4", a, b, 3, 4)[a % 4 + 1] end,
+        function(a, b)
+          local packed = table.pack(a, nil, b)
+          return packed.n + packed[3]
+        end,
+      })
     end)
 
     it("leaves the checks out when told to", function()
@@ -375,6 +455,12 @@ describe("mk.kernel", function()
       end
       assert.is_nil(text:find("goto"))
     end
+  end)
+
+  it("prints a kernel that passes on every id, with no space to count them", function()
+    local function clear(x, i, j) x[i][j] = 0 end
+    local kernel = mk.kernel(function(x) clear(x, mk.global_id()) end)
+    assert.matches("get_global_id%(1%)", kernel:source("opencl", mk.zeros({ 2, 2 })))
   end)
 
   it("checks for nil only where it may be there", function()

@@ -25,7 +25,8 @@ typedef enum {
 
 /* For lift*.c. The first three are registry references. */
 typedef struct {
-    int functions, recent, older, recent_count;
+    int functions; /* from each function seen so far to its built-in name, or to the hash of its bytecode */
+    int recent, older, recent_count;
     const void *math;
 } mk_lifting;
 

@@ -7,31 +7,64 @@
 #include "bind/node.h"
 
 enum { LONGEST_NAME = 63 };
-enum { FUNCTION_VALUE = 1, FAMILY_VALUE, USER_VALUES = FAMILY_VALUE };
+enum { FUNCTION_VALUE = 1, FAMILY_VALUE, LATEST_VALUE, USER_VALUES = LATEST_VALUE };
 
 typedef struct {
     bool is_open, is_unchecked;
+    mk_specialisation *latest; /* the one that fitted last, which LATEST_VALUE keeps alive */
     char name[LONGEST_NAME + 1];
 } lua_kernel;
 
-static lua_kernel *check_kernel(lua_State *L, mk_state *state) {
+static inline lua_kernel *check_kernel(lua_State *L, mk_state *state) {
     lua_kernel *kernel = mk_check_object(L, state, 1, MK_CLASS_LUA_KERNEL);
     if (!kernel->is_open) mk_raise_format(L, "kernel '%s' is closed", kernel->name);
     mk_remember_object(state, kernel, MK_CLASS_LUA_KERNEL);
     return kernel;
 }
 
-/* The kernel's arguments are the stack's values from `first_argument` on. */
-static mk_specialisation *specialise(lua_State *L, mk_state *state, const lua_kernel *kernel, int first_argument,
-                                     int rank, mk_lift_source *source) {
-    int top = lua_gettop(L);
-    *source = (mk_lift_source){L, state, top + 1, first_argument, MK_MAX(top - first_argument + 1, 0), top + 2, 0};
-    lua_getiuservalue(L, 1, FUNCTION_VALUE);
+/* Names the value on top of the stack. A launch knows it by address, so it is kept alive: as a value of the table whose
+ * keys are weak. */
+static void name_builtin(lua_State *L, const mk_state *state, const char *prefix, const char *name) {
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->lifting.functions);
+    lua_pushvalue(L, -2);
+    lua_pushfstring(L, "%s%s", prefix, name);
+    lua_rawset(L, -3);
+    lua_pushvalue(L, -2);
+    lua_rawsetp(L, -2, lua_topointer(L, -1));
+    lua_pop(L, 1);
+}
+
+/* In a busted spec `assert` is luassert's table. Calling it means the same, but it reports through the framework. */
+static void name_luassert(lua_State *L, const mk_state *state) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    if (lua_getfield(L, -1, "luassert") == LUA_TTABLE) name_builtin(L, state, "", "assert");
+    lua_pop(L, 2);
+}
+
+__attribute__((noinline)) static mk_specialisation *search_family(mk_lift_source *source, int rank) {
+    lua_State *L = source->L;
+    lua_kernel *kernel = check_kernel(L, source->state); /* a metamethod may have closed it */
+    int family = source->function + 1;
+    lua_settop(L, source->function);
     lua_getiuservalue(L, 1, FAMILY_VALUE);
     mk_lift_request request = {kernel->name,         source->argument_count, rank,
                                kernel->is_unchecked, mk_describe_input,      source};
-    return mk_specialise(&request, top + 3);
+    mk_specialisation *found = mk_specialise(&request, family, kernel->latest);
+    check_kernel(L, source->state)->latest = found;
+    lua_pushvalue(L, family + 1);
+    lua_setiuservalue(L, 1, LATEST_VALUE);
+    return found;
+}
+
+/* The kernel's arguments are the stack's values from `first_argument` on. */
+static inline mk_specialisation *specialise(lua_State *L, mk_state *state, const lua_kernel *kernel, int first_argument,
+                                            int rank, mk_lift_source *source) {
+    int top = lua_gettop(L);
+    *source = (mk_lift_source){L, state, top + 1, first_argument, top - first_argument + 1, 0};
+    lua_getiuservalue(L, 1, FUNCTION_VALUE);
+    lua_getiuservalue(L, 1, LATEST_VALUE);
+    mk_specialisation *latest = kernel->latest;
+    return latest && mk_specialisation_fits(latest, source, top + 2, rank) ? latest : search_family(source, rank);
 }
 
 static void check_rank(lua_State *L, const lua_kernel *kernel, int rank, const mk_space *space) {
@@ -44,14 +77,13 @@ static int launch(lua_State *L) {
     mk_state *state = mk_state_of(L);
     for (bool is_retry = false;; is_retry = true) {
         const lua_kernel *kernel = check_kernel(L, state);
-        int top = lua_gettop(L);
         mk_space space;
         mk_check_space(L, 2, kernel->name, true, &space);
         mk_lift_source source;
         mk_specialisation *chosen = specialise(L, state, kernel, 3, space.rank, &source);
         check_rank(L, kernel, chosen->lifted.rank, &space);
         if (mk_launch_specialisation(&source, chosen, &space)) return 0;
-        lua_settop(L, top);
+        lua_settop(L, source.function - 1);
         if (is_retry || !mk_collect_for_retry(L, state)) return mk_raise(L);
     }
 }
@@ -122,6 +154,7 @@ static int close_kernel(lua_State *L) {
     lua_kernel *kernel = mk_object_to_close(L, MK_CLASS_LUA_KERNEL);
     if (!kernel->is_open) return 0;
     kernel->is_open = false;
+    kernel->latest = NULL;
     lua_getiuservalue(L, 1, FAMILY_VALUE);
     mk_release_tables(L, lua_gettop(L));
     for (int i = 1; i <= USER_VALUES; i++) {
@@ -172,8 +205,8 @@ static int new_kernel(lua_State *L) {
     lua_settop(L, 2);
     lua_kernel *kernel = mk_new_object(L, state, MK_CLASS_LUA_KERNEL, sizeof *kernel, USER_VALUES);
     read_options(L, kernel);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->lifting.functions);
-    mk_push_family(&(mk_lift_source){L, state, .function = 1, .functions = 4}, kernel->name, kernel->is_unchecked);
+    name_luassert(L, state);
+    mk_push_family(&(mk_lift_source){L, state, .function = 1}, kernel->name, kernel->is_unchecked);
     lua_setiuservalue(L, 3, FAMILY_VALUE);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, 3, FUNCTION_VALUE);
@@ -182,20 +215,13 @@ static int new_kernel(lua_State *L) {
     return 1;
 }
 
-/* Names the functions of the table on top of the stack. A launch knows them by address, so they are kept alive: as
- * values of the table whose keys are weak. */
+/* Names the functions of the table on top of the stack. */
 static void name_functions(lua_State *L, const mk_state *state, const char *prefix, bool only_c) {
-    int library = lua_gettop(L), functions = library + 1;
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->lifting.functions);
+    int library = lua_gettop(L);
     for (lua_pushnil(L); lua_next(L, library); lua_pop(L, 1)) {
         if (lua_type(L, -2) != LUA_TSTRING || !(only_c ? lua_iscfunction(L, -1) : lua_isfunction(L, -1))) continue;
-        lua_pushvalue(L, -1);
-        lua_pushfstring(L, "%s%s", prefix, lua_tostring(L, -3));
-        lua_rawset(L, functions);
-        lua_pushvalue(L, -1);
-        lua_rawsetp(L, functions, lua_topointer(L, -1));
+        name_builtin(L, state, prefix, lua_tostring(L, -2));
     }
-    lua_pop(L, 1);
 }
 
 static int define_intrinsics(lua_State *L) {

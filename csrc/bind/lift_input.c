@@ -11,19 +11,23 @@ static int hash_bytes(lua_State *L, const void *bytes, size_t size, void *hash) 
     return 0;
 }
 
-/* Pushes a built-in's name, a Lua function's hash, or nil for any other C function. */
+/* Pushes a built-in's name, a Lua function's hash, or nil for any other C function or table. */
 static int push_function_entry(const mk_lift_source *source, int index) {
     lua_State *L = source->L;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, source->state->lifting.functions);
     lua_pushvalue(L, index);
-    int type = lua_rawget(L, source->functions);
-    if (type != LUA_TNIL || lua_iscfunction(L, index)) return type;
-    XXH64_hash_t hash = 0;
-    lua_copy(L, index, -1);
-    lua_dump(L, hash_bytes, &hash, false);
-    lua_pushinteger(L, (lua_Integer)hash);
-    lua_rawset(L, source->functions);
-    lua_pushinteger(L, (lua_Integer)hash);
-    return LUA_TNUMBER;
+    int type = lua_rawget(L, -2);
+    if (type == LUA_TNIL && lua_isfunction(L, index) && !lua_iscfunction(L, index)) {
+        XXH64_hash_t hash = 0;
+        lua_copy(L, index, -1);
+        lua_dump(L, hash_bytes, &hash, false);
+        lua_pushinteger(L, (lua_Integer)hash);
+        lua_rawset(L, -3);
+        lua_pushinteger(L, (lua_Integer)hash);
+        type = LUA_TNUMBER;
+    }
+    lua_replace(L, -2);
+    return type;
 }
 
 lua_Integer mk_bytecode_hash(const mk_lift_source *source, int index) {
@@ -71,6 +75,24 @@ static mk_found classify_function(const mk_lift_source *source, int index) {
     return found;
 }
 
+static bool has_metatable(lua_State *L, int index) {
+    if (!lua_getmetatable(L, index)) return false;
+    lua_pop(L, 1);
+    return true;
+}
+
+static mk_found classify_table(const mk_lift_source *source, int index) {
+    const void *identity = lua_topointer(source->L, index);
+    if (has_metatable(source->L, index)) {
+        const mk_type *type = host_value_type(source, index);
+        if (type) return (mk_found){MK_FOUND_VALUE, .type = type};
+        mk_found callable = classify_function(source, index);
+        if (callable.kind == MK_FOUND_BUILTIN) return callable;
+    }
+    return (mk_found){identity == source->state->lifting.math ? MK_FOUND_LIBRARY : MK_FOUND_TABLE,
+                      .identity = identity};
+}
+
 static mk_found classify(const mk_lift_source *source, int index) {
     lua_State *L = source->L;
     mk_found found = {MK_FOUND_NIL, .text = NULL};
@@ -84,34 +106,30 @@ static mk_found classify(const mk_lift_source *source, int index) {
         found.kind = MK_FOUND_STRING;
         found.text = lua_tolstring(L, index, &found.length);
         return found;
-    case LUA_TTABLE:
-        if ((found.type = host_value_type(source, index))) return (mk_found){MK_FOUND_VALUE, .type = found.type};
-        found.identity = lua_topointer(L, index);
-        found.kind = found.identity == source->state->lifting.math ? MK_FOUND_LIBRARY : MK_FOUND_TABLE;
-        return found;
+    case LUA_TTABLE: return classify_table(source, index);
     case LUA_TFUNCTION: return classify_function(source, index);
     case LUA_TTHREAD: return (mk_found){MK_FOUND_OTHER, .text = "a coroutine"};
     default: return classify_userdata(source, index);
     }
 }
 
+/* The stack index of the function or of an argument, or 0 if that was not given. */
+static int root_index(const mk_lift_source *source, const mk_input *root) {
+    if (root->step == MK_STEP_KERNEL) return source->function;
+    return root->position <= source->argument_count ? source->first_argument + (int)root->position - 1 : 0;
+}
+
 /* `parent` is the stack index of the parent's value, which has the kind that the step needs. */
-static inline void push_step(const mk_lift_source *source, const mk_input *input, int parent) {
-    lua_State *L = source->L;
-    bool is_there = true;
-    switch (input->step) {
-    case MK_STEP_KERNEL: lua_pushvalue(L, source->function); break;
-    case MK_STEP_ARGUMENT:
-        is_there = input->position <= source->argument_count;
-        if (is_there) lua_pushvalue(L, source->first_argument + (int)input->position - 1);
-        break;
-    case MK_STEP_UPVALUE: is_there = lua_getupvalue(L, parent, (int)input->position); break;
-    case MK_STEP_FIELD: lua_getfield(L, parent, input->key); break;
-    case MK_STEP_ITEM: lua_geti(L, parent, input->position); break;
-    case MK_STEP_LENGTH: lua_pushinteger(L, luaL_len(L, parent)); break;
-    default: is_there = lua_getmetatable(L, parent);
-    }
-    if (!is_there) lua_pushnil(L);
+static inline void push_step(lua_State *L, const mk_input *input, int parent) {
+    if (input->step == MK_STEP_FIELD)
+        lua_getfield(L, parent, input->key);
+    else if (input->step == MK_STEP_ITEM)
+        lua_geti(L, parent, input->position);
+    else if (input->step == MK_STEP_LENGTH)
+        lua_pushinteger(L, luaL_len(L, parent));
+    else if (input->step == MK_STEP_UPVALUE ? !lua_getupvalue(L, parent, (int)input->position)
+                                            : !lua_getmetatable(L, parent))
+        lua_pushnil(L);
 }
 
 /* Follows a path with EACH steps to every value at its end. */
@@ -176,11 +194,14 @@ static void scan_path(scan *s, const path *rest);
 static void scan_list(scan *s, const path *rest, int list) {
     lua_State *L = s->source->L;
     lua_Integer first = 1, last = luaL_len(L, list);
-    for (bool has_lower = true; has_lower && first > -MK_MAX_GATHERED; first -= has_lower) {
-        has_lower = lua_rawgeti(L, list, first - 1) != LUA_TNIL;
-        lua_pop(L, 1);
+    for (lua_pushnil(L); lua_next(L, list); lua_pop(L, 1)) {
+        if (!lua_isinteger(L, -2)) continue;
+        lua_Integer key = lua_tointeger(L, -2);
+        first = MK_MIN(first, key);
+        last = MK_MAX(last, key);
     }
     int dimension = rest->input->rank - 1;
+    first = MK_MAX(first, -MK_MAX_GATHERED);
     int64_t length = MK_MAX(MK_MIN(last, MK_MAX_GATHERED + 1), 0) - first + 1;
     if (s->has_shape[dimension] && (s->lengths[dimension] != length || s->firsts[dimension] != first)) find_mixed(s);
     s->has_shape[dimension] = true;
@@ -204,7 +225,7 @@ static void scan_path(scan *s, const path *rest) {
     } else if (rest->input->step == MK_STEP_EACH) {
         scan_list(s, rest, top);
     } else {
-        push_step(s->source, rest->input, top);
+        push_step(L, rest->input, top);
         scan_path(s, rest->next);
     }
     lua_settop(L, top - 1);
@@ -229,17 +250,12 @@ static mk_found scan_items(const mk_lift_source *source, const mk_input *input, 
     scan s = {source, {MK_FOUND_NOTHING, .text = NULL}, .gathered = gathered};
     scan_from(&s, input, NULL, start);
     s.found.first = s.has_shape[input->rank - 1] ? s.firsts[input->rank - 1] : 1;
+    s.found.last = s.found.first + s.lengths[input->rank - 1] - 1;
     if (!gathered) return s.found;
     gathered->has_changed |= memcmp(gathered->shape, s.lengths, sizeof s.lengths) != 0;
     gathered->count = s.count;
     memcpy(gathered->shape, s.lengths, sizeof s.lengths);
     return s.found;
-}
-
-static bool has_metatable(lua_State *L, int index) {
-    if (!lua_getmetatable(L, index)) return false;
-    lua_pop(L, 1);
-    return true;
 }
 
 /* Out of line, since the kinds that most launches read never need it. */
@@ -274,28 +290,51 @@ static bool read_input(const mk_lift_source *source, const mk_input *input, int 
     case MK_FOUND_TABLE:
         if (lua_istable(L, index) && !has_metatable(L, index)) return true;
         /* fall through */
-    default: return input->step == MK_STEP_KERNEL || has_same_description(source, then, index);
+    default: return has_same_description(source, then, index);
     }
 }
 
-bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_reading *readings) {
+__attribute__((noinline)) static bool read_items(const mk_lift_source *source, const mk_input *input,
+                                                 mk_reading *readings) {
+    int start = readings[last_plain_ancestor(input)->index].index;
+    mk_found now = scan_items(source, input, start, readings[input->index].gathered);
+    const mk_found *then = &input->found;
+    return now.kind == then->kind && now.first == then->first && (!input->is_specialised || now.last == then->last);
+}
+
+static bool are_distinct(lua_State *L, const mk_lifted *lifted, const mk_reading *readings) {
+    mk_input *const *inputs = lifted->inputs.items;
+    for (size_t i = 0; i < lifted->inputs.count; i++)
+        for (size_t k = 0; inputs[i]->is_distinct && k < i; k++)
+            if (inputs[k]->is_distinct && lua_rawequal(L, readings[i].index, readings[k].index)) return false;
+    return true;
+}
+
+bool mk_read_inputs(const mk_lift_source *source, int top, const mk_lifted *lifted, mk_reading *readings) {
     lua_State *L = source->L;
-    int base = lua_gettop(L) + 1, count = (int)lifted->inputs.count;
-    luaL_checkstack(L, count + LUA_MINSTACK, NULL);
-    for (int i = 0; i < count; i++) {
+    int count = (int)lifted->inputs.count, given = source->argument_count;
+    /* Lua has made room for LUA_MINSTACK values after the arguments. */
+    if (top - source->function + count - given + SPARE_SLOTS > LUA_MINSTACK)
+        luaL_checkstack(L, count + LUA_MINSTACK, NULL);
+    readings[0].index = source->function;
+    for (int i = 1; i < count; i++) {
         const mk_input *input = lifted->inputs.items[i];
-        if (input->rank) {
-            mk_found now = scan_items(source, input, base + last_plain_ancestor(input)->index, readings[i].gathered);
-            lua_pushnil(L);
-            if (now.kind != input->found.kind || now.first != input->found.first) return false;
-            continue;
+        int index = source->first_argument + i - 1;
+        if (i > given) {
+            if (!input->parent) continue; /* an argument that was not given */
+            if (input->rank) {
+                if (!read_items(source, input, readings)) return false;
+                continue;
+            }
+            push_step(L, input, readings[input->parent->index].index);
+            index = ++top;
         }
-        push_step(source, input, input->parent ? base + input->parent->index : 0);
-        if (input->twin ? !lua_rawequal(L, base + i, base + input->twin->index)
-                        : !read_input(source, input, base + i, &readings[i]))
+        readings[i].index = index;
+        if (input->twin ? !lua_rawequal(L, index, readings[input->twin->index].index)
+                        : !read_input(source, input, index, &readings[i]))
             return false;
     }
-    return true;
+    return !lifted->has_distinct_inputs || are_distinct(L, lifted, readings);
 }
 
 typedef struct {
@@ -333,9 +372,9 @@ static void describe_code(const mk_lift_source *source, int index, mk_found *fou
     found->file = anchor_text(source, NULL);
 }
 
-/* Takes the state's pointer, the input, the two tables and, for a root, its value. */
+/* Takes the state's pointer, the input, the anchors and, for a root, its value. */
 static int describe_protected(lua_State *L) {
-    mk_lift_source source = {L, lua_touserdata(L, 1), .functions = 3, .anchors = 4};
+    mk_lift_source source = {L, lua_touserdata(L, 1), .anchors = 3};
     mk_input *input = lua_touserdata(L, 2);
     if (input->parent) lua_rawgeti(L, source.anchors, last_plain_ancestor(input->parent)->index);
     int top = lua_gettop(L);
@@ -343,7 +382,7 @@ static int describe_protected(lua_State *L) {
         input->found = scan_items(&source, input, top, NULL);
         return 0;
     }
-    if (input->parent) push_step(&source, input, top++);
+    if (input->parent) push_step(L, input, top++);
     input->found = classify(&source, top);
     if (input->found.kind == MK_FOUND_FUNCTION) describe_code(&source, top, &input->found);
     lua_rawseti(L, source.anchors, input->index);
@@ -357,10 +396,13 @@ bool mk_describe_input(void *data, mk_input *input, mk_error *error) {
     lua_pushcfunction(L, describe_protected);
     lua_pushlightuserdata(L, source->state);
     lua_pushlightuserdata(L, input);
-    lua_pushvalue(L, source->functions);
     lua_pushvalue(L, source->anchors);
-    if (!input->parent) push_step(source, input, 0);
-    int status = lua_pcall(L, 4 + !input->parent, 0, 0);
+    int root = input->parent ? 0 : root_index(source, input);
+    if (root)
+        lua_pushvalue(L, root);
+    else
+        lua_pushnil(L);
+    int status = lua_pcall(L, 4, 0, 0);
     if (status == LUA_OK) return true;
     if (status == LUA_ERRMEM) mk_fail_memory(error, "not enough memory");
     mk_fail(error, "reading '%s' failed: %s", input->name,

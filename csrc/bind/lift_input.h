@@ -11,8 +11,7 @@ typedef struct {
     lua_State *L;
     mk_state *state;
     int function, first_argument, argument_count;
-    int functions; /* a table from each function seen so far to its built-in name, or to the hash of its bytecode */
-    int anchors;   /* while lifting: a table that keeps what was described */
+    int anchors; /* while lifting: a table that keeps what was described */
 } mk_lift_source;
 
 /* The numbers below an input's EACH steps. */
@@ -25,16 +24,20 @@ typedef struct {
 } mk_gathered;
 
 /* What a launch takes from an input. */
-typedef union {
-    mk_number number;
-    const mk_array *array;
-    mk_gathered *gathered; /* given, for an input below an EACH step: NULL, or where its numbers go */
+typedef struct {
+    union {
+        mk_number number;
+        const mk_array *array;
+        mk_gathered *gathered; /* given, for an input below an EACH step: NULL, or where its numbers go */
+    };
+    int index; /* of its value on the stack */
 } mk_reading;
 
 /* The `describe` of a request, whose data is a source. It does not raise. */
 bool mk_describe_input(void *source, mk_input *input, mk_error *error);
-/* Pushes one value for each input and fills its reading, for as long as they fit their descriptions. */
-bool mk_push_inputs(const mk_lift_source *source, const mk_lifted *lifted, mk_reading *readings);
+/* Fills each input's reading, for as long as they fit their descriptions. Values that are not on the stack yet are
+ * pushed above `top`, which is its top now. */
+bool mk_read_inputs(const mk_lift_source *source, int top, const mk_lifted *lifted, mk_reading *readings);
 /* Tells the Lua function at `index` from any with other bytecode. */
 lua_Integer mk_bytecode_hash(const mk_lift_source *source, int index);
 

@@ -14,6 +14,9 @@ enum {
 
 /* What a parameter keeps between launches. */
 struct mk_binding {
+    enum { BOUND_IN_PLACE, BOUND_ARRAY, BOUND_FLOAT32, BOUND_BOOL, BOUND_VALUE, BOUND_PACKED } kind;
+    const mk_reading *reading;
+    const mk_number *number;
     void *value;
     mk_gathered *numbers;
     mk_array table; /* those numbers on a device */
@@ -68,6 +71,32 @@ static int collect(lua_State *L) {
     return 0;
 }
 
+/* A number that keeps its type is passed from where it is read or computed. */
+static void bind_parameter(mk_specialisation *s, size_t i, mk_error *error) {
+    const mk_lifted_parameter *parameter = &s->lifted.parameters.items[i];
+    const mk_type *type = parameter->type;
+    struct mk_binding *binding = &s->bindings[i];
+    mk_reading *reading = parameter->input ? &s->readings[parameter->input->index] : NULL;
+    binding->reading = reading;
+    if (type->kind != MK_TYPE_VIEW) {
+        s->arguments[i].value = binding->number = reading ? &reading->number : &s->formula_values[parameter->formula];
+        if (type == &mk_int64 || type == &mk_float64) return;
+        binding->kind = type == &mk_float32 ? BOUND_FLOAT32 : type == &mk_bool ? BOUND_BOOL : BOUND_VALUE;
+        char *room = mk_arena_allocate(&s->lifted.arena, type->size + type->alignment, error);
+        if (room) s->arguments[i].value = binding->value = room + (-(uintptr_t)room & (type->alignment - 1));
+    } else if (reading && !parameter->input->rank) {
+        binding->kind = BOUND_ARRAY;
+    } else if ((binding->numbers = mk_arena_allocate(&s->lifted.arena, sizeof *binding->numbers, error))) {
+        binding->numbers->type = type->element;
+        if (reading)
+            reading->gathered = binding->numbers;
+        else
+            binding->kind = BOUND_PACKED;
+        s->arguments[i].array = &binding->table;
+        s->has_tables = true;
+    }
+}
+
 /* Everything that a launch needs, so that none allocates. */
 static bool make_room(mk_specialisation *s, mk_error *error) {
     mk_arena *arena = &s->lifted.arena;
@@ -76,21 +105,7 @@ static bool make_room(mk_specialisation *s, mk_error *error) {
     s->formula_values = mk_arena_allocate(arena, s->lifted.formulas.count * sizeof *s->formula_values, error);
     s->arguments = mk_arena_allocate(arena, count * sizeof *s->arguments, error);
     s->bindings = mk_arena_allocate(arena, count * sizeof *s->bindings, error);
-    for (size_t i = 0; i < count && !error->status; i++) {
-        const mk_lifted_parameter *parameter = &s->lifted.parameters.items[i];
-        const mk_type *type = parameter->type;
-        struct mk_binding *binding = &s->bindings[i];
-        if (type->kind != MK_TYPE_VIEW) {
-            char *room = mk_arena_allocate(arena, type->size + type->alignment, error);
-            if (room) s->arguments[i].value = binding->value = room + (-(uintptr_t)room & (type->alignment - 1));
-        } else if (parameter->from == MK_FROM_PACKED || parameter->input->rank) {
-            if (!(binding->numbers = mk_arena_allocate(arena, sizeof *binding->numbers, error))) break;
-            binding->numbers->type = type->element;
-            if (parameter->input) s->readings[parameter->input->index].gathered = binding->numbers;
-            s->arguments[i].array = &binding->table;
-            s->has_tables = true;
-        }
-    }
+    for (size_t i = 0; i < count && !error->status; i++) bind_parameter(s, i, error);
     return !error->status;
 }
 
@@ -127,21 +142,13 @@ static void lift_another(const mk_lift_request *request, int family) {
     lua_pop(L, 1);
 }
 
-static bool fits(const mk_lift_request *request, mk_specialisation *s) {
-    if (s->argument_count != request->argument_count || (s->lifted.follows_space && s->space_rank != request->rank))
-        return false;
-    /* A metamethod that launches the same kernel would leave its own values among the readings. */
-    unsigned use = ++s->uses;
-    return mk_push_inputs(request->data, &s->lifted, s->readings) && s->uses == use;
-}
-
-mk_specialisation *mk_specialise(const mk_lift_request *request, int family) {
+mk_specialisation *mk_specialise(const mk_lift_request *request, int family, const mk_specialisation *unfit) {
     lua_State *L = ((const mk_lift_source *)request->data)->L;
     int top = lua_gettop(L);
-    for (int attempt = 1;; attempt++) {
+    for (int attempt = 1;; attempt++, unfit = NULL) {
         for (lua_Integer i = 1; lua_rawgeti(L, family, i) != LUA_TNIL; i++, lua_settop(L, top)) {
             mk_specialisation *s = lua_touserdata(L, -1);
-            if (!fits(request, s)) continue;
+            if (s == unfit || !mk_specialisation_fits(s, request->data, top + 1, request->rank)) continue;
             if (i == 1) return s;
             lua_pushvalue(L, top + 1);
             move_to_front(L, family, i);
@@ -168,15 +175,6 @@ static void compute_formulas(mk_specialisation *s) {
     }
 }
 
-static void store_number(void *to, const mk_type *type, mk_number number) {
-    if (type == &mk_float32)
-        *(float *)to = (float)number.real;
-    else if (type == &mk_bool)
-        *(bool *)to = number.real != 0;
-    else
-        *(mk_number *)to = number;
-}
-
 static void pack_numbers(const mk_specialisation *s, mk_gathered *into) {
     const mk_lifted *lifted = &s->lifted;
     into->shape[0] = (int64_t)(into->count = lifted->packed.count);
@@ -193,38 +191,42 @@ static void pack_numbers(const mk_specialisation *s, mk_gathered *into) {
     }
 }
 
-/* `queue` gets the device of the first array, if there is one. */
-static bool fill_arguments(const mk_lift_source *source, mk_specialisation *s, mk_queue **queue) {
+static bool fill_arguments(const mk_lift_source *source, mk_specialisation *s) {
     mk_error *error = &source->state->error;
+    const mk_lifted_parameter *parameters = s->lifted.parameters.items;
     compute_formulas(s);
-    for (size_t i = 0; i < s->lifted.parameters.count; i++) {
-        const mk_lifted_parameter *parameter = &s->lifted.parameters.items[i];
+    for (size_t i = 0, count = s->lifted.parameters.count; i < count; i++) {
         const struct mk_binding *binding = &s->bindings[i];
-        const mk_input *input = parameter->input;
-        const mk_type *type = parameter->type;
-        if (binding->numbers) {
-            if (parameter->from == MK_FROM_PACKED) pack_numbers(s, binding->numbers);
-        } else if (parameter->from == MK_FROM_FORMULA) {
-            store_number(binding->value, type, s->formula_values[parameter->formula]);
-        } else if (mk_is_scalar(type)) {
-            store_number(binding->value, type, s->readings[input->index].number);
-        } else if (type->kind == MK_TYPE_VIEW) {
-            const mk_array *array = s->arguments[i].array = s->readings[input->index].array;
-            if (!array->storage) return mk_fail(error, "the array '%s' is closed", input->name);
-            if (!*queue) *queue = array->storage->queue;
-        } else {
-            int index = lua_gettop(source->L) + 1 - (int)s->lifted.inputs.count + input->index;
-            if (!mk_value_from_lua(source->L, source->state, index, type, binding->value))
-                return mk_error_prefix(error, "'%s': ", input->name);
+        if (binding->kind == BOUND_IN_PLACE) continue;
+        if (binding->kind == BOUND_ARRAY) {
+            s->arguments[i].array = binding->reading->array;
+            if (!s->arguments[i].array->storage)
+                return mk_fail(error, "the array '%s' is closed", parameters[i].input->name);
+        } else if (binding->kind == BOUND_FLOAT32) {
+            *(float *)binding->value = (float)binding->number->real;
+        } else if (binding->kind == BOUND_BOOL) {
+            *(bool *)binding->value = binding->number->real != 0;
+        } else if (binding->kind == BOUND_PACKED) {
+            pack_numbers(s, binding->numbers);
+        } else if (!mk_value_from_lua(source->L, source->state, binding->reading->index, parameters[i].type,
+                                      binding->value)) {
+            return mk_error_prefix(error, "'%s': ", parameters[i].input->name);
         }
     }
     return true;
 }
 
+static mk_queue *queue_of_arrays(mk_state *state, const mk_specialisation *s) {
+    for (size_t i = 0; i < s->lifted.parameters.count; i++)
+        if (s->bindings[i].kind == BOUND_ARRAY) return s->arguments[i].array->storage->queue;
+    return mk_context_default_queue(state->context, &state->error);
+}
+
 /* Changed numbers get a new storage, so launches that are still queued keep theirs. */
-static bool upload_tables(mk_state *state, mk_specialisation *s, mk_queue *queue) {
+static bool upload_tables(mk_state *state, mk_specialisation *s) {
     mk_error *error = &state->error;
-    if (!queue && !(queue = mk_context_default_queue(state->context, error))) return false;
+    mk_queue *queue = queue_of_arrays(state, s);
+    if (!queue) return false;
     for (size_t i = 0; i < s->lifted.parameters.count; i++) {
         mk_gathered *numbers = s->bindings[i].numbers;
         mk_array *table = &s->bindings[i].table;
@@ -241,8 +243,7 @@ static bool upload_tables(mk_state *state, mk_specialisation *s, mk_queue *queue
 }
 
 bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *s, const mk_space *space) {
-    mk_queue *queue = NULL;
-    if (!fill_arguments(source, s, &queue) || (s->has_tables && !upload_tables(source->state, s, queue)))
+    if (!fill_arguments(source, s) || (s->has_tables && !upload_tables(source->state, s)))
         return mk_error_prefix(&source->state->error, "kernel '%s': ", s->kernel->name);
     return mk_launch_kernel(source->state, s->kernel, space, s->arguments);
 }

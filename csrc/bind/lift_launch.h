@@ -21,9 +21,17 @@ typedef struct {
 
 /* Pushes the list of specialisations that all functions with this bytecode and these options share. */
 void mk_push_family(const mk_lift_source *source, const char *name, bool is_unchecked);
-/* Pushes the one that fits, lifting it if none does, and then its inputs' values. `request->data` is a source. */
-mk_specialisation *mk_specialise(const mk_lift_request *request, int family);
-/* Launches what mk_specialise has just given. Fails as mk_launch_kernel does. */
+/* Reads its inputs, as mk_read_inputs does. `rank` is the space's, or 0. */
+static inline bool mk_specialisation_fits(mk_specialisation *s, const mk_lift_source *source, int top, int rank) {
+    if (s->argument_count != source->argument_count || (s->lifted.follows_space && s->space_rank != rank)) return false;
+    /* A metamethod that launches the same kernel would leave its own values among the readings. */
+    unsigned use = ++s->uses;
+    return mk_read_inputs(source, top, &s->lifted, s->readings) && s->uses == use;
+}
+/* Pushes the one that fits, lifting it if none does, and then its inputs' values. `request->data` is a source, and
+ * `unfit` is NULL or one that has just been tried. */
+mk_specialisation *mk_specialise(const mk_lift_request *request, int family, const mk_specialisation *unfit);
+/* Launches one that has just been found to fit. Fails as mk_launch_kernel does. */
 bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *chosen, const mk_space *space);
 /* Lets go of the device memory that a family holds. */
 void mk_release_tables(lua_State *L, int family);

@@ -5,7 +5,7 @@
 
 bool mk_lift_is_container(const value *v) {
     if (v->kind == VALUE_DATA) return !mk_is_scalar(v->node->type);
-    return v->kind == VALUE_PLACE || v->kind == VALUE_TABLE || v->kind == VALUE_OUTSIDE;
+    return v->kind == VALUE_PLACE || mk_lift_is_table(v);
 }
 
 static void *refuse_container(lifter *l, const char *use, const value *v) {
@@ -27,6 +27,11 @@ mk_node *mk_lift_element(lifter *l, mk_node *place, const value *key) {
     return mk_extract(l->b, place, (size_t)field);
 }
 
+mk_node *mk_lift_item(lifter *l, mk_node *array, mk_node *position, int64_t first) {
+    if (first < 0) position = MK_MAKE(l->b, MK_ADD, position, mk_integer(l->b, &mk_int64, -first));
+    return MK_MAKE_WITH(l->b, MK_INDEX, first == 1, array, position);
+}
+
 static const value *index_place(lifter *l, const value *place, const value *key) {
     if (key->kind == VALUE_STRING && place->node->type->kind != MK_TYPE_STRUCT) {
         const builtin *method = mk_lift_find_builtin(mk_lift_format(l, "array:%s", key->string->string));
@@ -37,6 +42,23 @@ static const value *index_place(lifter *l, const value *place, const value *key)
     const value *part = mk_lift_load(l, mk_lift_element(l, place->node, key));
     if (!part || part->kind != VALUE_PLACE || !place->is_copy) return part;
     return mk_lift_value(l, (value){VALUE_PLACE, .is_copy = true, .node = part->node});
+}
+
+static const value *index_data(lifter *l, const value *v, const value *key);
+
+static values lane_at(lifter *l, const value *position, const void *v) {
+    return mk_lift_one(l, index_data(l, v, position));
+}
+
+/* A lane that is known only at run time is one of a chain of tests. */
+static const value *pick_lane(lifter *l, const value *v, const value *key) {
+    int count = (int)mk_part_count(v->node->type);
+    key = mk_lift_data(l, mk_lift_to_integer(l, key, "index a vector with"), false);
+    if (!key || mk_lift_demand_constant(l, key->node, false)) return NULL;
+    if (!(v = mk_lift_hold(l, v, "lanes")) || !(key = mk_lift_hold(l, key, "lane"))) return NULL;
+    mk_lift_assert(l, mk_lift_is_between(l, key, 1, mk_lift_integer(l, count)),
+                   mk_lift_format(l, "the lane's number is outside 1..%d", count));
+    return mk_lift_nth(mk_lift_each_position(l, key, 1, count, lane_at, v), 0);
 }
 
 static const value *index_data(lifter *l, const value *v, const value *key) {
@@ -51,6 +73,8 @@ static const value *index_data(lifter *l, const value *v, const value *key) {
     int64_t lane;
     if (key->kind == VALUE_STRING)
         part = mk_member(l->b, v->node, key->string->string);
+    else if (!mk_lift_is_constant(key))
+        return pick_lane(l, v, key);
     else if (!mk_lift_constant(l, key, "the number of a vector's lane", &lane))
         return NULL;
     else if (lane < 1 || lane > (int64_t)mk_part_count(type))
@@ -60,29 +84,68 @@ static const value *index_data(lifter *l, const value *v, const value *key) {
     return v->is_weak ? mk_lift_data(l, part, true) : mk_lift_load(l, part);
 }
 
-static const value *index_table(lifter *l, const value *v, const value *key, const void *syntax) {
-    const value *found = mk_lift_table_index(l, v->table, key);
-    if (!found || !mk_lift_is_nil(found)) return found;
-    const value *fallback = mk_lift_metamethod(l, v, "__index");
-    if (!fallback || mk_lift_is_nil(fallback)) return fallback;
-    if (!mk_lift_is_container(fallback))
-        return mk_lift_nth(mk_lift_call(l, fallback, (call){NULL, VALUES(v, key), 1, syntax, NULL}), 0);
-    return mk_lift_index(l, fallback, key, syntax);
-}
-
 typedef struct {
     values (*action)(lifter *l, const value *container, const void *access);
     const value *container, *key, *stored;
     const void *syntax;
 } access;
 
-static values index_option(lifter *l, const value *v, const void *data) {
+static values or_inherited(lifter *l, const value *found, const void *data) {
     const access *a = data;
+    if (!mk_lift_is_nil(found)) return mk_lift_one(l, found);
+    const value *fallback = mk_lift_metamethod(l, a->container, "__index");
+    if (!fallback || mk_lift_is_container(fallback))
+        return mk_lift_one(l, mk_lift_index(l, fallback, a->key, a->syntax));
+    values results = mk_lift_call(l, fallback, (call){NULL, VALUES(a->container, a->key), 1, a->syntax, NULL});
+    return mk_lift_one(l, mk_lift_nth(results, 0));
+}
+
+static bool inherits(lifter *l, const value *v) {
+    const value *fallback = mk_lift_metamethod(l, v, "__index");
+    return !fallback || !mk_lift_is_nil(fallback);
+}
+
+static const value *index_table(lifter *l, const access *a) {
+    if (a->container->kind == VALUE_OUTSIDE) return mk_lift_outside_index(l, a->container, a->key);
+    const value *found = mk_lift_table_index(l, a->container->table, a->key);
+    if (!found || !mk_lift_may_be_nil(found) || !inherits(l, a->container)) return found;
+    return mk_lift_nth(mk_lift_distribute(l, mk_lift_options(&found), or_inherited, a), 0);
+}
+
+void mk_lift_note_test(lifter *l, const value *tested) {
+    if (!tested->lookup || tested->lookup->may_miss) return;
+    tested->lookup->may_miss = true;
+    mk_lift_start_over(l);
+}
+
+/* A position outside a table is a fault that names it, unless the kernel is ready for nil, as in `costs[k] or 0`. */
+static const value *pick_item(lifter *l, access a) {
+    site *at = mk_lift_site(l, l->context, a.syntax, -1);
+    if (!at) return NULL;
+    if (!at->may_miss || inherits(l, a.container)) {
+        const value *item = index_table(l, &a);
+        if (!item) return NULL;
+        value marked = *item;
+        marked.lookup = at;
+        return mk_lift_value(l, marked);
+    }
+    a.key = mk_lift_hold(l, mk_lift_data(l, mk_lift_to_integer(l, a.key, "index a table with"), false), "position");
+    if (!a.key) return NULL;
+    branch arms = mk_lift_then(l, a.container->kind == VALUE_TABLE ? mk_lift_table_covers(l, a.container->table, a.key)
+                                                                   : mk_lift_outside_covers(l, a.container, a.key));
+    mk_lift_else(l, &arms, VALUES(index_table(l, &a)));
+    return mk_lift_nth(mk_lift_end(l, &arms, VALUES(&mk_lift_nil), NULL), 0);
+}
+
+static values index_option(lifter *l, const value *v, const void *data) {
+    access a = *(const access *)data;
+    a.container = v;
     if (!mk_lift_is_container(v)) return mk_lift_one(l, refuse_container(l, "index", v));
-    return mk_lift_one(l, v->kind == VALUE_PLACE   ? index_place(l, v, a->key)
-                          : v->kind == VALUE_DATA  ? index_data(l, v, a->key)
-                          : v->kind == VALUE_TABLE ? index_table(l, v, a->key, a->syntax)
-                                                   : mk_lift_outside_index(l, v, a->key));
+    bool varies = mk_lift_is_number(a.key) && !mk_lift_is_constant(a.key);
+    return mk_lift_one(l, v->kind == VALUE_PLACE  ? index_place(l, v, a.key)
+                          : v->kind == VALUE_DATA ? index_data(l, v, a.key)
+                          : varies                ? pick_item(l, a)
+                                                  : index_table(l, &a));
 }
 
 static values with_key(lifter *l, const value *key, const void *data) {

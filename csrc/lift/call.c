@@ -185,7 +185,7 @@ static values call_option(lifter *l, const value *callee, const void *data) {
 }
 
 static bool may_be_called(const value *v) {
-    return is_function(v) || v->kind == VALUE_TABLE || v->kind == VALUE_OUTSIDE || v->kind == VALUE_OTHER;
+    return is_function(v) || mk_lift_is_table(v) || v->kind == VALUE_OTHER;
 }
 
 values mk_lift_call(lifter *l, const value *callee, call c) {

@@ -69,12 +69,8 @@ static mk_node *compare_numbers(lifter *l, mk_op op, const value *given_left, co
     return MK_MAKE(l->b, op, mk_lift_cast(l, a, form.type), mk_lift_cast(l, b, form.type));
 }
 
-static bool is_table(const value *v) {
-    return v->kind == VALUE_TABLE || v->kind == VALUE_OUTSIDE;
-}
-
 /* Whether two values are the same, where that is known now: 1 or 0, and otherwise -1. */
-static int identity(const value *a, const value *b) {
+static int identity(lifter *l, const value *a, const value *b) {
     if (a->kind != b->kind) return 0;
     switch (a->kind) {
     case VALUE_NIL: return 1;
@@ -85,8 +81,15 @@ static int identity(const value *a, const value *b) {
     case VALUE_TABLE: return a->table == b->table ? 1 : a->table->is_frozen || b->table->is_frozen ? -1 : 0;
     case VALUE_DATA: return mk_lift_is_boolean(a) || mk_lift_is_boolean(b) ? 0 : -1;
     case VALUE_PLACE: return a->node == b->node && !a->node->count ? 1 : -1;
-    default: return a->input == b->input && !a->parts.count ? 1 : -1;
+    default: break;
     }
+    if (a->parts.count || b->parts.count) return -1;
+    if (a->input == b->input) return 1;
+    if (!a->input->found.identity || !b->input->found.identity) return -1;
+    l->lifted->inputs.items[a->input->index]->is_distinct = true;
+    l->lifted->inputs.items[b->input->index]->is_distinct = true;
+    l->lifted->has_distinct_inputs = true;
+    return 0;
 }
 
 static mk_node *equal(lifter *l, const value *left, const value *right, const void *syntax);
@@ -102,6 +105,8 @@ static mk_node *equal_choice(lifter *l, const value *choice, const value *other,
 
 static mk_node *equal(lifter *l, const value *left, const value *right, const void *syntax) {
     if (!left || !right) return NULL;
+    if (mk_lift_is_nil(right)) mk_lift_note_test(l, left);
+    if (mk_lift_is_nil(left)) mk_lift_note_test(l, right);
     if (left->kind == VALUE_CHOICE) return equal_choice(l, left, right, syntax);
     if (right->kind == VALUE_CHOICE) return equal_choice(l, right, left, syntax);
     if (mk_lift_is_number(left) && mk_lift_is_number(right))
@@ -110,9 +115,9 @@ static mk_node *equal(lifter *l, const value *left, const value *right, const vo
         if (!mk_lift_is_constant(right)) return mk_lift_fold(l, MK_MAKE(l->b, MK_EQ, left->node, right->node));
         return right->node->integer ? left->node : mk_lift_not(l, left->node);
     }
-    int same = identity(left, right);
+    int same = identity(l, left, right);
     const value *result;
-    if (same != 1 && is_table(left) && is_table(right) &&
+    if (same != 1 && mk_lift_is_table(left) && mk_lift_is_table(right) &&
         mk_lift_overload(l, "__eq", VALUES(left, right), syntax, &result))
         return mk_lift_truth(l, result);
     if (same < 0)
@@ -127,7 +132,7 @@ static mk_node *equal(lifter *l, const value *left, const value *right, const vo
 
 mk_node *mk_lift_compare(lifter *l, mk_op op, const value *left, const value *right, const void *syntax) {
     if (op == MK_EQ || !left || !right) return equal(l, left, right, syntax);
-    if (is_table(left) || is_table(right)) {
+    if (mk_lift_is_table(left) || mk_lift_is_table(right)) {
         bool is_mirrored = op == MK_GT || op == MK_GE;
         const value *result, *operands[] = {is_mirrored ? right : left, is_mirrored ? left : right};
         if (mk_lift_overload(l, op == MK_LT || op == MK_GT ? "__lt" : "__le", (values){operands, 2}, syntax, &result))
@@ -136,4 +141,9 @@ mk_node *mk_lift_compare(lifter *l, mk_op op, const value *left, const value *ri
     left = mk_lift_scalar(l, left, "compare");
     right = mk_lift_scalar(l, right, "compare");
     return left && right ? mk_lift_fold(l, compare_numbers(l, op, left, right)) : NULL;
+}
+
+mk_node *mk_lift_is_between(lifter *l, const value *position, int64_t first, const value *last) {
+    mk_node *is_after_start = mk_lift_compare(l, MK_GE, position, mk_lift_integer(l, first), NULL);
+    return mk_lift_and(l, is_after_start, mk_lift_compare(l, MK_LE, position, last, NULL));
 }

@@ -84,10 +84,7 @@ static mk_node *subscripted(lifter *l, mk_node *array, const mk_input *path, val
     if (!path->rank) return array;
     array = subscripted(l, array, path->parent, subscripts);
     if (path->step != MK_STEP_EACH) return array;
-    mk_node *subscript = subscripts.items[path->rank - 1]->node;
-    int64_t first = path->found.first;
-    if (first < 0) subscript = MK_MAKE(l->b, MK_ADD, subscript, mk_integer(l->b, &mk_int64, -first));
-    return MK_MAKE_WITH(l->b, MK_INDEX, first == 1, array, subscript);
+    return mk_lift_item(l, array, subscripts.items[path->rank - 1]->node, path->found.first);
 }
 
 static mk_node *number_of(lifter *l, mk_input *input, values subscripts) {
@@ -187,9 +184,26 @@ const value *mk_lift_upvalue(lifter *l, const mk_input *function, int index, con
     return reach(l, (mk_input){MK_STEP_UPVALUE, function, index + 1, .name = name}, NO_VALUES);
 }
 
-static void check_position(lifter *l, const mk_input *list, const value *position, int64_t first, const value *last) {
-    mk_node *is_after_start = mk_lift_compare(l, MK_GE, position, mk_lift_integer(l, first), NULL);
-    mk_lift_assert(l, mk_lift_and(l, is_after_start, mk_lift_compare(l, MK_LE, position, last, NULL)),
+static mk_input *items_of(lifter *l, const mk_input *list) {
+    return find_input(l, (mk_input){MK_STEP_EACH, list, .position = 0});
+}
+
+/* `outer` are the subscripts that lead to the list. One with gaps is spread, so any other ends at its length. */
+static mk_node *covers(lifter *l, const mk_input *list, values outer, const value *position) {
+    mk_input *items = items_of(l, list);
+    if (!items) return NULL;
+    items->is_specialised |= l->outside.items[list->index]->is_spread;
+    const value *last = items->is_specialised ? mk_lift_integer(l, items->found.last)
+                                              : reach(l, (mk_input){MK_STEP_LENGTH, list, .position = 0}, outer);
+    return mk_lift_is_between(l, position, items->found.first, last);
+}
+
+mk_node *mk_lift_outside_covers(lifter *l, const value *list, const value *position) {
+    return covers(l, list->input, list->parts, position);
+}
+
+static void check_position(lifter *l, const mk_input *list, values outer, const value *position) {
+    mk_lift_assert(l, covers(l, list, outer, position),
                    mk_lift_format(l, "the index is outside the table '%s'", list->name));
 }
 
@@ -198,18 +212,16 @@ static values item_at(lifter *l, const value *position, const void *list) {
 }
 
 static const value *try_each_item(lifter *l, const value *list, mk_node *subscript) {
-    const mk_input *items = find_input(l, (mk_input){MK_STEP_EACH, list->input, .position = 0});
-    const value *length = mk_lift_length(l, list, NULL),
-                *position = mk_lift_hold(l, mk_lift_data(l, subscript, false), "position");
-    int64_t last;
-    if (!items || !position || !mk_lift_constant(l, length, "a table's length", &last)) return NULL;
-    int64_t first = items->found.first;
+    const mk_input *items = items_of(l, list->input);
+    const value *position = mk_lift_hold(l, mk_lift_data(l, subscript, false), "position");
+    if (!items || !position) return NULL;
+    int64_t first = items->found.first, last = items->found.last;
     if (last < first || last - MOST_OPTIONS >= first)
         return mk_lift_refuse(l,
-                              "'%s' is indexed at run time and is not a regular table of numbers, so it may have %d "
-                              "items at most: use an array",
+                              "'%s' is indexed at run time and is not a regular table of numbers, so it may span %d "
+                              "positions at most: fill its gaps, or use an array",
                               list->input->name, MOST_OPTIONS);
-    check_position(l, list->input, position, first, length);
+    check_position(l, list->input, NO_VALUES, position);
     return mk_lift_nth(mk_lift_each_position(l, position, first, (int)(last - first + 1), item_at, list), 0);
 }
 
@@ -233,10 +245,8 @@ const value *mk_lift_outside_index(lifter *l, const value *outside, const value 
 }
 
 void mk_lift_check_item(lifter *l, const value *item) {
-    const mk_input *list = item->input->parent;
     values outer = {item->parts.items, item->parts.count - 1};
-    const value *length = reach(l, (mk_input){MK_STEP_LENGTH, list, .position = 0}, outer);
-    check_position(l, list, item->parts.items[outer.count], item->input->found.first, length);
+    check_position(l, item->input->parent, outer, item->parts.items[outer.count]);
 }
 
 lua_function *mk_lift_function_of(lifter *l, const mk_input *input) {

@@ -4,8 +4,6 @@
 
 #include "lift/lifter.h"
 
-enum { MOST_DIMENSIONS = 3 };
-
 static const value *from_one(lifter *l, mk_op op, int dimension) {
     const value *id = mk_lift_load(l, mk_leaf(l->b, op, dimension));
     bool is_id = op == MK_GLOBAL_ID || op == MK_LOCAL_ID || op == MK_GROUP_ID || op == MK_SUB_GROUP_LOCAL_ID ||
@@ -95,8 +93,7 @@ static values cast(lifter *l, const call *c) {
     const mk_type *type = type_argument(l, c, 1);
     const value *v = mk_lift_narrow(l, c->arguments.items[0], mk_lift_is_number, "cast");
     if (!type || !v) return FAILED_VALUES;
-    if (v->kind == VALUE_TABLE || v->kind == VALUE_OUTSIDE)
-        return mk_lift_one(l, mk_lift_data(l, mk_lift_convert(l, v, type), false));
+    if (mk_lift_is_table(v)) return mk_lift_one(l, mk_lift_data(l, mk_lift_convert(l, v, type), false));
     if (v->kind != VALUE_DATA) return mk_lift_bad_argument(l, c, 0, "a number or a boolean");
     return mk_lift_one(l, mk_lift_load(l, mk_lift_cast(l, v->node, type)));
 }

@@ -14,19 +14,31 @@ static const value *text(lifter *l, const char *string) {
     return mk_lift_string(l, string, strlen(string));
 }
 
-static values raise_unless(lifter *l, const call *c, mk_node *condition, int message_index, const char *otherwise) {
-    const value *message = mk_lift_nth(c->arguments, message_index);
-    if (!mk_lift_is_nil(message) && message->kind != VALUE_STRING)
-        return mk_lift_bad_argument(l, c, message_index, "a constant string");
-    mk_lift_assert(l, condition, mk_lift_is_nil(message) ? otherwise : message->string->string);
-    if (condition && condition->op == MK_CONSTANT && !condition->integer) l->is_reachable = false;
+typedef struct {
+    mk_node *condition;
+    const char *message;
+} requirement;
+
+/* A fault carries only text, so any other message is described. */
+static values require(lifter *l, const value *message, const void *data) {
+    const requirement *needed = data;
+    mk_lift_assert(l, needed->condition,
+                   message->kind == VALUE_STRING ? message->string->string
+                   : mk_lift_is_nil(message)
+                       ? needed->message
+                       : mk_lift_format(l, "%s (with %s)", needed->message, mk_lift_describe(l, message)));
     return NO_VALUES;
+}
+
+static void raise_unless(lifter *l, mk_node *condition, const value *message, const char *otherwise) {
+    mk_lift_distribute(l, mk_lift_options(&message), require, &(requirement){condition, otherwise});
+    if (condition && condition->op == MK_CONSTANT && !condition->integer) l->is_reachable = false;
 }
 
 static values assertion(lifter *l, const call *c) {
     const value *tested = c->arguments.items[0];
     if (!mk_lift_is_boolean(tested)) tested = mk_lift_hold(l, tested, NULL);
-    if (raise_unless(l, c, mk_lift_truth(l, tested), 1, "assertion failed!").count) return FAILED_VALUES;
+    raise_unless(l, mk_lift_truth(l, tested), mk_lift_nth(c->arguments, 1), "assertion failed!");
     values results = mk_lift_list(l, c->arguments);
     if (results.count > 0) ((const value **)results.items)[0] = mk_lift_tested(l, tested, true);
     return results;
@@ -38,7 +50,8 @@ static values raise_error(lifter *l, const call *c) {
         !mk_lift_constant(l, c->arguments.items[1], "an error's level", &level))
         return FAILED_VALUES;
     for (const frame *f = l->frame; level > 1 && f->caller; f = f->caller, level--) l->b->location = f->called_from;
-    return raise_unless(l, c, mk_integer(l->b, &mk_bool, false), 0, "error");
+    raise_unless(l, mk_integer(l->b, &mk_bool, false), mk_lift_nth(c->arguments, 0), "error");
+    return NO_VALUES;
 }
 
 static values step_outside_for(lifter *l, const call *c) {
@@ -80,6 +93,7 @@ static values type_name(lifter *l, const value *v, const void *unused) {
 }
 
 static values type_of(lifter *l, const call *c) {
+    mk_lift_note_test(l, c->arguments.items[0]);
     return mk_lift_distribute(l, mk_lift_options(c->arguments.items), type_name, NULL);
 }
 
@@ -121,6 +135,14 @@ static values unpack(lifter *l, const call *c) {
     for (int i = 0; items && i < count; i++)
         items[i] = mk_lift_index(l, list, mk_lift_integer(l, first + i), c->syntax);
     return items ? (values){items, (int)count} : FAILED_VALUES;
+}
+
+static values pack(lifter *l, const call *c) {
+    const value *packed = mk_lift_new_table(l, mk_lift_site(l, l->context, c->syntax, 0), c->name, 0);
+    for (int i = 0; i < c->arguments.count; i++)
+        mk_lift_fill(l, packed, VALUES(mk_lift_integer(l, i + 1), c->arguments.items[i]), 2);
+    mk_lift_fill(l, packed, VALUES(text(l, "n"), mk_lift_integer(l, c->arguments.count)), 2);
+    return mk_lift_one(l, packed);
 }
 
 /* The rank of an array or a row, or 0 for anything else. */
@@ -178,6 +200,7 @@ const builtin mk_lift_base_library[] = {{"assert", assertion, 1, INT_MAX, 0},
                                         {"tonumber", to_number, 1, 1, 0},
                                         {"setmetatable", set_metatable, 2, 2, 0},
                                         {"getmetatable", get_metatable, 1, 1, 0},
+                                        {"table.pack", pack, 0, INT_MAX, 0},
                                         {"table.unpack", unpack, 1, 3, 0},
                                         {"array:size", array_method, 1, 2, 0},
                                         {"array:shape", array_method, 1, 1, 0},

@@ -80,7 +80,7 @@ site *mk_lift_site(lifter *l, const site *parent, const void *syntax, int64_t in
     if (word && !word->fact.pointer) word->fact.pointer = mk_lift_allocate(l, 1, sizeof(site));
     site *found = word ? word->fact.pointer : NULL;
     if (found && found->generation != l->generation)
-        *found = (site){found->unrolls, found->is_replaced, .generation = l->generation};
+        *found = (site){found->unrolls, found->is_replaced, found->may_miss, .generation = l->generation};
     return found;
 }
 
@@ -226,7 +226,7 @@ static void run_pass(lifter *l) {
     set_refusal_aside(l);
 }
 
-bool mk_lift(mk_lifted *lifted, const mk_lift_request *request, mk_types *types, mk_error *error) {
+static bool lift(mk_lifted *lifted, const mk_lift_request *request, mk_types *types, mk_error *error) {
     mk_arena arena = {0};
     mk_builder b = {.types = types, .error = error};
     lifter l = {&b, {&arena, error}, request, lifted, .generation = 1};
@@ -251,6 +251,20 @@ bool mk_lift(mk_lifted *lifted, const mk_lift_request *request, mk_types *types,
     mk_words_free(&l.inputs);
     mk_builder_release(&b);
     mk_arena_free(&arena);
+    return !error->status;
+}
+
+/* With no space to go by, `f(mk.global_id())` gives as few ids as will do. */
+bool mk_lift(mk_lifted *lifted, const mk_lift_request *request, mk_types *types, mk_error *error) {
+    if (lift(lifted, request, types, error)) return true;
+    if (request->rank || !lifted->follows_space) return false;
+    for (mk_lift_request guess = *request; guess.rank < MOST_DIMENSIONS && error->status;) {
+        mk_error other = {0};
+        guess.rank = MK_MAX(guess.rank, 1) + 1;
+        mk_lifted_free(lifted);
+        if (lift(lifted, &guess, types, &other)) mk_error_clear(error);
+        mk_error_clear(&other);
+    }
     return !error->status;
 }
 

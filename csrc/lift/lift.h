@@ -44,7 +44,7 @@ typedef struct {
     mk_number number;
     const mk_type *type;
     int rank;
-    int64_t first; /* at an EACH step: the lists' first position, which is 1 unless they go on below that */
+    int64_t first, last; /* at an EACH step: the range of the lists' integer keys, which starts at 1 or below */
     const char *text, *file;
     size_t length;
     const void *identity; /* of a table or a function */
@@ -69,7 +69,8 @@ typedef struct mk_input {
     const char *name;    /* as the user would write it: "options.scale" */
     int index;           /* in the list of inputs, where a parent comes before its children */
     int rank;            /* the EACH steps so far: numbers below them are gathered in an array of this rank */
-    bool is_specialised; /* the kernel holds this number as a constant */
+    bool is_specialised; /* the kernel holds this number, or an EACH step's last position, as a constant */
+    bool is_distinct;    /* the kernel takes this table or function to differ from the others with this mark */
     mk_found found;
     const struct mk_input *twin; /* an earlier input that is the same table or function, and stands for this one */
 } mk_input;
@@ -93,7 +94,8 @@ typedef struct {
 /* Starts zeroed. The parameters are the arrays and numbers among the arguments, in order, and then the rest. */
 typedef struct {
     mk_node *tree;
-    MK_LIST(mk_input *) inputs;
+    MK_LIST(mk_input *) inputs; /* the function, the arguments in order, and then the rest */
+    bool has_distinct_inputs;
     MK_LIST(mk_lifted_parameter) parameters;
     /* Numbers that the parameters have no room for. One int64 array holds their bits, a float32's in the low half. */
     MK_LIST(mk_lifted_parameter) packed;

@@ -11,7 +11,7 @@
 #include "lift/lift.h"
 #include "lift/syntax.h"
 
-enum { ALL_RESULTS = -1, MOST_OPTIONS = 64 };
+enum { ALL_RESULTS = -1, MOST_OPTIONS = 64, MOST_DIMENSIONS = 3 };
 
 typedef struct lifter lifter;
 typedef struct value value;
@@ -71,6 +71,7 @@ struct value {
     bool is_copy; /* a place inside a copy of a struct */
     mk_node *node, *when;
     const mk_input *input; /* on any value that came from outside */
+    site *lookup;          /* on an item that was picked from a table at run time */
     union {
         const mk_word *string;
         const mk_type *type;
@@ -121,6 +122,7 @@ typedef struct {
 struct site {
     bool unrolls;
     bool is_replaced; /* a struct type or an array, whose elements the kernel assigns whole */
+    bool may_miss;    /* a subscript of a table, whose result the kernel tests for nil */
     /* Forgotten whenever more becomes constant: */
     unsigned generation;
     bool varies;
@@ -233,6 +235,8 @@ const value *mk_lift_upvalue(lifter *l, const mk_input *function, int index, con
 const value *mk_lift_outside_index(lifter *l, const value *outside, const value *key);
 /* Makes it a fault if a table that was picked at run time is not in its list. */
 void mk_lift_check_item(lifter *l, const value *item);
+/* Whether a held integer is in the range of a table's positions. */
+mk_node *mk_lift_outside_covers(lifter *l, const value *list, const value *position);
 lua_function *mk_lift_function_of(lifter *l, const mk_input *input);
 mk_node *mk_lift_parameter_of(const lifter *l, const mk_input *input);
 
@@ -254,6 +258,8 @@ bool mk_lift_is_constant(const value *v);
 bool mk_lift_is_boolean(const value *v);
 bool mk_lift_is_number(const value *v); /* complex numbers and vectors too */
 bool mk_lift_is_nil(const value *v);
+bool mk_lift_may_be_nil(const value *v);
+bool mk_lift_is_table(const value *v);
 mk_node *mk_lift_fold(lifter *l, mk_node *node);
 mk_node *mk_lift_not(lifter *l, mk_node *condition);
 mk_node *mk_lift_select(lifter *l, mk_node *condition, mk_node *then, mk_node *otherwise);
@@ -385,6 +391,7 @@ mk_node *mk_lift_unrounded(mk_node *integer);
 
 /* compare.c */
 mk_node *mk_lift_compare(lifter *l, mk_op op, const value *left, const value *right, const void *syntax);
+mk_node *mk_lift_is_between(lifter *l, const value *position, int64_t first, const value *last);
 
 /* table.c */
 const value *mk_lift_new_table(lifter *l, site *at, const char *name, int room);
@@ -393,6 +400,7 @@ table_entry *mk_lift_find(table *in, const value *key);
 table_entry *mk_lift_entry(lifter *l, table *to, const value *key);
 /* Keys and values in turn; any values beyond `count` continue the last key. */
 void mk_lift_fill(lifter *l, const value *filled, values entries, int count);
+mk_node *mk_lift_table_covers(lifter *l, const table *in, const value *position);
 int64_t mk_lift_table_length(lifter *l, table *of);
 const value *mk_lift_table_index(lifter *l, table *in, const value *key);
 void mk_lift_table_store(lifter *l, table *in, const value *key, const value *v);
@@ -404,6 +412,10 @@ const value *mk_lift_field(lifter *l, const value *container, const char *name);
 void mk_lift_store(lifter *l, const value *container, const value *key, const value *v);
 const value *mk_lift_length(lifter *l, const value *container, const void *syntax);
 mk_node *mk_lift_element(lifter *l, mk_node *place, const value *key);
+/* An element of an array that holds a table's items from position `first` on. */
+mk_node *mk_lift_item(lifter *l, mk_node *array, mk_node *position, int64_t first);
+/* Call it where nil would make a difference to a value. */
+void mk_lift_note_test(lifter *l, const value *tested);
 bool mk_lift_is_container(const value *v);
 /* Counts a store to something that a caller can see. */
 void mk_lift_note_store(lifter *l, const value *stored);

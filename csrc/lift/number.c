@@ -158,18 +158,14 @@ const value *mk_lift_compute(lifter *l, mk_op op, values given) {
     return mk_lift_data(l, result, form.is_weak && rule != MK_RULE_CLASSIFY);
 }
 
-static bool is_table(const value *v) {
-    return v->kind == VALUE_TABLE || v->kind == VALUE_OUTSIDE;
-}
-
 static bool is_operand(const value *v) {
-    return is_table(v) || mk_lift_is_number(v);
+    return mk_lift_is_table(v) || mk_lift_is_number(v);
 }
 
 bool mk_lift_overload(lifter *l, const char *event, values operands, const void *syntax, const value **result) {
     for (int i = 0; i < operands.count; i++) {
         const value *v = operands.items[i];
-        const value *handler = is_table(v) ? mk_lift_metamethod(l, v, event) : &mk_lift_nil;
+        const value *handler = mk_lift_is_table(v) ? mk_lift_metamethod(l, v, event) : &mk_lift_nil;
         if (handler && mk_lift_is_nil(handler)) continue;
         *result = mk_lift_nth(mk_lift_call(l, handler, (call){NULL, operands, 1, syntax, NULL}), 0);
         return true;
@@ -179,7 +175,7 @@ bool mk_lift_overload(lifter *l, const char *event, values operands, const void 
 
 /* A plain {re, im} is a complex number to another complex number. */
 static const value *beside(lifter *l, const value *v, const value *other) {
-    if (!is_table(v) || other->kind != VALUE_DATA || other->node->type->kind != MK_TYPE_COMPLEX) return v;
+    if (!mk_lift_is_table(v) || other->kind != VALUE_DATA || other->node->type->kind != MK_TYPE_COMPLEX) return v;
     return mk_lift_data(l, mk_lift_convert(l, v, other->node->type), other->is_weak);
 }
 
@@ -187,7 +183,7 @@ const value *mk_lift_arithmetic(lifter *l, mk_op op, values given, const void *s
     const value *left = mk_lift_narrow(l, given.items[0], is_operand, use_of(l, op)), *result;
     const value *right = given.count == 1 ? left : mk_lift_narrow(l, given.items[1], is_operand, use_of(l, op));
     if (!left || !right) return NULL;
-    if (is_table(left) || is_table(right)) {
+    if (mk_lift_is_table(left) || mk_lift_is_table(right)) {
         const char *event = op == MK_NEG ? "__unm" : mk_lift_format(l, "__%s", mk_ops[op].name);
         if (mk_lift_overload(l, event, VALUES(left, right), syntax, &result)) return result;
     }
@@ -231,7 +227,7 @@ mk_node *mk_lift_convert(lifter *l, const value *v, const mk_type *type) {
                                             : is_aggregate,
                        "store");
     if (!v) return NULL;
-    if (is_table(v) && mk_part_count(type)) return convert_table(l, v, type);
+    if (mk_lift_is_table(v) && mk_part_count(type)) return convert_table(l, v, type);
     const mk_type *from = v->kind == VALUE_DATA || v->kind == VALUE_PLACE ? v->node->type : &mk_void;
     if (from == type) return v->node;
     bool fits_shape = mk_is_scalar(from) || (from->kind == type->kind && from->length == type->length);

@@ -244,7 +244,6 @@ static mk_node *with_parameters(signer *s, mk_node *body) {
     mk_nodes symbols = {0};
     int by_value = 0;
     l->statements.count = 0;
-    /* The arguments were the first inputs, after the function itself. */
     for (size_t i = 0; i < l->lifted->inputs.count; i++) {
         const mk_input *input = l->lifted->inputs.items[i];
         mk_node *symbol = mk_lift_parameter_of(l, input);

@@ -94,10 +94,29 @@ static table_entry *item(table *in, int64_t position) {
     return mk_lift_find(in, &(value){VALUE_DATA, .node = &(mk_node){.integer = position}});
 }
 
-static int count_positions(table *in) {
-    int count = 0;
-    while (item(in, count + 1)) count++;
-    return count;
+/* The range of a table's integer keys. It starts at 1 or below, and may have gaps. */
+typedef struct {
+    int64_t first, last;
+} positions;
+
+static positions positions_of(const table *in) {
+    positions range = {1, 0};
+    for (int i = 0; i < in->count; i++) {
+        const value *key = in->entries[i].key;
+        if (is_position(key))
+            range = (positions){MK_MIN(range.first, key->node->integer), MK_MAX(range.last, key->node->integer)};
+    }
+    return range;
+}
+
+/* Any count past the limit stands for the larger ones. */
+static int count_positions(positions range) {
+    return (int)MK_MIN((mk_wide)range.last - range.first + 1, MOST_FIELDS + 1);
+}
+
+mk_node *mk_lift_table_covers(lifter *l, const table *in, const value *position) {
+    positions range = positions_of(in);
+    return mk_lift_is_between(l, position, range.first, mk_lift_integer(l, range.last));
 }
 
 int64_t mk_lift_table_length(lifter *l, table *of) {
@@ -105,21 +124,23 @@ int64_t mk_lift_table_length(lifter *l, table *of) {
     for (table_entry *entry; (entry = item(of, length + 1)); length++) {
         const value *v = mk_lift_read(l, &entry->cell);
         if (v && mk_lift_is_nil(v)) break;
-        for (int i = 0; v && v->kind == VALUE_CHOICE && i < v->parts.count; i++)
-            if (mk_lift_is_nil(v->parts.items[i])) {
-                mk_lift_refuse(l, "this table's length changes as the kernel runs: keep a count beside mk.private");
-                return length;
-            }
+        if (v && mk_lift_may_be_nil(v)) {
+            mk_lift_refuse(l, "this table's length changes as the kernel runs: keep a count beside mk.private");
+            break;
+        }
     }
     return length;
 }
 
 /* The items as an array in constant memory, if they are all constants; or as many zeros. */
-static mk_node *constant_array(lifter *l, table *in, int length, bool of_zeros, bool *is_weak) {
+static mk_node *constant_array(lifter *l, table *in, bool of_zeros, bool *is_weak) {
+    positions range = positions_of(in);
+    int length = count_positions(range);
     mk_node **items = mk_lift_allocate(l, (size_t)length, sizeof *items);
     number_form form = {of_zeros ? &mk_int8 : NULL, false};
     for (int i = 0; items && i < length && !of_zeros; i++) {
-        const value *v = mk_lift_read(l, &item(in, i + 1)->cell);
+        const table_entry *entry = item(in, range.first + i);
+        const value *v = entry ? mk_lift_read(l, &entry->cell) : NULL;
         if (!v || !mk_lift_is_constant(v)) return NULL;
         if (!i) form = mk_lift_form(v);
         if (!mk_lift_meet(l, &form, v)) return NULL;
@@ -136,14 +157,15 @@ static mk_node *constant_array(lifter *l, table *in, int length, bool of_zeros, 
 /* A key that is no position is a fault, which a subscript of any array that long reports. */
 static values search(lifter *l, table *in, const value *key, values (*action)(lifter *, const value *, const void *),
                      const void *data) {
-    int length = count_positions(in);
-    if (length > MOST_OPTIONS)
-        key = mk_lift_refuse(
-            l, "a table that is indexed at run time has %d variable items at most: use mk.private(type, n)",
-            MOST_OPTIONS);
+    positions range = positions_of(in);
+    if (count_positions(range) > MOST_OPTIONS)
+        key = mk_lift_refuse(l,
+                             "a table that is indexed at run time spans %d positions at most, unless all hold "
+                             "constants: use mk.private(type, n)",
+                             MOST_OPTIONS);
     if (!(key = mk_lift_hold(l, key, "position"))) return FAILED_VALUES;
-    mk_lift_emit(l, mk_lift_element(l, constant_array(l, in, length, true, &(bool){0}), key));
-    return mk_lift_each_position(l, key, 1, length, action, data);
+    mk_lift_emit(l, mk_lift_item(l, constant_array(l, in, true, &(bool){0}), key->node, range.first));
+    return mk_lift_each_position(l, key, range.first, count_positions(range), action, data);
 }
 
 static values read_position(lifter *l, const value *position, const void *in) {
@@ -156,11 +178,12 @@ const value *mk_lift_table_index(lifter *l, table *in, const value *key) {
         const table_entry *entry = mk_lift_find(in, key);
         return entry ? mk_lift_read(l, &entry->cell) : &mk_lift_nil;
     }
-    int length = count_positions(in);
-    if (!length) return mk_lift_refuse(l, "a table that is indexed at run time needs items at 1, 2, ...");
+    positions range = positions_of(in);
+    if (!count_positions(range))
+        return mk_lift_refuse(l, "a table that is indexed at run time needs items at 1, 2, ...");
     bool is_weak;
-    mk_node *constants = constant_array(l, in, length, false, &is_weak);
-    if (constants) return mk_lift_data(l, mk_lift_element(l, constants, key), is_weak);
+    mk_node *constants = constant_array(l, in, false, &is_weak);
+    if (constants) return mk_lift_data(l, mk_lift_item(l, constants, key->node, range.first), is_weak);
     return mk_lift_nth(search(l, in, key, read_position, in), 0);
 }
 
@@ -208,7 +231,7 @@ void mk_lift_table_store(lifter *l, table *in, const value *key, const value *v)
         if (entry || (entry = new_entry(l, in, key))) mk_lift_assign(l, &entry->cell, v);
         return;
     }
-    if (count_positions(in))
+    if (count_positions(positions_of(in)))
         search(l, in, key, store_position, &(pending_store){in, mk_lift_hold(l, v, "item")});
     else
         refuse_growth(l);

@@ -113,6 +113,17 @@ bool mk_lift_is_nil(const value *v) {
     return v->kind == VALUE_NIL;
 }
 
+bool mk_lift_may_be_nil(const value *v) {
+    values options = mk_lift_options(&v);
+    for (int i = 0; i < options.count; i++)
+        if (mk_lift_is_nil(options.items[i])) return true;
+    return false;
+}
+
+bool mk_lift_is_table(const value *v) {
+    return v->kind == VALUE_TABLE || v->kind == VALUE_OUTSIDE;
+}
+
 /* The comparison that holds when this one does not, or the node's own op if there is none. */
 static mk_op opposite(const mk_node *node) {
     static const mk_op opposites[] = {MK_GE, MK_GT, MK_LE, MK_LT, MK_NE, MK_EQ};
@@ -171,6 +182,7 @@ static bool may_be_false(const value *v) {
 
 mk_node *mk_lift_truth(lifter *l, const value *v) {
     if (!v) return NULL;
+    mk_lift_note_test(l, v);
     if (mk_lift_is_boolean(v)) return v->node;
     if (v->kind != VALUE_CHOICE) return mk_integer(l->b, &mk_bool, v->kind != VALUE_NIL);
     mk_node *truth = mk_lift_truth(l, v->parts.items[0]);
