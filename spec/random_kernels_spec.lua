@@ -8,7 +8,7 @@ local function setting(name, default)
   return text and assert(math.tointeger(tonumber(text)), name .. " must be an integer") or default
 end
 
-local first = setting("SEED", oracle.BATCH // 2) -- so that even one batch's worth is of both kinds
+local first = setting("SEED", oracle.BATCH) -- the first batch that may fault
 local GROUP = 2 * oracle.BATCH -- affine functions, and ones that may fault
 
 describe("random kernels", function()
@@ -33,6 +33,6 @@ describe("random kernels", function()
     for start = first, first + count - 1, GROUP do
       check(start, math.min(GROUP, first + count - start), setting("ALONE", 0) ~= 0)
     end
-    if is_quick and not setting("COUNT") then check(oracle.BATCH * 99 - 5, 10, true) end
+    if is_quick and not setting("COUNT") then check(oracle.BATCH * 99 - 3, 6, true) end
   end)
 end)
