@@ -86,11 +86,20 @@ describe("typing", function()
       ["'k' returns nothing"] = function() A.kernel("k", {}, { A.ret(1) }) end,
       ["without returning a int32"] = function() A.func("f", { i }, "int32", A.when(i, A.ret(1))) end,
       ["parameter 'i' of 'f'"] = function() A.func("f", { i }, "int32", A.ret(i))(a) end,
+      ["expected a bool, got a func"] = function() A.when(A.func("f", {}, "bool", A.ret(true)), {}) end,
+      ["value 1 is a func"] = function() A.printf("%d", A.func("f", {}, "int32", A.ret(1))) end,
+      ["operand 1 has no value"] = function() A.omp("parallel if($1)", {}, A.verbatim("f()")) end,
+      ["cannot count down"] = function() A.for_range(of "uint64", 3, 0, -1, {}) end,
+      ["walk takes a function, got nil"] = function() A.walk(a) end,
+      ["find takes a kind or a function"] = function() A.find(a) end,
+      ["rewrite takes a function, got table"] = function() A.rewrite(a, {}) end,
       ["unknown key 'check'"] = function() A.kernel("k", {}, {}, { check = false }) end,
     }
     for pattern, build in pairs(cases) do
       local line = debug.getinfo(build).linedefined
-      assert.matches("^spec/ast_spec.lua:" .. line .. ":", raises(pattern, build))
+      local message, where = raises(pattern, build), "spec/ast_spec.lua:" .. line .. ": "
+      assert.matches("^" .. where, message)
+      assert.is_nil(message:find(where, 2, true))
     end
   end)
 
@@ -159,6 +168,13 @@ describe("a tree", function()
     assert.matches("void k%(int i, .*y%[i%] = 3.0f %* x", kernel:substitute({ [a] = 3 }):source("opencl"))
     assert.equal(kernel, kernel:rewrite(function() end))
     assert.matches("^kernel void k%(float32 a", tostring(kernel))
+  end)
+
+  it("keeps a helper's symbols when its caller's become values", function()
+    local twice = A.func("twice", { i }, "int32", { A.declare(j, i * 2), A.ret(j) })
+    local kernel = A.kernel("k", { i, j, y }, A.assign(y[j], twice(i))):substitute { [i] = 3, [j] = 0 }
+    assert.matches("y[0] = float32(twice(3));", tostring(kernel), 1, true)
+    assert.same({ twice }, kernel:find("func"))
   end)
 
   it("is simplified without a change of meaning", function()

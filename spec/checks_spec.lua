@@ -74,6 +74,14 @@ support.each_device(function(device)
     raises("index 2147483647 is out of range", mk.wait)
   end)
 
+  it("knows nothing of a verbatim value, and that a clamped shift keeps a bit", function()
+    local five = A.verbatim { text = "5", type = "int32" }
+    trees.kernel("opaque", { y }, { A.declare(i, 0), A.assign(i, five), A.assign(y[i], 1) }):launch(1, ints { 0 })
+    raises("index 5 is out of range", mk.wait)
+    trees.kernel("clamped", { n, y }, A.assign(y[n:cast("uint32"):sar(40)], 1)):launch(1, -1, ints { 0 })
+    raises("index 1 is out of range", mk.wait)
+  end)
+
   it("ends loops after a fault", function()
     local search = { A.declare(i, 0), A.while_loop(A.ne(y[i], 9), A.update(i, "+", 1)) }
     trees.kernel("search", { y }, search):launch(64, ints { 1, 2, 3 })

@@ -65,6 +65,42 @@ support.each_device(function()
     assert.same({ 5, 1233, 600, 800, 3, 17, 0 }, results)
   end)
 
+  it("evaluates an array's parts in turn, and an updated place once", function()
+    local pair = A.symbol("pair", mk.struct { { "list", "int32[2]" }, { "last", "int32" } })
+    local results = run({
+      A.declare(pair, { { n, n }, A.post_increment(n) }),
+      A.assign(out[0], pair.list[1] * 10 + pair.last),
+      A.update((out + A.post_increment(n))[0], "+", 5),
+      A.assign(out[1], n),
+    }, 1, { 0, 0, 1, 0 })
+    assert.same({ 11, 3, 6, 0 }, results)
+  end)
+
+  it("tells apart the declarations of one symbol", function()
+    local long = i
+    for _ = 1, 10 do
+      long = long + i
+    end
+    local function scope(value) return A.when(A.constant(true), { A.declare(i, value), A.assign(out[value], long) }) end
+    local shadows = A.func("shadows", { j }, "int32", { A.declare(n, j * 2), A.ret(n + 1) })
+    local results = run({ scope(1), scope(2), A.assign(out[0], shadows(5)), A.assign(out[3], n) }, 77, { 0, 0, 0, 0 })
+    assert.same({ 11, 11, 22, 77 }, results)
+  end)
+
+  it("gives a helper the extent of a kernel's pointer", function()
+    local x = A.symbol("x", "const int32*")
+    local last = A.func("last", { x }, "int32", A.ret(x[#x - 1]))
+    assert.same({ 9, 2, 9 }, run(A.assign(out[0], last(out)), 0, { 1, 2, 9 }))
+  end)
+
+  it("counts either way in a parallel loop whose step comes from data", function()
+    local loop = A.omp("parallel for", A.for_range(i, 4, n, out[0], A.assign(out[i], i)))
+    assert.same({ -2, 0, 2, 0, 4, 0 }, run(loop, 0, { -2, 0, 0, 0, 0, 0 }))
+    assert.same({ 1, 0, 0, 0, 4, 5 }, run(loop, 6, { 1, 0, 0, 0, 0, 0 }))
+    assert.same({ -1, 0, 0, 0, 0, 0 }, run(loop, 6, { -1, 0, 0, 0, 0, 0 }))
+    support.raises("'for' step is zero", run, loop, 6, { 0, 0, 0, 0, 0, 0 })
+  end)
+
   it("computes a tower of shared nodes, without moving a load past its guard", function()
     local value, expected = out[n], 3
     for level = 1, 60 do
@@ -140,6 +176,7 @@ describe("a plain C function", function()
     })
     assert.equal(21, trees.assert_compiles(gcd):run(1071, 462))
     assert.matches("\nint32_t gcd%(int32_t i, int32_t j%) {", gcd:source("c"))
+    support.raises("'same' returns a pointer", A.run, A.func("same", { out }, "int32*", A.ret(out)), mk.zeros(1))
     support.raises("'gcd' takes 2 arguments, got 1", A.run, gcd, 1)
     support.raises("parameter 'j': expected int32, got 2.5", A.run, gcd, 1, 2.5)
   end)
@@ -160,6 +197,7 @@ describe("a plain C function", function()
     local seen = mk.zeros(3, "int32"):to("c")
     assert.equal(90, trees.assert_compiles(team):run(3, seen))
     assert.same({ 3, 3, 3 }, seen:totable())
+    assert.equal(1, A.func("after", {}, "int32", { A.declare(i), A.omp("barrier", A.assign(i, 1)), A.ret(i) }):run())
     support.raises("one line", A.omp, "parallel\n#error", {})
     support.raises(
       "no loop here that a break",

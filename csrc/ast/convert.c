@@ -122,10 +122,10 @@ mk_node *mk_settle(mk_builder *b, mk_node *value) {
 }
 
 mk_node *mk_condition(mk_builder *b, mk_node *value) {
-    if (!value || mk_lane_type(value->type) == &mk_bool) return value;
+    if (!value || !mk_has_value(value)) return mk_convert(b, value, &mk_bool);
+    if (mk_lane_type(value->type) == &mk_bool) return value;
     if (mk_is_integer(mk_lane_type(value->type))) return MK_MAKE(b, MK_NE, value, mk_weak_integer(b, 0));
-    mk_fail(b->error, "a condition must be a bool or an integer, got a %s: compare it",
-            mk_is_statement(value) ? "statement" : value->type->name);
+    mk_fail(b->error, "a condition must be a bool or an integer, got a %s: compare it", value->type->name);
     return NULL;
 }
 
@@ -165,7 +165,7 @@ mk_node *mk_convert(mk_builder *b, mk_node *value, const mk_type *type) {
     if (!value || !type) return NULL;
     const mk_type *from = value->type;
     const char *advice = "";
-    if (mk_is_statement(value) || from == &mk_void) {
+    if (!mk_has_value(value)) {
         mk_fail(b->error, "expected a %s, got a %s, which has no value", type->name, mk_ops[value->op].name);
         return NULL;
     }

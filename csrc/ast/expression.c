@@ -23,6 +23,13 @@ mk_node *mk_place_root(mk_node *place) {
     return place;
 }
 
+mk_node *mk_unqualified(mk_node *pointer) {
+    while (pointer->op == MK_CAST && pointer->type->kind == MK_TYPE_POINTER &&
+           pointer->children[0]->type->element == pointer->type->element)
+        pointer = pointer->children[0];
+    return pointer;
+}
+
 bool mk_check_writable(mk_builder *b, const mk_draft *draft, const mk_node *place) {
     mk_qualifiers qualifiers;
     if (!mk_is_place(place, &qualifiers))
@@ -107,7 +114,7 @@ static bool check_index(mk_builder *b, mk_draft *draft) {
 }
 
 static bool check_extent(mk_builder *b, mk_draft *draft) {
-    const mk_node *array = draft->children[0];
+    const mk_node *array = draft->children[0] = mk_unqualified(draft->children[0]);
     const mk_type *type = array->type;
     int64_t dimension = draft->attributes.integer;
     for (; type->kind == MK_TYPE_ARRAY && dimension > 0; dimension--) type = type->element;
@@ -198,7 +205,7 @@ bool mk_check_template(mk_builder *b, mk_draft *draft, size_t operands) {
                              operands);
     }
     for (size_t i = 0; i < operands; i++) {
-        if (mk_is_statement(draft->children[i]) || draft->children[i]->type->kind == MK_TYPE_VIEW)
+        if (!mk_has_value(draft->children[i]) || draft->children[i]->type->kind == MK_TYPE_VIEW)
             return mk_refuse(b, draft, "operand %zu has no value that C can name", i + 1);
         draft->children[i] = mk_settle(b, draft->children[i]);
     }

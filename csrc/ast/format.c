@@ -24,6 +24,8 @@ bool mk_check_printf(mk_builder *b, mk_draft *draft) {
         mk_node *value = mk_settle(b, draft->children[used]);
         if (!value) return false;
         const mk_type *type = value->type;
+        if (!mk_has_value(value))
+            return mk_refuse(b, draft, "value %zu is a %s, which has no value", used + 1, mk_ops[value->op].name);
         bool wants_float = strchr("fFeEgGaA", *letter);
         if (!mk_is_scalar(type) || (type->kind == MK_TYPE_FLOAT && !wants_float))
             return mk_refuse(b, draft, "%%%c cannot print value %zu, a %s", *letter, used + 1, type->name);

@@ -124,7 +124,7 @@ static bool check(mk_builder *b, mk_draft *draft) {
         draft->traits |= MK_HAS_OUTER_EFFECT;
     if (info->rule == MK_RULE_STATEMENT) return mk_check_statement(b, draft);
     for (size_t i = draft->op == MK_CALL || draft->op == MK_SEQUENCE; i < draft->count; i++)
-        if (mk_is_statement(draft->children[i]) || draft->children[i]->type == &mk_void)
+        if (!mk_has_value(draft->children[i]))
             return mk_refuse(b, draft, "operand %zu is a %s, which has no value", i + 1,
                              mk_ops[draft->children[i]->op].name);
     if (info->rule == MK_RULE_OWN || info->rule >= MK_RULE_ID) return mk_check_expression(b, draft);

@@ -136,6 +136,10 @@ static inline mk_node *mk_body(const mk_node *node) {
 static inline bool mk_is_statement(const mk_node *node) {
     return node->op >= MK_BLOCK;
 }
+/* A FUNCTION has its result's type, but no value until it is called. */
+static inline bool mk_has_value(const mk_node *node) {
+    return !mk_is_statement(node) && node->type != &mk_void;
+}
 static inline bool mk_is_loop(const mk_node *node) {
     return node->op == MK_FOR || node->op == MK_DO || node->op == MK_RANGE;
 }
@@ -152,6 +156,8 @@ static inline mk_location mk_location_of(const mk_node *node) {
 bool mk_is_place(const mk_node *node, mk_qualifiers *qualifiers);
 /* What a place is a part of, looking through subscripts, fields and swizzles. */
 mk_node *mk_place_root(mk_node *place);
+/* A pointer without the casts that only add qualifiers; anything else as it is. */
+mk_node *mk_unqualified(mk_node *pointer);
 /* Whether control never reaches the end of this statement. */
 bool mk_never_completes(const mk_node *statement);
 bool mk_is_directive(const mk_node *pragma, const char *name);

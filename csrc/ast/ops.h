@@ -32,6 +32,7 @@ enum {
     MK_MAY_RETURN_VERBATIM = 1 << 19,
     MK_HAS_OUTER_EFFECT = 1 << 20, /* one that a caller can see, unlike an assignment to a variable */
     MK_KNOWS_ITS_GROUP = 1 << 21,
+    MK_USES_EXTENTS = 1 << 22,
     MK_COOPERATES = MK_HAS_BARRIER | MK_USES_SUB_GROUPS | MK_USES_LOCAL_MEMORY,
 };
 
@@ -69,7 +70,7 @@ typedef enum {
     X(BITCAST, "bitcast", OWN, 1, 0) \
     X(SELECT, "select", OWN, 3, 0)         /* condition, then, else: only the chosen side is evaluated */ \
     X(INDEX, "index", OWN, 2, MK_READS_MEMORY | MK_MAY_FAULT) /* base, subscript; integer: the first subscript, 0 or 1 */ \
-    X(EXTENT, "extent", OWN, 1, 0)         /* view or pointer parameter; integer: the dimension, from 0 */ \
+    X(EXTENT, "extent", OWN, 1, MK_USES_EXTENTS) /* view or pointer parameter; integer: the dimension, from 0 */ \
     X(ADDRESS, "address", OWN, 1, MK_TAKES_ADDRESS) /* place */ \
     X(FIELD, "field", OWN, 1, 0)           /* struct or complex; integer: the field's index */ \
     X(SWIZZLE, "swizzle", OWN, 1, 0)       /* vector; integer: lanes, four bits each, first lowest; type: how many */ \

@@ -95,6 +95,9 @@ static bool check_range(mk_builder *b, mk_draft *draft) {
     if (counter->op != MK_SYMBOL || !mk_is_integer(counter->type) || counter->type->size < 4 ||
         counter->space != MK_SPACE_PRIVATE || counter->is_const)
         return mk_refuse(b, draft, "the counter must be a plain symbol of a 32-bit or 64-bit integer type");
+    const mk_node *step = draft->children[3];
+    if (counter->type->kind == MK_TYPE_UNSIGNED && mk_is_integer_constant(step) && mk_constant_value(step) < 0)
+        return mk_refuse(b, draft, "'%s' is unsigned, so it cannot count down", counter->text);
     for (size_t i = 1; i <= 3; i++)
         if (!(draft->children[i] = mk_convert(b, draft->children[i], counter->type)))
             return mk_error_prefix(b->error, "for_range of '%s': ", counter->text);

@@ -110,10 +110,27 @@ static int with_children(lua_State *L) {
     return mk_end_call(&call, call.b->error->status ? NULL : mk_rebuild(call.b, node, operands, count));
 }
 
+/* A helper's symbols are its own, even if its caller has the same ones, so no value takes their place. */
+typedef struct {
+    mk_builder *b;
+    mk_map everywhere, in_helpers;
+} substitution;
+
+static mk_node *look_up(void *data, mk_node *node) {
+    substitution *s = data;
+    return node->op == MK_FUNCTION ? mk_substitute(s->b, node, &s->in_helpers)
+                                   : mk_map_get(&s->everywhere, node).pointer;
+}
+
+static mk_node *substitute_in(mk_node *root, substitution *s) {
+    if (s->everywhere.count == s->in_helpers.count) return mk_substitute(s->b, root, &s->everywhere);
+    return mk_rewrite(s->b, root, &(mk_rewriter){.before = look_up, .data = s});
+}
+
 /* A parameter that is replaced by anything but a symbol leaves the signature. */
-static mk_node *substitute_in_function(mk_call *call, mk_node *function, const mk_map *replacements) {
+static mk_node *substitute_in_function(mk_call *call, mk_node *function, substitution *s) {
     for (uint32_t i = 0; i < function->count; i++) {
-        mk_node *child = mk_substitute(call->b, function->children[i], replacements);
+        mk_node *child = substitute_in(function->children[i], s);
         if (child && (child->op == MK_SYMBOL || i + 1 == function->count)) mk_add_operand(call, child);
     }
     size_t count;
@@ -133,12 +150,16 @@ static int substitute(lua_State *L) {
         if (mk_add_operand(&call, old ? old : mk_refuse_value(&call, 3, "substitute: each key must be a node")))
             mk_add_operand(&call, replacement(&call, 4, old));
     }
-    mk_map replacements = {0};
-    for (mk_nodes *pairs = &call.state->operands; pairs->count >= call.operands + 2; pairs->count -= 2)
-        mk_map_set(&replacements, pairs->items[pairs->count - 2], pairs->items[pairs->count - 1], call.b->error);
-    root = root->op == MK_FUNCTION || root->op == MK_KERNEL ? substitute_in_function(&call, root, &replacements)
-                                                            : mk_substitute(call.b, root, &replacements);
-    mk_map_free(&replacements);
+    substitution s = {.b = call.b};
+    for (mk_nodes *pairs = &call.state->operands; pairs->count >= call.operands + 2; pairs->count -= 2) {
+        mk_node *old = pairs->items[pairs->count - 2], *given = pairs->items[pairs->count - 1];
+        mk_map_set(&s.everywhere, old, given, call.b->error);
+        if (old->op != MK_SYMBOL || given->op == MK_SYMBOL) mk_map_set(&s.in_helpers, old, given, call.b->error);
+    }
+    root = root->op == MK_FUNCTION || root->op == MK_KERNEL ? substitute_in_function(&call, root, &s)
+                                                            : substitute_in(root, &s);
+    mk_map_free(&s.everywhere);
+    mk_map_free(&s.in_helpers);
     return mk_end_call(&call, root);
 }
 

@@ -29,10 +29,9 @@ mk_location mk_caller(lua_State *L, mk_state *state) {
 static int push_message(lua_State *L) {
     lua_Debug frame;
     const char *message = mk_error_message(lua_touserdata(L, 1));
-    if (find_caller(L, &frame))
-        lua_pushfstring(L, "%s:%d: %s", frame.short_src, frame.currentline, message);
-    else
-        lua_pushstring(L, message);
+    const char *where = find_caller(L, &frame) ? lua_pushfstring(L, "%s:%d: ", frame.short_src, frame.currentline) : "";
+    /* The core may have named the same line already. */
+    lua_pushfstring(L, "%s%s", strncmp(message, where, strlen(where)) ? where : "", message);
     return 1;
 }
 

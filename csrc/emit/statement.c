@@ -264,9 +264,9 @@ static void print_pragma(mk_printer *p, const mk_node *statement) {
         mk_put(p, "#pragma omp ");
         mk_print_template(p, statement);
         mk_put(p, "\n");
-        if (mk_is_directive(statement, "barrier") || mk_is_directive(statement, "taskwait") ||
-            mk_is_directive(statement, "flush"))
-            return;
+        bool stands_alone = mk_is_directive(statement, "barrier") || mk_is_directive(statement, "taskwait") ||
+                            mk_is_directive(statement, "flush");
+        if (stands_alone && !body->count) return;
     }
     p->follows_pragma = p->dialect->has_openmp;
     mk_print_statement(p, mk_binds_to_statement(statement) ? body->children[0] : body);

@@ -90,7 +90,7 @@ static mk_value guard_leaf(mk_guard *g, mk_node *node) {
         return narrowed(
             g, node, mk_term_named(v, node->type, node->op, node->integer, id_range(g, node->op, (int)node->integer)));
     }
-    if (node->op != MK_SYMBOL || (!mk_is_integer(node->type) && node->type != &mk_bool)) return (mk_value){node, 0};
+    if (node->op != MK_SYMBOL) return (mk_value){node, mk_term_unknown(v, node->type)};
     mk_node *narrow = mk_map_get(&g->narrowed, node).pointer;
     mk_term term = mk_variable_term(v, node);
     return narrow ? (mk_value){narrow, term} : narrowed(g, node, term);

@@ -48,7 +48,17 @@ mk_node *mk_hold(mk_normalizer *n, mk_node *value, const char *name) {
     return mk_emit(n, MK_MAKE(n->b, MK_DECLARE, variable, value)) ? variable : NULL;
 }
 
+/* C cannot copy an array, so each of its parts is pinned. */
+static mk_node *pin_parts(mk_normalizer *n, mk_node *array, const char *name) {
+    size_t first = n->operands.count;
+    for (uint32_t i = 0; i < array->count; i++) mk_append(n->b, &n->operands, mk_pin(n, array->children[i], name));
+    n->operands.count = first;
+    return n->b->error->status ? NULL : mk_rebuild(n->b, array, n->operands.items + first, array->count);
+}
+
 mk_node *mk_pin(mk_normalizer *n, mk_node *value, const char *name) {
+    if (value && value->op == MK_COMPOSE && value->count && value->type->kind == MK_TYPE_ARRAY)
+        return pin_parts(n, value, name);
     return !value || (value->weight <= LIGHT && !(value->traits & MK_MAY_FAULT) && is_stable(n, value))
                ? value
                : mk_hold(n, value, name);
@@ -204,7 +214,7 @@ static void push_operands(mk_normalizer *n, mk_node *node, uint32_t first, uint3
             child = mk_flatten_place(n, child, i < last_effect);
         else if (node->op == MK_ASSIGN)
             child = mk_flatten_root(n, child);
-        else if (i < last_effect && child->type->kind != MK_TYPE_ARRAY)
+        else if (i < last_effect)
             child = mk_pin(n, mk_flatten(n, child), "operand");
         else
             child = mk_flatten(n, child);

@@ -218,6 +218,21 @@ static void emit_counting(mk_guard *g, const counting *c, bool cannot_overflow, 
                          MK_MAKE(b, MK_DECLARE, c->counter, c->first), goes_on, advance, body));
 }
 
+/* OpenMP must know which way a loop counts. Where the step's sign is unknown, the loop counts its iterations instead,
+ * and the counter becomes an expression. */
+static void count_iterations(mk_guard *g, counting *c, const mk_node *symbol) {
+    mk_builder *b = g->b;
+    if (b->error->status) return;
+    const mk_type *type = c->counter->type, *bits = mk_integer_type(type->size, false);
+    mk_node *zero = mk_zero(b, bits), *one = mk_integer(b, bits, 1), *iteration = mk_symbol(b, "iteration", bits);
+    mk_node *further = by_direction(b, c, further_steps(b, c, true), further_steps(b, c, false));
+    mk_node *count = MK_MAKE(b, MK_SELECT, in_bounds(b, c, c->first), MK_MAKE(b, MK_ADD, further, one), zero);
+    mk_node *distance = MK_MAKE(b, MK_MUL, iteration, mk_cast(b, c->step, bits));
+    mk_map_set(&g->narrowed, symbol, mk_cast(b, MK_MAKE(b, MK_ADD, mk_cast(b, c->first, bits), distance), type),
+               b->error);
+    *c = (counting){iteration, zero, mk_guard_hold(g, count, "iterations"), one, .rises = true};
+}
+
 /* The counter's values when the step has the given sign. */
 static mk_range counted_range(mk_values *v, mk_range first, mk_range limit, mk_range step, int sign,
                               bool is_inclusive) {
@@ -249,7 +264,6 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     counting c = {.is_inclusive = loop->integer & MK_LOOP_INCLUSIVE,
                   .rises = mk_holds(g, ranges[2], 1, mk_integer_max(symbol->type))};
     c.falls = mk_holds(g, ranges[2], mk_integer_min(symbol->type), -1);
-    c.rises |= is_literal && !c.falls;
     if (g->checks && !c.rises && !c.falls)
         mk_emit_plain_check(g, MK_MAKE(b, MK_EQ, values[2].node, mk_weak_integer(b, 0)), loop, "'for' step is zero");
 
@@ -264,11 +278,13 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     const mk_type *type = is_narrow ? &mk_int32 : symbol->type;
     c.first = mk_cast(b, values[0].node, type);
     c.limit = mk_cast(b, values[1].node, type);
-    if (!cannot_overflow) {
+    bool counts_iterations = is_literal && !c.rises && !c.falls;
+    if (!cannot_overflow || counts_iterations) {
         c.first = mk_guard_hold(g, c.first, "first");
         c.limit = mk_guard_hold(g, c.limit, "limit");
     }
     c.step = mk_cast(b, values[2].node, type);
+    if (counts_iterations) count_iterations(g, &c, symbol);
 
     struct mk_loop_exits exits;
     enter_loop(g, &exits, loop);

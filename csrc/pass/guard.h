@@ -16,7 +16,7 @@ typedef struct {
     mk_builder *b;
     mk_values v;
     mk_map variables; /* symbol -> flags */
-    mk_map narrowed;  /* symbol -> its int32 form */
+    mk_map narrowed;  /* symbol -> its int32 form, or what else stands for it */
     mk_map serials;   /* symbol -> its position in the proof's variables, from 1 */
     mk_map labels;    /* label -> its merge */
     mk_map *functions;

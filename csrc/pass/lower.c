@@ -69,7 +69,7 @@ static mk_node *copy_changed_parameters(mk_lowering *l, mk_node *body) {
 static mk_node *first_form(mk_lowering *l, bool loops_over_items) {
     mk_inlining inlining = all_calls;
     if (l->request->purpose == MK_LOWER_LISTING)
-        inlining = (mk_inlining){.traits = MK_DECLARES_LOCAL_MEMORY | MK_USES_SUB_GROUPS |
+        inlining = (mk_inlining){.traits = MK_DECLARES_LOCAL_MEMORY | MK_USES_SUB_GROUPS | MK_USES_EXTENTS |
                                            (loops_over_items ? MK_USES_IDS | MK_HAS_BARRIER : 0)};
     mk_node *body = mk_normalize(l->b, mk_body(l->root), inlining);
     if (body && mk_is_listing(l)) {

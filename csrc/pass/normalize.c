@@ -38,11 +38,12 @@ static mk_node *normalize_block(mk_normalizer *n, mk_node *block) {
     return mk_close_scope(n, scope);
 }
 
-/* The symbol that stands for this declaration: the user's own the first time. */
+/* The symbol that stands for this declaration: the user's own the first time, unless it comes with inlined code, whose
+ * caller may have the same symbol as a parameter. */
 static mk_node *declare(mk_normalizer *n, mk_node *symbol) {
     int64_t flags = mk_map_get(&n->variables, symbol).number;
     mk_node *own = symbol;
-    if (flags & DECLARED || (symbol->is_const && n->unconst)) {
+    if (flags & DECLARED || n->frame->is_inlined || (symbol->is_const && n->unconst)) {
         own = mk_qualified_symbol(n->b, symbol->text, symbol->type,
                                   (mk_qualifiers){symbol->space, symbol->is_const && !n->unconst, symbol->is_volatile});
         mk_map_set(&n->frame->renamed, symbol, own, n->b->error);
@@ -64,8 +65,7 @@ static mk_node *bind_argument(mk_normalizer *n, mk_node *parameter, mk_node *arg
     mk_node *value = mk_flatten(n, argument);
     if (!value) return NULL;
     int64_t changes = mk_map_get(&n->variables, parameter).number & MK_CHANGES;
-    const mk_node *bare = value->op == MK_CAST && value->type->kind == MK_TYPE_POINTER ? value->children[0] : value;
-    if (!changes && !bare->count) return mk_pin(n, value, parameter->text);
+    if (!changes && !mk_unqualified(value)->count) return mk_pin(n, value, parameter->text);
     mk_node *variable = mk_hold(n, value, parameter->text);
     return mk_mark(&n->variables, variable, changes, n->b->error) ? variable : NULL;
 }
@@ -95,7 +95,7 @@ static mk_node *inline_body(mk_normalizer *n, const mk_node *function) {
 
 static mk_node *inline_call(mk_normalizer *n, const mk_node *call) {
     const mk_node *function = call->children[0];
-    mk_frame frame = {0}, *caller = n->frame;
+    mk_frame frame = {.is_inlined = true}, *caller = n->frame;
     for (uint32_t i = 1; i < call->count; i++)
         mk_map_set(&frame.renamed, function->children[i - 1],
                    bind_argument(n, function->children[i - 1], call->children[i]), n->b->error);
@@ -247,7 +247,7 @@ static bool emit_if(mk_normalizer *n, mk_node *statement) {
     if (links > LONGEST_ELSE_IF) return emit_chain(n, statement);
     mk_node *condition = mk_flatten(n, statement->children[0]);
     if (condition && condition->op == MK_CONSTANT)
-        return mk_emit_statements(n, statement->children[condition->integer ? 1 : 2]);
+        return emit_statement(n, statement->children[condition->integer ? 1 : 2]);
     mk_node *then = normalize_block(n, statement->children[1]), *otherwise = normalize_block(n, statement->children[2]);
     return mk_emit(n, mk_rebuild(n->b, statement, MK_NODES(condition, then, otherwise)));
 }

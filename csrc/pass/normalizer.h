@@ -10,6 +10,7 @@ typedef struct {
     mk_map renamed;
     mk_node *result, *label; /* where an inlined return puts its value, and goes */
     size_t first_held;
+    bool is_inlined;
 } mk_frame;
 
 /* A shared expression whose value is in a variable. */

@@ -113,8 +113,7 @@ mk_node *mk_guard_subscript(mk_guard *g, mk_node *node, bool is_accessed) {
             by.dimension++;
         by.has_dimensions = by.dimension || node->type->kind == MK_TYPE_ARRAY;
     } else if (is_accessed) {
-        const mk_node *pointer =
-            base->op == MK_CAST && base->children[0]->type->element == base->type->element ? base->children[0] : base;
+        const mk_node *pointer = mk_unqualified(base);
         by.argument = argument_of(g, pointer);
         by.array = by.argument < 0 ? NULL : pointer;
     }

@@ -94,6 +94,8 @@ static mk_range exact_range(mk_values *v, mk_op op, const mk_type *type, mk_rang
         [MK_MAX] = MK_STEP_MAX,    [MK_ABS] = MK_STEP_ABS, [MK_BIT_AND] = MK_STEP_AND, [MK_BIT_OR] = MK_STEP_OR,
         [MK_BIT_XOR] = MK_STEP_OR, [MK_SHL] = MK_STEP_SHL, [MK_SAR] = MK_STEP_SAR};
     if (type == &mk_bool) return mk_range_of_type(v, type);
+    if (op == MK_SAR && type->kind == MK_TYPE_UNSIGNED) /* a clamped count leaves the top bit */
+        right = mk_range_step(v, MK_STEP_MIN, right, mk_range_of_value(v, (mk_wide)type->size * 8 - 1));
     if (steps[op]) return mk_range_step(v, steps[op], left, right);
     switch (op) {
     case MK_CAST: return left;

@@ -4,10 +4,18 @@ local mk = require "moonkern.core"
 ---@class moonkern.ast
 local A = mk.ast
 
+--- Raises at the line that called the builder.
+---@param value any
+---@param message string
+local function expect_function(value, message)
+  if type(value) ~= "function" then error(("%s, got %s"):format(message, type(value)), 3) end
+end
+
 --- Calls `visit` on each distinct node, parents first. Returning `false` skips that node's children.
 ---@param root moonkern.node
 ---@param visit fun(node: moonkern.node): boolean?
 function A.walk(root, visit)
+  expect_function(visit, "walk takes a function")
   local pending, seen = { root }, {}
   while #pending > 0 do
     local node = table.remove(pending)
@@ -26,6 +34,7 @@ end
 ---@param wanted string|fun(node: moonkern.node): boolean?
 ---@return moonkern.node[]
 function A.find(root, wanted)
+  if type(wanted) ~= "string" then expect_function(wanted, "find takes a kind or a function") end
   local found = {}
   for _, node in ipairs(A.nodes(root)) do
     if A.kind(node) == wanted or (type(wanted) ~= "string" and wanted(node)) then found[#found + 1] = node end
@@ -39,6 +48,7 @@ end
 ---@param rule fun(node: moonkern.node): moonkern.operand?
 ---@return moonkern.node
 function A.rewrite(root, rule)
+  expect_function(rule, "rewrite takes a function")
   local rewritten = {}
   for _, node in ipairs(A.nodes(root, "children_first")) do
     local children = A.children(node)
@@ -57,7 +67,7 @@ end
 --- `*pointer`
 ---@param pointer moonkern.node
 ---@return moonkern.node
-function A.deref(pointer) return pointer[0] end
+function A.deref(pointer) return A.constant(pointer)[0] end
 
 local OPERATIONS = {
   ["+"] = A.add,
@@ -73,20 +83,30 @@ local OPERATIONS = {
   [">>"] = A.shr,
 }
 
---- Statements that pin down each subscript of a place, and the place in terms of them.
+--- The place in terms of variables that hold its pointer and subscripts. Their declarations join `statements`.
+---@param place moonkern.node
+---@param statements moonkern.node[]
+---@return moonkern.node
+local function pin(place, statements)
+  local kind, children = A.kind(place), A.children(place)
+  if kind ~= "index" and kind ~= "field" and kind ~= "swizzle" then return place end
+  for i, child in ipairs(children) do
+    if i == 1 and not tostring(A.type(child)):find("%*$") then
+      children[i] = pin(child, statements)
+    elseif A.kind(child) ~= "constant" and (i == 2 or A.kind(child) ~= "symbol") then
+      children[i] = A.symbol(i == 1 and "base" or "at", A.type(child))
+      statements[#statements + 1] = A.declare(children[i], child)
+    end
+  end
+  return A.with_children(place, children)
+end
+
+--- The statements to run first, and a place that can then be both read and written.
 ---@param place moonkern.node
 ---@return moonkern.node[], moonkern.node
-local function pin(place)
-  local kind, children = A.kind(place), A.children(place)
-  if kind ~= "index" and kind ~= "field" and kind ~= "swizzle" then return {}, place end
-  local statements, base = pin(children[1])
-  children[1] = base
-  if kind == "index" and A.has_effect(children[2]) then
-    local subscript = A.symbol("at", A.type(children[2]))
-    statements[#statements + 1] = A.declare(subscript, children[2])
-    children[2] = subscript
-  end
-  return statements, A.with_children(place, children)
+local function evaluate_once(place)
+  local statements = {}
+  return statements, A.has_effect(place) and pin(place, statements) or place
 end
 
 --- C's compound assignment: `A.update(x[i], "+", 1)`. The place's subscripts are evaluated once.
@@ -96,7 +116,7 @@ end
 ---@return moonkern.node
 function A.update(place, operator, value)
   local operation = OPERATIONS[operator] or error(("update: unknown operator '%s'"):format(operator), 2)
-  local statements, pinned = pin(place)
+  local statements, pinned = evaluate_once(place)
   statements[#statements + 1] = A.assign(pinned, operation(pinned, value))
   return #statements == 1 and statements[1] or A.block(statements)
 end
@@ -106,7 +126,7 @@ end
 ---@param amount? moonkern.operand
 ---@return moonkern.node
 function A.post_increment(place, amount)
-  local statements, pinned = pin(place)
+  local statements, pinned = evaluate_once(place)
   local old = A.symbol("old", A.type(pinned))
   return A.comma({ statements, A.declare(old, pinned), A.assign(pinned, old + (amount or 1)) }, old)
 end
@@ -147,6 +167,9 @@ end
 ---@return any
 function A.run(func, ...)
   if A.kind(func) ~= "func" then error("only a function can be run; a kernel is launched", 2) end
+  if tostring(A.type(func)):find("%*$") then
+    error(("'%s' returns a pointer, which Lua cannot hold"):format(A.name(func)), 2)
+  end
   local arguments, expected = table.pack(...), #A.children(func) - 1
   if arguments.n ~= expected then
     error(("'%s' takes %d arguments, got %d"):format(A.name(func), expected, arguments.n), 2)
