@@ -68,6 +68,11 @@ support.each_device(function(device)
     assert.same({ 1, 1 }, results:totable())
   end)
 
+  it("reports a bad value before a bad store, as Lua would", function()
+    A.kernel("both", { x, y }, A.assign(y[5], x[7])):launch(1, ints { 0 }, ints { 0 })
+    raises("index 7 is out of range for 'x'", mk.wait)
+  end)
+
   it("is not fooled by an index that wraps", function()
     local wrapping = trees.kernel("wrapping", { n, y }, A.when(A.lt(n + 2, #y), A.assign(y[n], 1)))
     wrapping:launch(1, 0x7fffffff, ints { 0, 0, 0 })

@@ -296,7 +296,6 @@ forms.statement = lines [[
   do local t = mk.cast($int % 64 / 16, "float32"); single = single + math.abs(0.5 + ($smooth)) end]]
 wild.statement = { "@list[$int % 3 + 1] = $int", "h = h * 31 + $int" }
 
--- The store's value cannot fault too: a device would report the subscript, and Lua the value.
 local risks = lines [[
   h = h + ints[$int % (#ints + 1)]
   h = h + ints[i + $small]

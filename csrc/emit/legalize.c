@@ -120,6 +120,27 @@ static mk_node *legalize_cast(legalizer *l, mk_node *node) {
     return node;
 }
 
+/* gcc converts lane by lane unless the width at most doubles or halves, so small integers go through the sizes between.
+ */
+static mk_node *legalize_vector_cast(legalizer *l, mk_node *node) {
+    mk_builder *b = l->b;
+    mk_node *value = node->children[0];
+    const mk_type *from = value->type->element, *to = node->type->element, *between = NULL;
+    if (mk_is_integer(from) && mk_is_integer(to) && value->op == MK_CAST &&
+        value->children[0]->type->size == value->type->size && value->children[0]->type->kind == MK_TYPE_VECTOR &&
+        mk_is_integer(value->children[0]->type->element) && to->size == from->size)
+        return mk_cast(b, value->children[0], node->type);
+    if (l->dialect->vectors != MK_VECTORS_EXTENSION) return node;
+    if (mk_is_integer(from) && (to->size > 2 * from->size || (from->size < 4 && to->kind == MK_TYPE_FLOAT)))
+        between = mk_integer_type(2 * from->size, from->kind == MK_TYPE_SIGNED || to->kind == MK_TYPE_FLOAT);
+    else if (mk_is_integer(to) && (from->size > 2 * to->size || (to->size < 4 && from->kind == MK_TYPE_FLOAT)))
+        between = mk_integer_type(2 * to->size, true);
+    if (!between) return node;
+    mk_attributes first = {.type = mk_vector_type(b->types, between, node->type->length, b->error),
+                           .integer = node->integer};
+    return legal_cast(l, legalize_node(l, mk_build(b, MK_CAST, &first, &value, 1)), node->type);
+}
+
 static mk_node *in_type(legalizer *l, const mk_node *node, const mk_type *type) {
     if (!type) return NULL;
     mk_node *operands[3] = {0};
@@ -252,6 +273,7 @@ static mk_node *legalize_node(legalizer *l, mk_node *node) {
         return call_helper(l, node, mk_ops[node->op].name, node->integer, node->children, by_parts);
     }
     if (node->op == MK_CAST && mk_is_scalar(node->type)) return legalize_cast(l, node);
+    if (node->op == MK_CAST && operand->kind == MK_TYPE_VECTOR) return legalize_vector_cast(l, node);
     if (rule == MK_RULE_ATOMIC) return legalize_atomic(l, node);
     if (rule == MK_RULE_OWN || operand->kind == MK_TYPE_POINTER || node->type->kind == MK_TYPE_POINTER) return node;
     if (mk_is_integer(operand)) return legalize_integers(l, node);

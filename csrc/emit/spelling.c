@@ -36,8 +36,9 @@ static const mk_spelling spellings[] = {
     {MK_BLEND, C, "blend", "return ($O)((a & ($T)b) | (~a & ($T)c));", 0},
     {MK_ANY_SET, OPENCL, NULL, "any($1)", 0},
     {MK_ANY_SET, C, "any_set",
-     "#ifdef __AVX__\ntypedef float signs __attribute__((vector_size(32)));\nreturn __builtin_ia32_movmskps256((signs)a);\n"
-     "#else\nreturn a[0] | a[1] | a[2] | a[3] | a[4] | a[5] | a[6] | a[7];\n#endif", 0},
+     "#ifdef __AVX__\ntypedef float signs __attribute__((vector_size(sizeof a)));\n"
+     "#if $L == 8\nreturn __builtin_ia32_movmskps256((signs)a);\n#else\nreturn __builtin_ia32_movmskps((signs)a);\n#endif\n"
+     "#else\nint bits = 0;\nfor (int i = 0; i < $L; i++) bits |= a[i];\nreturn bits;\n#endif", 0},
     {MK_LOAD_LANES, OPENCL, NULL, "vload8(0, $1)", 0},
     {MK_LOAD_LANES, C, "load", "$O lanes;\n__builtin_memcpy(&lanes, a, sizeof lanes);\nreturn lanes;", 0},
     {MK_STORE_LANES, OPENCL, NULL, "vstore8($1, 0, $2)", 0},

@@ -67,8 +67,8 @@ static void guard_declare(mk_guard *g, mk_node *statement) {
 
 static void guard_assign(mk_guard *g, mk_node *statement) {
     mk_node *place = statement->children[0], *narrow = mk_map_get(&g->narrowed, place).pointer;
+    mk_value value = mk_guard_value(g, statement->children[1]); /* whose faults come before the store's, as in Lua */
     mk_node *target = narrow ? narrow : mk_guard_exactly(g, place);
-    mk_value value = mk_guard_value(g, statement->children[1]);
     if (place->op == MK_SYMBOL) set_variable(g, place, value.term);
     if (target) emit(g, mk_rebuild(g->b, statement, MK_NODES(target, mk_cast(g->b, value.node, target->type))));
 }

@@ -155,18 +155,19 @@ static void emit_statements(looping *s, const mk_node *statements) {
     }
 }
 
-/* Compilers vectorise a row of straight-line arithmetic by themselves, but not one with loops or calls to libm. */
 static mk_node *loop_over_row(looping *s, mk_node *statement) {
     mk_builder *b = s->b;
     mk_node *item = s->items[0], *count = s->counts[0], *zero = mk_weak_integer(b, 0);
-    /* Reports of faults put every access under a mask, which only libm's cost repays. */
-    bool is_worth_it = statement && statement->traits &
-                                        (statement->traits & MK_HAS_CALL ? MK_CALLS_LIBM : MK_HAS_LOOP | MK_CALLS_LIBM);
+    enum { MOST_CHECKS = 16 }; /* each puts the accesses after it under a mask, which takes long to compile */
+    bool is_worth_it = statement && (!(statement->traits & MK_HAS_CALL) || s->l->result->sites.count <= MOST_CHECKS);
     bool is_safe = !(s->l->root->traits & (MK_COMMUNICATES | MK_HAS_VERBATIM | MK_HAS_PRAGMA | MK_TAKES_ADDRESS));
-    mk_node *in_lanes = is_worth_it && is_safe && !mk_is_listing(s->l) ? mk_vectorize(b, item, statement) : NULL;
+    size_t lanes = 0;
+    mk_node *in_lanes = is_worth_it && is_safe && !mk_is_listing(s->l)
+                            ? mk_vectorize(b, &s->l->request->target, item, statement, &lanes)
+                            : NULL;
     if (!in_lanes) return mk_counting_loop(b, item, zero, count, statement, 0);
-    mk_node *whole = MK_MAKE(b, MK_BIT_AND, count, mk_weak_integer(b, -MK_LANES));
-    mk_node *advance = MK_MAKE(b, MK_ASSIGN, item, mk_exact(b, MK_ADD, item, mk_weak_integer(b, MK_LANES)));
+    mk_node *whole = MK_MAKE(b, MK_BIT_AND, count, mk_weak_integer(b, -(int64_t)lanes));
+    mk_node *advance = MK_MAKE(b, MK_ASSIGN, item, mk_exact(b, MK_ADD, item, mk_weak_integer(b, (int64_t)lanes)));
     return MK_MAKE(
         b, MK_BLOCK,
         MK_MAKE(b, MK_FOR, MK_MAKE(b, MK_DECLARE, item, zero), MK_MAKE(b, MK_LT, item, whole), advance, in_lanes),

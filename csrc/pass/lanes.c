@@ -18,8 +18,9 @@ const mk_type *mk_lanes_type(mk_vectorizer *z, const mk_type *scalar) {
     mk_builder *b = z->b;
     if (scalar->kind == MK_TYPE_ARRAY)
         return mk_array_type(b->types, mk_lanes_type(z, scalar->element), scalar->length, b->error);
+    z->is_wide |= scalar->size == 8;
     z->gives_up |= !mk_is_scalar(scalar) || scalar == &mk_float16;
-    return mk_vector_type(b->types, scalar == &mk_bool || z->gives_up ? &mk_int32 : scalar, MK_LANES, b->error);
+    return mk_vector_type(b->types, scalar == &mk_bool || z->gives_up ? &mk_int32 : scalar, z->lanes, b->error);
 }
 
 bool mk_is_same_in_lanes(const mk_vectorizer *z, const mk_node *node) {
@@ -42,10 +43,10 @@ mk_node *mk_as_vector(mk_vectorizer *z, mk_lanes value) {
     if (z->gives_up) return NULL;
     mk_node *same = mk_cast(b, value.node->type == &mk_bool ? mk_fold(b, MK_MAKE(b, MK_NEG, value.node)) : value.node,
                             type),
-            *steps[MK_LANES];
+            *steps[MK_MOST_LANES];
     if (value.shape == MK_SAME) return same;
-    for (int i = 0; i < MK_LANES; i++) steps[i] = mk_weak_integer(b, i);
-    return MK_MAKE(b, MK_ADD, same, mk_compose(b, type, steps, MK_LANES));
+    for (size_t i = 0; i < z->lanes; i++) steps[i] = mk_weak_integer(b, (int64_t)i);
+    return MK_MAKE(b, MK_ADD, same, mk_compose(b, type, steps, z->lanes));
 }
 
 static mk_node *vector_of(mk_vectorizer *z, mk_node *node) {
@@ -54,9 +55,17 @@ static mk_node *vector_of(mk_vectorizer *z, mk_node *node) {
 
 mk_node *mk_blend(mk_vectorizer *z, mk_node *mask, mk_node *then, mk_node *otherwise) {
     if (!then) return NULL;
+    z->bends_integers |= mk_is_integer(then->type->element);
     return MK_MAKE(z->b, MK_BLEND,
                    mk_cast(z->b, mask, mk_lanes_type(z, mk_integer_type(then->type->element->size, true))), then,
                    otherwise);
+}
+
+mk_node *mk_first_active(mk_vectorizer *z, mk_node *vector) {
+    mk_node *value = mk_extract(z->b, vector, z->lanes - 1);
+    for (size_t lane = z->lanes - 1; lane-- > 0;)
+        value = MK_MAKE(z->b, MK_SELECT, mk_extract(z->b, z->active, lane), mk_extract(z->b, vector, lane), value);
+    return value;
 }
 
 static mk_node *compare(mk_vectorizer *z, mk_op op, mk_node *left, mk_node *right) {
@@ -79,6 +88,7 @@ typedef struct {
     mk_lanes subscripts[DEEPEST_PLACE];
     size_t count;
     bool is_contiguous;
+    mk_node *is_scattered; /* a test, if the lanes may turn out contiguous after all */
 } access;
 
 static void trace(mk_vectorizer *z, mk_node *place, access *a) {
@@ -95,24 +105,34 @@ static void trace(mk_vectorizer *z, mk_node *place, access *a) {
     mk_lanes subscript = place->op == MK_INDEX ? mk_lanes_of(z, place->children[1]) : (mk_lanes){0};
     subscript.node = mk_hold_lanes(z, subscript.node, "at");
     a->is_contiguous = !a->count && subscript.shape == MK_CONSECUTIVE && place->type != &mk_bool;
+    a->is_scattered = NULL;
+    /* A subscript that is clamped or wrapped is consecutive but for the edges. */
+    if (!a->count && subscript.shape == MK_VARYING && z->bends_integers && place->type != &mk_bool) {
+        mk_node *in_a_row = mk_as_vector(z, (mk_lanes){mk_extract(z->b, subscript.node, 0), MK_CONSECUTIVE});
+        a->is_scattered = MK_MAKE(z->b, MK_ANY_SET, compare(z, MK_NE, subscript.node, in_a_row));
+        a->is_contiguous = z->has_edges = subscript.node && subscript.node->type->element->size >= 4;
+    }
     a->steps[a->count] = place;
     a->subscripts[a->count++] = subscript;
 }
 
-static mk_node *place_in_lane(mk_builder *b, const access *a, int lane) {
+static mk_node *place_in_lane(mk_builder *b, const access *a, size_t lane) {
     mk_node *place = a->root;
     for (size_t i = 0; i < a->count; i++) {
         mk_node *subscript = a->subscripts[i].node;
-        if (a->subscripts[i].shape == MK_VARYING) subscript = mk_extract(b, subscript, (size_t)lane);
+        if (a->subscripts[i].shape == MK_VARYING) subscript = mk_extract(b, subscript, lane);
         if (a->subscripts[i].shape == MK_CONSECUTIVE && lane)
-            subscript = MK_MAKE(b, MK_ADD, subscript, mk_weak_integer(b, lane));
+            subscript = MK_MAKE(b, MK_ADD, subscript, mk_weak_integer(b, (int64_t)lane));
         place = mk_rebuild(b, a->steps[i], (mk_node *[]){place, subscript}, a->steps[i]->count);
     }
     return place;
 }
 
-static mk_node *some_lane_is_idle(mk_vectorizer *z) {
-    return MK_MAKE(z->b, MK_ANY_SET, MK_MAKE(z->b, MK_BIT_NOT, z->active));
+/* When a contiguous access must go lane by lane after all; NULL for never. */
+static mk_node *is_irregular(mk_vectorizer *z, const access *a) {
+    mk_node *some_idle = mk_is_partial(z, 0) ? MK_MAKE(z->b, MK_ANY_SET, MK_MAKE(z->b, MK_BIT_NOT, z->active)) : NULL;
+    if (some_idle && a->is_scattered) return MK_MAKE(z->b, MK_OR, some_idle, a->is_scattered);
+    return some_idle ? some_idle : a->is_scattered;
 }
 
 static mk_lanes load(mk_vectorizer *z, mk_node *place) {
@@ -122,19 +142,29 @@ static mk_lanes load(mk_vectorizer *z, mk_node *place) {
     trace(z, place, &a);
     if (z->gives_up) return give_up(z, place);
     bool is_partial = mk_is_partial(z, 0);
-    mk_node *whole = NULL, *parts[MK_LANES];
+    mk_node *whole = NULL, *irregular = is_irregular(z, &a), *parts[MK_MOST_LANES];
     if (a.is_contiguous)
         whole = mk_build(b, MK_LOAD_LANES, &(mk_attributes){.type = type},
                          MK_NODES(MK_MAKE(b, MK_ADDRESS, place_in_lane(b, &a, 0))));
-    if (whole && !is_partial) return varying(whole);
-    for (int i = 0; i < MK_LANES; i++) {
-        parts[i] = place_in_lane(b, &a, i);
-        if (is_partial)
-            parts[i] = MK_MAKE(b, MK_SELECT, mk_extract(b, z->active, (size_t)i), parts[i], mk_zero(b, place->type));
+    if (whole && !irregular) return varying(whole);
+    size_t first = z->out.count;
+    /* An idle lane repeats an active one's load, since a branch for each lane would be mispredicted. */
+    for (size_t i = 0; i < a.count && is_partial; i++) {
+        if (a.subscripts[i].shape == MK_SAME) continue;
+        mk_node *own = mk_hold_lanes(z, mk_as_vector(z, a.subscripts[i]), "at");
+        mk_node *safe = own ? mk_blend(z, z->active, own, mk_cast(b, mk_first_active(z, own), own->type)) : NULL;
+        a.subscripts[i] = varying(mk_hold_lanes(z, safe, "safe"));
     }
-    mk_node *gathered = mk_compose(b, type, parts, MK_LANES);
+    for (size_t i = 0; i < z->lanes; i++) parts[i] = place_in_lane(b, &a, i);
+    mk_node *gathered = mk_compose(b, type, parts, z->lanes);
     if (place->type == &mk_bool) gathered = MK_MAKE(b, MK_NEG, gathered);
-    return varying(whole ? MK_MAKE(b, MK_SELECT, some_lane_is_idle(z), gathered, whole) : gathered);
+    if (!whole) return varying(gathered);
+    mk_node *loaded = mk_symbol(b, "loaded", type);
+    mk_append(b, &z->out, MK_MAKE(b, MK_ASSIGN, loaded, gathered));
+    mk_node *by_lane = mk_take_block(b, &z->out, first);
+    mk_append(b, &z->out, MK_MAKE(b, MK_DECLARE, loaded));
+    mk_append(b, &z->out, MK_MAKE(b, MK_IF, irregular, by_lane, MK_MAKE(b, MK_ASSIGN, loaded, whole)));
+    return varying(loaded);
 }
 
 void mk_store_lanes(mk_vectorizer *z, mk_node *place, mk_node *value) {
@@ -144,17 +174,17 @@ void mk_store_lanes(mk_vectorizer *z, mk_node *place, mk_node *value) {
     value = mk_hold_lanes(z, vector_of(z, value), "lanes");
     if (z->gives_up) return;
     bool is_partial = mk_is_partial(z, 0), is_contiguous = a.is_contiguous && a.count;
+    mk_node *irregular = is_irregular(z, &a);
     mk_node *whole = is_contiguous ? MK_MAKE(b, MK_STORE_LANES, value, MK_MAKE(b, MK_ADDRESS, place_in_lane(b, &a, 0)))
                                    : NULL,
-            *parts[MK_LANES];
-    for (int i = 0; i < MK_LANES && (is_partial || !whole); i++) {
-        parts[i] =
-            MK_MAKE(b, MK_ASSIGN, place_in_lane(b, &a, i), mk_cast(b, mk_extract(b, value, (size_t)i), place->type));
-        if (is_partial) parts[i] = mk_when(b, mk_extract(b, z->active, (size_t)i), parts[i]);
+            *parts[MK_MOST_LANES];
+    for (size_t i = 0; i < z->lanes && (irregular || !whole); i++) {
+        parts[i] = MK_MAKE(b, MK_ASSIGN, place_in_lane(b, &a, i), mk_cast(b, mk_extract(b, value, i), place->type));
+        if (is_partial) parts[i] = mk_when(b, mk_extract(b, z->active, i), parts[i]);
     }
-    mk_node *scattered = is_partial || !whole ? mk_build(b, MK_BLOCK, NULL, parts, MK_LANES) : NULL;
+    mk_node *scattered = irregular || !whole ? mk_build(b, MK_BLOCK, NULL, parts, z->lanes) : NULL;
     mk_append(b, &z->out,
-              whole && scattered ? MK_MAKE(b, MK_IF, some_lane_is_idle(z), scattered, whole)
+              whole && scattered ? MK_MAKE(b, MK_IF, irregular, scattered, whole)
               : whole            ? whole
                                  : scattered);
 }
@@ -217,6 +247,35 @@ static mk_node *shift(mk_vectorizer *z, const mk_node *node, mk_node *value, mk_
     return z->gives_up ? NULL : MK_MAKE(b, node->op, value, count);
 }
 
+/* No CPU divides vectors of integers, but float64 holds the whole part of any quotient of int32. */
+static mk_node *divide(mk_vectorizer *z, mk_op op, mk_node *dividend, mk_node *divisor) {
+    mk_builder *b = z->b;
+    const mk_type *reals = mk_vector_type(b->types, &mk_float64, z->lanes, b->error);
+    mk_node *zero = mk_weak_integer(b, 0);
+    dividend = mk_hold_lanes(z, dividend, "dividend");
+    divisor = mk_hold_lanes(z, divisor, "divisor");
+    /* Over 0 or -1 the quotient is the product. */
+    mk_node *is_special = mk_hold_lanes(
+        z,
+        compare(z, MK_EQ,
+                MK_MAKE(b, MK_BIT_AND, MK_MAKE(b, MK_ADD, divisor, mk_weak_integer(b, 1)), mk_weak_integer(b, -2)),
+                zero),
+        "is_special");
+    mk_node *safe = mk_hold_lanes(z, mk_blend(z, is_special, MK_MAKE(b, MK_NEG, is_special), divisor), "safe");
+    mk_node *whole =
+        mk_hold_lanes(z,
+                      cast_lanes(b, MK_MAKE(b, MK_DIV, mk_cast(b, dividend, reals), mk_cast(b, safe, reals)),
+                                 mk_lanes_type(z, &mk_int32), true),
+                      "whole");
+    mk_node *rest = mk_hold_lanes(z, MK_MAKE(b, MK_SUB, dividend, MK_MAKE(b, MK_MUL, whole, safe)), "rest");
+    mk_node *went_up = MK_MAKE(b, MK_BIT_AND, compare(z, MK_NE, rest, zero),
+                               compare(z, MK_LT, MK_MAKE(b, MK_BIT_XOR, rest, safe), zero));
+    if (op == MK_MOD || op == MK_REM)
+        return op == MK_REM ? rest : MK_MAKE(b, MK_ADD, rest, MK_MAKE(b, MK_BIT_AND, went_up, safe));
+    return mk_blend(z, is_special, MK_MAKE(b, MK_MUL, dividend, divisor),
+                    op == MK_QUOT ? whole : MK_MAKE(b, MK_ADD, whole, went_up));
+}
+
 static mk_node *operate(mk_vectorizer *z, const mk_node *node, mk_node **operands) {
     mk_builder *b = z->b;
     mk_op op = node->op;
@@ -231,8 +290,11 @@ static mk_node *operate(mk_vectorizer *z, const mk_node *node, mk_node **operand
         return mk_blend(z, compare(z, op == MK_MIN ? MK_LT : MK_GT, operands[1], operands[0]), operands[1],
                         operands[0]);
     }
+    z->bends_integers |= op == MK_MOD || op == MK_REM || op == MK_BIT_AND;
     /* Only a constant divisor is safe in the idle lanes too. */
     bool divides_plainly = (op == MK_QUOT || op == MK_REM) && node->integer && node->children[1]->op == MK_CONSTANT;
+    if (op >= MK_FLOOR_DIV && op <= MK_REM && node->type == &mk_int32 && !divides_plainly)
+        return divide(z, op, operands[0], operands[1]);
     mk_node *result = mk_build(b, op, &(mk_attributes){.integer = divides_plainly}, operands, node->count);
     return rule == MK_RULE_CLASSIFY ? MK_MAKE(b, MK_NEG, mk_cast(b, result, type)) : result;
 }

@@ -54,10 +54,10 @@ mk_node *mk_shifted_group(mk_lowering *l, int dimension, mk_node *group);
 mk_node *mk_id_beyond_rank(mk_lowering *l, const mk_node *id);
 /* items.c. The body of one group, as loops over its work-items. `varying` is NULL for a single region. */
 mk_node *mk_loop_over_items(mk_lowering *l, mk_node *body, const mk_map *varying, mk_node *const groups[3]);
-/* vectorize.c. A statement that runs the work-items from `item` to `item + MK_LANES - 1` as the lanes of vectors, given
- * the statement for one. NULL, with no error, if it holds what has no vector form. */
-enum { MK_LANES = 8 };
-mk_node *mk_vectorize(mk_builder *b, mk_node *item, mk_node *statement);
+/* vectorize.c. A statement that runs the work-items from `item` to `item + *lanes - 1` as the lanes of vectors, given
+ * the statement for one. NULL, with no error, if that would gain nothing, or it holds what has no vector form. */
+enum { MK_MOST_LANES = 8 };
+mk_node *mk_vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_node *statement, size_t *lanes);
 /* groups.c. The C function that spreads the groups over threads. */
 mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]);
 

@@ -80,13 +80,15 @@ static void report_first(mk_vectorizer *z, mk_node *call) {
     mk_builder *b = z->b;
     mk_nodes children = {0};
     for (uint32_t i = 0; i < call->count; i++) {
-        mk_lanes value = i ? mk_lanes_of(z, call->children[i]) : (mk_lanes){call->children[0], MK_SAME};
-        mk_node *vector = value.shape == MK_SAME ? NULL : mk_hold_lanes(z, mk_as_vector(z, value), "lanes");
-        for (size_t lane = MK_LANES; vector && lane-- > 0;)
-            value.node = lane + 1 == MK_LANES ? mk_extract(b, vector, lane)
-                                              : MK_MAKE(b, MK_SELECT, mk_extract(b, z->active, lane),
-                                                        mk_extract(b, vector, lane), value.node);
-        mk_append(b, &children, value.node);
+        mk_node *child = call->children[i]; /* the call widens it again, and one wide lane would halve them all */
+        mk_lanes value = i ? mk_lanes_of(z, child->op == MK_CAST && child->type == &mk_int64 &&
+                                                    mk_is_integer(child->children[0]->type)
+                                                ? child->children[0]
+                                                : child)
+                           : (mk_lanes){child, MK_SAME};
+        mk_append(b, &children,
+                  value.shape == MK_SAME ? value.node
+                                         : mk_first_active(z, mk_hold_lanes(z, mk_as_vector(z, value), "lanes")));
     }
     if (!z->gives_up && children.count == call->count) emit(z, mk_rebuild(b, call, children.items, children.count));
     mk_free(children.items);
@@ -229,11 +231,11 @@ static mk_node *open_loop(void *data, mk_node *node, mk_node *const *children) {
     return opened ? MK_MAKE(b, MK_FOR, children[0], opened->children[1], nothing, mk_body(opened)) : NULL;
 }
 
-mk_node *mk_vectorize(mk_builder *b, mk_node *item, mk_node *statement) {
+mk_node *mk_vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_node *statement, size_t *lanes) {
     if (statement->weight > HEAVIEST || !(statement = mk_scalarize(b, statement)) || statement->weight > HEAVIEST)
         return NULL;
     statement = mk_rewrite(b, statement, &(mk_rewriter){.after = open_loop, .data = b, .traits = MK_HAS_LOOP});
-    mk_vectorizer z = {.b = b, .has_learned = statement};
+    mk_vectorizer z = {.b = b, .lanes = MK_MOST_LANES, .has_learned = statement};
     if (statement) mk_survey_variables(statement, &z.facts, b->error);
     mk_map_set_number(&z.shapes, item, MK_CONSECUTIVE, b->error);
     for (int round = 0; z.has_learned && !z.gives_up && round < MOST_ROUNDS; round++) {
@@ -241,10 +243,17 @@ mk_node *mk_vectorize(mk_builder *b, mk_node *item, mk_node *statement) {
         z.out.count = 0;
         z.active = copy_of(&z, mk_weak_integer(b, -1), "active");
         vectorize_statement(&z, statement);
+        /* gcc keeps a vector that is wider than a register in memory, and compares it lane by lane. */
+        if (!z.is_wide || z.lanes < MK_MOST_LANES || target->dialect != MK_DIALECT_C) continue;
+        z.lanes /= 2;
+        z.has_learned = true;
     }
-    mk_node *result = z.has_learned || z.gives_up ? NULL : mk_take_block(b, &z.out, 0);
+    /* Compilers vectorise straight-line code on plain subscripts by themselves. */
+    bool is_worth_it = z.has_edges || (statement && statement->traits & (MK_HAS_LOOP | MK_CALLS_LIBM));
+    mk_node *result = z.has_learned || z.gives_up || !is_worth_it ? NULL : mk_take_block(b, &z.out, 0);
     mk_map *maps[] = {&z.facts, &z.shapes, &z.vectors, &z.depths};
     for (size_t i = 0; i < MK_COUNT(maps); i++) mk_map_free(maps[i]);
+    *lanes = z.lanes;
     mk_free(z.out.items);
     mk_free(z.levels.items);
     return result;

@@ -30,6 +30,10 @@ typedef struct {
     levels;
     mk_node *active;      /* the mask of lanes that run; some lane always does */
     size_t farthest_exit; /* the outermost level that a masked exit has gone to */
+    size_t lanes;
+    bool is_wide;        /* some lanes have 64 bits */
+    bool bends_integers; /* some have been clamped, wrapped or chosen */
+    bool has_edges;      /* and have then served as subscripts */
     bool has_learned, gives_up;
 } mk_vectorizer;
 
@@ -45,6 +49,7 @@ bool mk_is_same_in_lanes(const mk_vectorizer *z, const mk_node *node);
 mk_lanes mk_lanes_of(mk_vectorizer *z, mk_node *node);
 mk_node *mk_as_vector(mk_vectorizer *z, mk_lanes value);
 mk_node *mk_blend(mk_vectorizer *z, mk_node *mask, mk_node *then, mk_node *otherwise);
+mk_node *mk_first_active(mk_vectorizer *z, mk_node *vector);
 mk_node *mk_hold_lanes(mk_vectorizer *z, mk_node *value, const char *name);
 /* The vector that a variable or an element of a private array has become, or NULL for any other place. */
 mk_node *mk_vector_place(mk_vectorizer *z, mk_node *place);
