@@ -323,7 +323,8 @@ describe("mk.kernel", function()
       local out, round, square = mk.zeros(1, "int32"), {}, {}
       local function same(x) return x end
       local kernel = mk.kernel(function(shape, f) out[1] = (shape == round and 10 or 0) + (f == same and 1 or 0) end)
-      for _, case in ipairs { { 0, square, compile }, { 10, round, compile }, { 1, square, same }, { 0, {}, compile } } do
+      local cases = { { 0, square, compile }, { 10, round, compile }, { 1, square, same }, { 0, {}, compile } }
+      for _, case in ipairs(cases) do
         kernel:launch(1, case[2], case[3])
         assert.equal(case[1], out[1])
       end
@@ -342,8 +343,25 @@ describe("mk.kernel", function()
       assert.same({ 7, 8, 0, 0, 0, 0 }, out:totable())
     end)
 
+    it("compiles once for a changing number that picks from a table", function()
+      local buffers, vowels = { mk.zeros(1, "int32"), mk.ones(1, "int32") }, { [65] = true, [69] = true, [117] = true }
+      local kernel = mk.kernel(
+        function(step) buffers[step % 2 + 1][1] = buffers[(step + 1) % 2 + 1][1] + (vowels[step] and 100 or 1) end
+      )
+      kernel:launch(1, 0)
+      local function run()
+        for step = 1, 121 do
+          kernel:launch(1, step)
+        end
+      end
+      assert.equal(0, compiles(run))
+      assert.equal(1 + 119 + 300, buffers[2][1])
+    end)
+
     it("reads tables at any position that they have, and gives nil where that is tested", function()
       local costs, set, rows = { 10, 20, 30 }, { [-2] = true, [5] = true }, { { 1, 2 }, { 3, 4 } }
+      local sparse, irregular = { { [-1] = 1, [3] = 2 }, { [-1] = 3, 4, [3] = 5 } }, { [2] = { 6 }, [5] = { 7, 8 } }
+      local gapped, long = { 1, 2, nil, 4 }, counting(70, "int32"):totable()
       local defaults = { __index = { size = 9 } }
       lifting.compare({
         function(a, b) return costs[a] or costs[b] or 0 end,
@@ -367,6 +385,19 @@ describe("mk.kernel", function()
           local box = setmetatable({}, defaults)
           if a > 0 then box.size = b end
           return box.size
+        end,
+        function(a, b) return sparse[a % 2 + 1][b] or (irregular[a] and irregular[a][1]) end,
+        function(a)
+          for _, item in ipairs(gapped) do
+            a = a + item
+          end
+          return a
+        end,
+        function(a)
+          for _, item in ipairs { table.unpack(long, 1, 70) } do
+            a = a + item
+          end
+          return a
         end,
         function(a, b) return mk.vector("int32x4", a, b, 3, 4)[a % 4 + 1] end,
         function(a, b)

@@ -11,7 +11,7 @@ static int hash_bytes(lua_State *L, const void *bytes, size_t size, void *hash) 
     return 0;
 }
 
-/* Pushes a built-in's name, a Lua function's hash, or nil for any other C function or table. */
+/* Pushes the table of functions, and then a built-in's name, a Lua function's hash, or nil for any other value. */
 static int push_function_entry(const mk_lift_source *source, int index) {
     lua_State *L = source->L;
     lua_rawgeti(L, LUA_REGISTRYINDEX, source->state->lifting.functions);
@@ -26,14 +26,12 @@ static int push_function_entry(const mk_lift_source *source, int index) {
         lua_pushinteger(L, (lua_Integer)hash);
         type = LUA_TNUMBER;
     }
-    lua_replace(L, -2);
     return type;
 }
 
 lua_Integer mk_bytecode_hash(const mk_lift_source *source, int index) {
-    push_function_entry(source, index);
-    lua_Integer hash = lua_tointeger(source->L, -1);
-    lua_pop(source->L, 1);
+    lua_Integer hash = push_function_entry(source, index) == LUA_TNUMBER ? lua_tointeger(source->L, -1) : 0;
+    lua_pop(source->L, 2);
     return hash;
 }
 
@@ -71,7 +69,7 @@ static mk_found classify_function(const mk_lift_source *source, int index) {
     if (entry == LUA_TSTRING)
         found = (mk_found){MK_FOUND_BUILTIN, .text = lua_tostring(L, -1), .identity = found.identity};
     if (entry == LUA_TNIL) found = (mk_found){MK_FOUND_OTHER, .text = "a C function"};
-    lua_pop(L, 1);
+    lua_pop(L, 2);
     return found;
 }
 
@@ -93,15 +91,20 @@ static mk_found classify_table(const mk_lift_source *source, int index) {
                       .identity = identity};
 }
 
+static inline mk_found_kind read_number(lua_State *L, int index, mk_number *number) {
+    bool is_integer = lua_isinteger(L, index);
+    *number =
+        is_integer ? (mk_number){.integer = lua_tointeger(L, index)} : (mk_number){.real = lua_tonumber(L, index)};
+    return is_integer ? MK_FOUND_INTEGER : MK_FOUND_FLOAT;
+}
+
 static mk_found classify(const mk_lift_source *source, int index) {
     lua_State *L = source->L;
     mk_found found = {MK_FOUND_NIL, .text = NULL};
     switch (lua_type(L, index)) {
     case LUA_TNIL: return found;
     case LUA_TBOOLEAN: return (mk_found){MK_FOUND_BOOLEAN, .number.integer = lua_toboolean(L, index)};
-    case LUA_TNUMBER:
-        if (lua_isinteger(L, index)) return (mk_found){MK_FOUND_INTEGER, .number.integer = lua_tointeger(L, index)};
-        return (mk_found){MK_FOUND_FLOAT, .number.real = lua_tonumber(L, index)};
+    case LUA_TNUMBER: found.kind = read_number(L, index, &found.number); return found;
     case LUA_TSTRING:
         found.kind = MK_FOUND_STRING;
         found.text = lua_tolstring(L, index, &found.length);
@@ -119,6 +122,16 @@ static int root_index(const mk_lift_source *source, const mk_input *root) {
     return root->position <= source->argument_count ? source->first_argument + (int)root->position - 1 : 0;
 }
 
+/* An __index may never give nil, but no kernel can read more items than these. */
+static lua_Integer count_items(lua_State *L, int list) {
+    lua_Integer count = 0, most = MK_MAX((lua_Integer)lua_rawlen(L, list), MK_MAX_INPUTS);
+    for (bool is_there = true; is_there && count < most; count += is_there) {
+        is_there = lua_geti(L, list, count + 1) != LUA_TNIL;
+        lua_pop(L, 1);
+    }
+    return count;
+}
+
 /* `parent` is the stack index of the parent's value, which has the kind that the step needs. */
 static inline void push_step(lua_State *L, const mk_input *input, int parent) {
     if (input->step == MK_STEP_FIELD)
@@ -127,6 +140,8 @@ static inline void push_step(lua_State *L, const mk_input *input, int parent) {
         lua_geti(L, parent, input->position);
     else if (input->step == MK_STEP_LENGTH)
         lua_pushinteger(L, luaL_len(L, parent));
+    else if (input->step == MK_STEP_COUNT)
+        lua_pushinteger(L, count_items(L, parent));
     else if (input->step == MK_STEP_UPVALUE ? !lua_getupvalue(L, parent, (int)input->position)
                                             : !lua_getmetatable(L, parent))
         lua_pushnil(L);
@@ -139,6 +154,7 @@ typedef struct {
     int64_t lengths[MK_MAX_RANK], firsts[MK_MAX_RANK];
     bool has_shape[MK_MAX_RANK];
     size_t count;
+    bool allows_gaps;
     mk_gathered *gathered;
 } scan;
 
@@ -155,34 +171,44 @@ static bool is_number(mk_found_kind kind) {
     return kind == MK_FOUND_INTEGER || kind == MK_FOUND_FLOAT;
 }
 
-static void gather(mk_gathered *into, size_t position, mk_found item) {
-    double real = item.kind == MK_FOUND_FLOAT ? item.number.real : (double)item.number.integer;
-    union {
-        mk_number number;
-        float single;
-        bool truth;
-    } packed = {into->type == &mk_float64 ? (mk_number){.real = real} : item.number};
-    if (into->type == &mk_float32) packed.single = (float)real;
-    if (into->type == &mk_bool) packed.truth = item.number.integer;
-    size_t size = into->type->size;
+static inline void replace_bytes(mk_gathered *into, size_t position, const void *bytes, size_t size) {
     unsigned char *to = (unsigned char *)into->items + position * size;
-    into->has_changed |= memcmp(to, &packed, size) != 0;
-    memcpy(to, &packed, size);
+    into->has_changed |= memcmp(to, bytes, size) != 0;
+    memcpy(to, bytes, size);
 }
 
-static void scan_item(scan *s) {
-    mk_found item = classify(s->source, lua_gettop(s->source->L));
-    mk_found_kind kind = item.kind == MK_FOUND_LIBRARY ? MK_FOUND_TABLE : item.kind, so_far = s->found.kind;
+static inline void gather(mk_gathered *into, size_t position, mk_found_kind kind, mk_number number) {
+    double real = kind == MK_FOUND_FLOAT ? number.real : (double)number.integer;
+    if (into->type == &mk_float32)
+        replace_bytes(into, position, &(float){(float)real}, sizeof(float));
+    else if (into->type == &mk_bool)
+        replace_bytes(into, position, &(bool){number.integer}, sizeof(bool));
+    else
+        replace_bytes(into, position, into->type == &mk_float64 ? &(mk_number){.real = real} : &number, sizeof number);
+}
+
+static inline void add_item(scan *s, mk_found_kind kind, mk_number number) {
+    mk_found_kind so_far = s->found.kind;
     bool is_plain = kind <= MK_FOUND_FLOAT || kind == MK_FOUND_TABLE;
     bool agrees = so_far == MK_FOUND_NOTHING || kind == so_far || (is_number(so_far) && is_number(kind));
     if (s->count == MK_MAX_GATHERED)
         s->found.kind = MK_FOUND_TOO_MANY;
+    else if (kind == MK_FOUND_NIL && s->allows_gaps)
+        s->found.has_gaps = true;
     else if (!is_plain || !agrees)
         find_mixed(s);
     else if (so_far != MK_FOUND_FLOAT)
         s->found.kind = kind;
-    if (s->gathered && s->count < MK_MAX_GATHERED) gather(s->gathered, s->count, item);
+    if (s->gathered && s->count < MK_MAX_GATHERED) gather(s->gathered, s->count, kind, number);
     s->count++;
+}
+
+/* Pops an item of the commonest kind, which every launch reads again. */
+static void scan_number(scan *s) {
+    mk_number number;
+    mk_found_kind kind = read_number(s->source->L, -1, &number);
+    lua_pop(s->source->L, 1);
+    add_item(s, kind, number);
 }
 
 static bool is_scanning(const scan *s) {
@@ -208,8 +234,10 @@ static void scan_list(scan *s, const path *rest, int list) {
     s->lengths[dimension] = length;
     s->firsts[dimension] = first;
     for (int64_t i = 0; i < length && is_scanning(s); i++) {
-        lua_geti(L, list, first + i);
-        scan_path(s, rest->next);
+        if (lua_geti(L, list, first + i) == LUA_TNUMBER && !rest->next)
+            scan_number(s);
+        else
+            scan_path(s, rest->next);
     }
 }
 
@@ -219,7 +247,10 @@ static void scan_path(scan *s, const path *rest) {
     int top = lua_gettop(L);
     luaL_checkstack(L, SPARE_SLOTS, NULL);
     if (!rest) {
-        scan_item(s);
+        mk_found item = classify(s->source, top);
+        add_item(s, item.kind == MK_FOUND_LIBRARY ? MK_FOUND_TABLE : item.kind, item.number);
+    } else if (rest->input->step == MK_STEP_PRESENCE) {
+        add_item(s, MK_FOUND_BOOLEAN, (mk_number){.integer = !lua_isnil(L, top)});
     } else if (!lua_istable(L, top)) {
         find_mixed(s);
     } else if (rest->input->step == MK_STEP_EACH) {
@@ -247,8 +278,13 @@ static void scan_from(scan *s, const mk_input *input, const path *rest, int star
 
 /* `start` is the stack index of the table where the first EACH step begins. */
 static mk_found scan_items(const mk_lift_source *source, const mk_input *input, int start, mk_gathered *gathered) {
-    scan s = {source, {MK_FOUND_NOTHING, .text = NULL}, .gathered = gathered};
+    scan s = {
+        source, {MK_FOUND_NOTHING, .text = NULL}, .allows_gaps = input->step == MK_STEP_EACH, .gathered = gathered};
     scan_from(&s, input, NULL, start);
+    if (s.found.has_gaps && !is_number(s.found.kind) && s.found.kind != MK_FOUND_BOOLEAN) {
+        s.found.has_gaps = false;
+        find_mixed(&s);
+    }
     s.found.first = s.has_shape[input->rank - 1] ? s.firsts[input->rank - 1] : 1;
     s.found.last = s.found.first + s.lengths[input->rank - 1] - 1;
     if (!gathered) return s.found;
@@ -285,6 +321,7 @@ static bool read_input(const mk_lift_source *source, const mk_input *input, int 
         mk_remember_object(source->state, array, MK_CLASS_ARRAY);
         return array->type == then->type && array->rank == then->rank;
     }
+    case MK_FOUND_FUNCTION: return mk_bytecode_hash(source, index) == then->number.integer;
     case MK_FOUND_BUILTIN:
     case MK_FOUND_LIBRARY: return lua_topointer(L, index) == then->identity;
     case MK_FOUND_TABLE:
@@ -299,7 +336,8 @@ __attribute__((noinline)) static bool read_items(const mk_lift_source *source, c
     int start = readings[last_plain_ancestor(input)->index].index;
     mk_found now = scan_items(source, input, start, readings[input->index].gathered);
     const mk_found *then = &input->found;
-    return now.kind == then->kind && now.first == then->first && (!input->is_specialised || now.last == then->last);
+    return now.kind == then->kind && now.first == then->first && now.has_gaps == then->has_gaps &&
+           (!input->is_specialised || now.last == then->last);
 }
 
 static bool are_distinct(lua_State *L, const mk_lifted *lifted, const mk_reading *readings) {

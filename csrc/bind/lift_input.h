@@ -38,7 +38,7 @@ bool mk_describe_input(void *source, mk_input *input, mk_error *error);
 /* Fills each input's reading, for as long as they fit their descriptions. Values that are not on the stack yet are
  * pushed above `top`, which is its top now. */
 bool mk_read_inputs(const mk_lift_source *source, int top, const mk_lifted *lifted, mk_reading *readings);
-/* Tells the Lua function at `index` from any with other bytecode. */
+/* Tells the Lua function at `index` from any with other bytecode. A built-in or any other value gives 0. */
 lua_Integer mk_bytecode_hash(const mk_lift_source *source, int index);
 
 #endif

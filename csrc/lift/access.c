@@ -233,3 +233,14 @@ static values length_option(lifter *l, const value *v, const void *data) {
 const value *mk_lift_length(lifter *l, const value *container, const void *syntax) {
     return perform(l, (access){length_option, container, &mk_lift_nil, .syntax = syntax}, "get the length of");
 }
+
+static values count_option(lifter *l, const value *v, const void *unused) {
+    (void)unused;
+    if (v->kind == VALUE_OUTSIDE) return mk_lift_one(l, mk_lift_input(l, v, (mk_input){.step = MK_STEP_COUNT}));
+    return mk_lift_one(l, v->kind == VALUE_TABLE ? mk_lift_integer(l, mk_lift_table_length(l, v->table))
+                                                 : length_of(l, v, NULL));
+}
+
+const value *mk_lift_count(lifter *l, const value *container) {
+    return perform(l, (access){count_option, container, &mk_lift_nil, .syntax = NULL}, "call ipairs on");
+}

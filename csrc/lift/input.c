@@ -17,7 +17,9 @@ static const char *path_name(lifter *l, const mk_input *path) {
     case MK_STEP_FIELD: return is_environment ? path->key : mk_lift_format(l, "%s.%s", parent, path->key);
     case MK_STEP_ITEM: return mk_lift_format(l, "%s[%lld]", parent, (long long)path->position);
     case MK_STEP_EACH: return mk_lift_format(l, "%s[]", parent);
-    case MK_STEP_LENGTH: return mk_lift_format(l, "#%s", parent);
+    case MK_STEP_PRESENCE: return mk_lift_format(l, "%s has", parent);
+    case MK_STEP_LENGTH:
+    case MK_STEP_COUNT: return mk_lift_format(l, "#%s", parent);
     case MK_STEP_METATABLE: return mk_lift_format(l, "%s.metatable", parent);
     default: return path->name ? path->name : "";
     }
@@ -77,6 +79,7 @@ static mk_node *parameter(lifter *l, mk_input *input, const mk_type *element, in
     const mk_type *type = rank ? mk_view_type(l->b->types, element, (size_t)rank, input->rank, l->b->error) : element;
     const char *name = *input->name ? input->name : "captured";
     if (input->step == MK_STEP_LENGTH) name = mk_lift_format(l, "%s length", name);
+    if (input->step == MK_STEP_COUNT) name = mk_lift_format(l, "%s count", name);
     return *symbol = mk_lift_symbol(l, name, type, (symbol_facts){.input = input, .is_declared = true});
 }
 
@@ -98,17 +101,29 @@ static mk_node *number_of(lifter *l, mk_input *input, values subscripts) {
     return subscripted(l, parameter(l, input, type, input->rank), input, subscripts);
 }
 
-/* Items that make no array can still be reached one by one, if the loops that pick them are unrolled. */
-static bool demand_subscripts(lifter *l, values subscripts) {
-    for (int i = 0; i < subscripts.count; i++)
-        if (mk_lift_demand_constant(l, subscripts.items[i]->node, true)) return true;
+/* Items that make no array can still be reached one by one, if the loops that pick them are unrolled. A subscript such
+ * as `step % 2 + 1` would compile again for every step, so it is made constant only as a last resort. */
+static bool demand_subscripts(lifter *l, values subscripts, bool is_last_resort) {
+    for (int i = 0; i < subscripts.count; i++) {
+        mk_node *subscript = subscripts.items[i]->node;
+        if ((is_last_resort || !mk_lift_is_derived(l, subscript)) && mk_lift_demand_constant(l, subscript, true))
+            return true;
+    }
     return false;
+}
+
+static const mk_input *outermost_items(const mk_input *input) {
+    while (input->parent->rank) input = input->parent;
+    return input;
+}
+
+static bool can_spread(const mk_input *items) {
+    return items->found.first <= items->found.last && items->found.last - items->found.first < MOST_OPTIONS;
 }
 
 /* Or else by trying each item of the outermost list. */
 static void spread(lifter *l, const mk_input *input) {
-    while (input->rank) input = input->parent;
-    l->outside.items[input->index]->is_spread = true;
+    l->outside.items[outermost_items(input)->parent->index]->is_spread = true;
     mk_lift_start_over(l);
 }
 
@@ -121,10 +136,10 @@ static const value *value_of(lifter *l, mk_input *input, values subscripts) {
         return mk_lift_refuse(l, "'%s' is indexed at run time, so it may hold %d numbers at most: pass an array",
                               input->name, MK_MAX_GATHERED);
     case MK_FOUND_MIXED:
-        if (!demand_subscripts(l, subscripts)) spread(l, input);
+        if (!demand_subscripts(l, subscripts, !can_spread(outermost_items(input)))) spread(l, input);
         return NULL;
     case MK_FOUND_NOTHING:
-        if (demand_subscripts(l, subscripts)) return NULL;
+        if (demand_subscripts(l, subscripts, false)) return NULL;
         /* fall through */
     case MK_FOUND_BOOLEAN:
     case MK_FOUND_INTEGER:
@@ -164,12 +179,25 @@ static const value *value_of(lifter *l, mk_input *input, values subscripts) {
     return (v.kind == VALUE_DATA || v.kind == VALUE_PLACE) && !v.node ? NULL : mk_lift_value(l, v);
 }
 
+static mk_input *presence_of(lifter *l, const mk_input *items) {
+    return find_input(l, (mk_input){MK_STEP_PRESENCE, items, .position = 0});
+}
+
+static const value *item_or_nil(lifter *l, mk_input *items, values subscripts) {
+    mk_input *presence = presence_of(l, items);
+    if (!presence) return NULL;
+    branch arms = mk_lift_then(l, number_of(l, presence, subscripts));
+    mk_lift_else(l, &arms, VALUES(value_of(l, items, subscripts)));
+    return mk_lift_nth(mk_lift_end(l, &arms, VALUES(&mk_lift_nil), NULL), 0);
+}
+
 static const value *reach(lifter *l, mk_input path, values subscripts) {
     mk_input *input = subscripts.count < 0 ? NULL : find_input(l, path);
     if (!input) return NULL;
     if (input->twin) input = l->lifted->inputs.items[input->twin->index];
     struct outside *outside = l->outside.items[input->index];
     if (outside->value) return outside->value;
+    if (input->found.has_gaps) return item_or_nil(l, input, subscripts);
     const value *v = value_of(l, input, subscripts);
     if (v && !input->rank && v->kind != VALUE_DATA) outside->value = v;
     return v;
@@ -188,14 +216,22 @@ static mk_input *items_of(lifter *l, const mk_input *list) {
     return find_input(l, (mk_input){MK_STEP_EACH, list, .position = 0});
 }
 
-/* `outer` are the subscripts that lead to the list. One with gaps is spread, so any other ends at its length. */
+/* `outer` are the subscripts that lead to the list. Its length says nothing if it has gaps. */
+static const value *last_position(lifter *l, mk_input *items, values outer) {
+    items->is_specialised |= l->outside.items[items->parent->index]->is_spread;
+    if (items->is_specialised) return mk_lift_integer(l, items->found.last);
+    if (!items->found.has_gaps) return reach(l, (mk_input){MK_STEP_LENGTH, items->parent, .position = 0}, outer);
+    mk_input *presence = presence_of(l, items);
+    mk_node *array = presence ? parameter(l, presence, &mk_bool, items->rank) : NULL;
+    const value *count = mk_lift_data(l, MK_MAKE_WITH(l->b, MK_EXTENT, items->rank - 1, array), false);
+    return items->found.first == 1
+               ? count
+               : mk_lift_compute(l, MK_SUB, VALUES(count, mk_lift_integer(l, 1 - items->found.first)));
+}
+
 static mk_node *covers(lifter *l, const mk_input *list, values outer, const value *position) {
     mk_input *items = items_of(l, list);
-    if (!items) return NULL;
-    items->is_specialised |= l->outside.items[list->index]->is_spread;
-    const value *last = items->is_specialised ? mk_lift_integer(l, items->found.last)
-                                              : reach(l, (mk_input){MK_STEP_LENGTH, list, .position = 0}, outer);
-    return mk_lift_is_between(l, position, items->found.first, last);
+    return items ? mk_lift_is_between(l, position, items->found.first, last_position(l, items, outer)) : NULL;
 }
 
 mk_node *mk_lift_outside_covers(lifter *l, const value *list, const value *position) {
@@ -216,10 +252,10 @@ static const value *try_each_item(lifter *l, const value *list, mk_node *subscri
     const value *position = mk_lift_hold(l, mk_lift_data(l, subscript, false), "position");
     if (!items || !position) return NULL;
     int64_t first = items->found.first, last = items->found.last;
-    if (last < first || last - MOST_OPTIONS >= first)
+    if (!can_spread(items))
         return mk_lift_refuse(l,
                               "'%s' is indexed at run time and is not a regular table of numbers, so it may span %d "
-                              "positions at most: fill its gaps, or use an array",
+                              "positions at most: use an array",
                               list->input->name, MOST_OPTIONS);
     check_position(l, list->input, NO_VALUES, position);
     return mk_lift_nth(mk_lift_each_position(l, position, first, (int)(last - first + 1), item_at, list), 0);

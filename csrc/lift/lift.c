@@ -131,6 +131,7 @@ void mk_lift_assert(lifter *l, mk_node *condition, const char *message) {
 
 typedef struct {
     bool is_needed, acts, has_acted;
+    bool only_looks, has_met_number; /* no further than the counters of loops */
     mk_nodes waiting;
 } demand;
 
@@ -145,6 +146,10 @@ static bool demand_symbol(lifter *l, demand *d, const mk_node *symbol) {
     if (!facts || facts->visit == l->visit) return facts;
     facts->visit = l->visit;
     if (facts->definition) return mk_append(l->b, &d->waiting, facts->definition);
+    if (d->only_looks) {
+        d->has_met_number |= facts->input && facts->input->step != MK_STEP_LENGTH;
+        return true;
+    }
     bool *decision = facts->loop ? &facts->loop->unrolls : facts->input ? &facts->input->is_specialised : NULL;
     if (!decision || !mk_is_scalar(symbol->type) || !(d->is_needed || (facts->loop && is_short(facts->bounds))))
         return false;
@@ -184,6 +189,14 @@ bool mk_lift_demand_constant(lifter *l, mk_node *node, bool is_needed) {
     }
     mk_free(d.waiting.items);
     return can && l->must_forget;
+}
+
+bool mk_lift_is_derived(lifter *l, mk_node *node) {
+    if (node->op == MK_SYMBOL && mk_lift_facts(l, node)->input) return false;
+    demand d = {.is_needed = true, .only_looks = true};
+    follow_demand(l, &d, node);
+    mk_free(d.waiting.items);
+    return d.has_met_number;
 }
 
 static values describe_arguments(lifter *l, const lua_function *function) {

@@ -45,6 +45,7 @@ typedef struct {
     const mk_type *type;
     int rank;
     int64_t first, last; /* at an EACH step: the range of the lists' integer keys, which starts at 1 or below */
+    bool has_gaps;       /* at an EACH step: some items are nil, and the rest are numbers or booleans */
     const char *text, *file;
     size_t length;
     const void *identity; /* of a table or a function */
@@ -57,7 +58,9 @@ typedef enum {
     MK_STEP_FIELD,    /* key */
     MK_STEP_ITEM,     /* position */
     MK_STEP_EACH,     /* every item of a list: it is indexed at run time */
+    MK_STEP_PRESENCE, /* whether such an item is not nil */
     MK_STEP_LENGTH,
+    MK_STEP_COUNT, /* of the items before the first nil */
     MK_STEP_METATABLE,
 } mk_step;
 

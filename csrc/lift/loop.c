@@ -211,7 +211,7 @@ static void iterator_for(lifter *l, const lua_statement *statement, values opera
     const value *iterator = mk_lift_hold(l, mk_lift_nth(operands, 0), NULL);
     const value *state = mk_lift_hold(l, mk_lift_nth(operands, 1), NULL);
     if (iterator && iterator->kind == VALUE_BUILTIN && iterator->builtin == &mk_lift_ipairs_iterator) {
-        const value *length = mk_lift_length(l, state, statement);
+        const value *length = mk_lift_count(l, state);
         mk_node *one = mk_integer(l->b, &mk_int64, 1);
         counted(l, statement, (mk_node *[]){one, mk_lift_to_integer(l, length, "count to"), one}, state);
         return;

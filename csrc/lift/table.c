@@ -158,6 +158,7 @@ static mk_node *constant_array(lifter *l, table *in, bool of_zeros, bool *is_wea
 static values search(lifter *l, table *in, const value *key, values (*action)(lifter *, const value *, const void *),
                      const void *data) {
     positions range = positions_of(in);
+    if (count_positions(range) > MOST_OPTIONS && mk_lift_demand_constant(l, key->node, true)) return FAILED_VALUES;
     if (count_positions(range) > MOST_OPTIONS)
         key = mk_lift_refuse(l,
                              "a table that is indexed at run time spans %d positions at most, unless all hold "
