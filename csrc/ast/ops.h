@@ -69,7 +69,7 @@ typedef enum {
     X(CAST, "cast", OWN, 1, 0)             /* float to integer saturates, and NaN gives 0; integer: 1 if known to fit */ \
     X(BITCAST, "bitcast", OWN, 1, 0) \
     X(SELECT, "select", OWN, 3, 0)         /* condition, then, else: only the chosen side is evaluated */ \
-    X(INDEX, "index", OWN, 2, MK_READS_MEMORY | MK_MAY_FAULT) /* base, subscript; integer: the first subscript, 0 or 1 */ \
+    X(INDEX, "index", OWN, 2, MK_READS_MEMORY | MK_MAY_FAULT) /* base, subscript; integer: the first subscript, <= 1 */ \
     X(EXTENT, "extent", OWN, 1, MK_USES_EXTENTS) /* view or pointer parameter; integer: the dimension, from 0 */ \
     X(ADDRESS, "address", OWN, 1, MK_TAKES_ADDRESS) /* place */ \
     X(FIELD, "field", OWN, 1, 0)           /* struct or complex; integer: the field's index */ \

@@ -27,7 +27,7 @@ static mk_node *minus(mk_builder *b, mk_node *value, int64_t amount) {
                                mk_weak_integer(b, rest > 0 ? rest : -rest))
                     : value->children[0];
     }
-    return mk_exact(b, MK_SUB, value, mk_weak_integer(b, amount));
+    return mk_exact(b, amount > 0 ? MK_SUB : MK_ADD, value, mk_weak_integer(b, amount > 0 ? amount : -amount));
 }
 
 /* What bounds a subscript: an argument's dimension, or a fixed length. */
@@ -48,7 +48,7 @@ static mk_node *check_subscript(mk_guard *g, const mk_node *node, bound by) {
 
     mk_range extent = by.length ? mk_range_of_value(v, by.length) : extent_range(g, by.argument, by.dimension);
     mk_range first = mk_range_of_value(v, origin),
-             last = origin ? extent : mk_range_step(v, MK_STEP_SUB, extent, mk_range_of_value(v, 1));
+             last = origin == 1 ? extent : mk_range_step(v, MK_STEP_SUB, extent, mk_range_of_value(v, 1 - origin));
     bool is_narrow = by.length || mk_fits_int32(g, extent);
     if (!mk_holds_between(g, mk_range_of(v, index.term), first, last)) {
         mk_node *size =
