@@ -228,7 +228,7 @@ describe("mk.kernel", function()
       kernel:launch(3, { outputs = { first, rest } })
       assert.same({ { 52, 0, 0, 0 }, { 0, 463, 2, 0 } }, { first:totable(), rest:totable() })
       kernel:launch(4, { outputs = { first, rest } })
-      raises("outside the table 'neighbours'", mk.wait)
+      raises("index 3 is out of range for 'neighbours", mk.wait)
     end)
 
     it("takes more numbers than a device has parameters", function()
@@ -274,6 +274,7 @@ describe("mk.kernel", function()
           if which == 13 then x[1][1] = mk.vector("int32x2", 1)[x[1][1] + n] end
           assert(which ~= 14, n > 3 and 'large' or 'small')
           if which == 15 then error({ code = n }) end
+          if which == 16 then x[1][1] = ({ [-2] = 5, [-1] = 6, [0] = 7 })[n - 7] end
           x[2][2] = t[2]
         end]])
       local x = mk.zeros({ 2, 2 }, "int32")
@@ -293,6 +294,7 @@ describe("mk.kernel", function()
         "test:17:.*outside 1..2",
         "test:18:.*large",
         "test:19:.*error %(with a table%)",
+        "test:20:.*index %-3.*extent 3, counted from %-2",
       } do
         kernel:launch(1, x, which, 4)
         raises(pattern, mk.wait)
@@ -344,10 +346,13 @@ describe("mk.kernel", function()
     end)
 
     it("compiles once for a changing number that picks from a table", function()
-      local buffers, vowels = { mk.zeros(1, "int32"), mk.ones(1, "int32") }, { [65] = true, [69] = true, [117] = true }
-      local kernel = mk.kernel(
-        function(step) buffers[step % 2 + 1][1] = buffers[(step + 1) % 2 + 1][1] + (vowels[step] and 100 or 1) end
-      )
+      local buffers, vowels = { mk.zeros(2, "int32"), mk.ones(2, "int32") }, { [65] = true, [69] = true, [117] = true }
+      local kernel = mk.kernel(function(step)
+        buffers[step % 2 + 1][1] = buffers[(step + 1) % 2 + 1][1] + (vowels[step] and 100 or 1)
+        for k = 1, step do
+          buffers[k % 2 + 1][2] = k
+        end
+      end)
       kernel:launch(1, 0)
       local function run()
         for step = 1, 121 do
@@ -355,7 +360,42 @@ describe("mk.kernel", function()
         end
       end
       assert.equal(0, compiles(run))
-      assert.equal(1 + 119 + 300, buffers[2][1])
+      assert.same({ 1 + 119 + 300, 121 }, buffers[2]:totable())
+    end)
+
+    it("indexes long tables of complex numbers, vectors and records with optional fields", function()
+      local entries, out = {}, mk.zeros(100, "complex64")
+      for k = 1, 100 do
+        entries[k] = { turn = mk.complex(k, 0.5), pair = mk.vector("float32x2", 1, k), bonus = k % 2 == 0 and k or nil }
+      end
+      local kernel = mk.kernel(function()
+        local entry = entries[mk.global_id()]
+        out[mk.global_id()] = entry.turn * entry.pair.y + (entry.bonus or 0)
+      end)
+      kernel:launch(100)
+      assert.same({ { 99 * 99, 49.5 }, { 10100, 50 } }, { table.unpack(out:totable(), 99, 100) })
+      assert.is_nil(kernel:source("opencl"):find("double"))
+    end)
+
+    it("indexes lists of different lengths, as they change", function()
+      local neighbours, out = {}, mk.zeros(100, "int32")
+      local function total(i)
+        local sum = #neighbours[i] * 1000 + (neighbours[i][i % 7] or 0)
+        for _, other in ipairs(neighbours[i]) do
+          sum = sum + other
+        end
+        return sum
+      end
+      local kernel = mk.kernel(function() out[mk.global_id()] = total(mk.global_id()) end)
+      for _, longest in ipairs { 3, 9, 1, 4 } do
+        local expected = {}
+        for i = 1, #out do
+          neighbours[i] = { table.unpack({ i, 2, 3, 5, 7, 11, 13, 17, 19 }, 1, i % (longest + 1)) }
+          expected[i] = total(i)
+        end
+        kernel:launch(#out)
+        assert.same(expected, out:totable())
+      end
     end)
 
     it("reads tables at any position that they have, and gives nil where that is tested", function()
@@ -374,6 +414,11 @@ describe("mk.kernel", function()
           if cost then return cost + b end
         end,
         function(a, b) return ({ [0] = 5, 6, 7 })[a % 3] + ({ [-1] = a, [0] = b })[b % 2 - 1] end,
+        function(a, b)
+          local cost
+          if b > 0 then cost = costs[a] end
+          return cost or 0
+        end,
         function(a, b) return ({ [2] = b, [5] = 1 })[a] or -1 end,
         function(a, b)
           local lists = { { 1 }, { 2 } }
@@ -399,7 +444,13 @@ describe("mk.kernel", function()
           end
           return a
         end,
-        function(a, b) return mk.vector("int32x4", a, b, 3, 4)[a % 4 + 1] end,
+        function(a, b) return mk.vector("int32x4", a, b, 3, 4)[a % 4 + 1.0] end,
+        function(a, b)
+          for k, lane in ipairs(mk.vector("int32x3", a, b, 3)) do
+            a = a + k * lane
+          end
+          return a
+        end,
         function(a, b)
           local packed = table.pack(a, nil, b)
           return packed.n + packed[3]

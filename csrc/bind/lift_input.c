@@ -153,8 +153,8 @@ typedef struct {
     mk_found found;
     int64_t lengths[MK_MAX_RANK], firsts[MK_MAX_RANK];
     bool has_shape[MK_MAX_RANK];
+    bool is_ragged; /* shorter lists are read as far as the longest so far, and so end in gaps */
     size_t count;
-    bool allows_gaps;
     mk_gathered *gathered;
 } scan;
 
@@ -189,11 +189,11 @@ static inline void gather(mk_gathered *into, size_t position, mk_found_kind kind
 
 static inline void add_item(scan *s, mk_found_kind kind, mk_number number) {
     mk_found_kind so_far = s->found.kind;
-    bool is_plain = kind <= MK_FOUND_FLOAT || kind == MK_FOUND_TABLE;
+    bool is_plain = kind <= MK_FOUND_FLOAT || kind == MK_FOUND_TABLE || kind == MK_FOUND_VALUE;
     bool agrees = so_far == MK_FOUND_NOTHING || kind == so_far || (is_number(so_far) && is_number(kind));
     if (s->count == MK_MAX_GATHERED)
         s->found.kind = MK_FOUND_TOO_MANY;
-    else if (kind == MK_FOUND_NIL && s->allows_gaps)
+    else if (kind == MK_FOUND_NIL)
         s->found.has_gaps = true;
     else if (!is_plain || !agrees)
         find_mixed(s);
@@ -229,9 +229,10 @@ static void scan_list(scan *s, const path *rest, int list) {
     int dimension = rest->input->rank - 1;
     first = MK_MAX(first, -MK_MAX_GATHERED);
     int64_t length = MK_MAX(MK_MIN(last, MK_MAX_GATHERED + 1), 0) - first + 1;
-    if (s->has_shape[dimension] && (s->lengths[dimension] != length || s->firsts[dimension] != first)) find_mixed(s);
+    if (s->has_shape[dimension] && s->firsts[dimension] != first) find_mixed(s);
+    s->is_ragged |= s->has_shape[dimension] && s->lengths[dimension] != length;
     s->has_shape[dimension] = true;
-    s->lengths[dimension] = length;
+    s->lengths[dimension] = length = MK_MAX(length, s->lengths[dimension]);
     s->firsts[dimension] = first;
     for (int64_t i = 0; i < length && is_scanning(s); i++) {
         if (lua_geti(L, list, first + i) == LUA_TNUMBER && !rest->next)
@@ -248,6 +249,8 @@ static void scan_path(scan *s, const path *rest) {
     luaL_checkstack(L, SPARE_SLOTS, NULL);
     if (!rest) {
         mk_found item = classify(s->source, top);
+        if (item.type && s->found.type && item.type != s->found.type) item.kind = MK_FOUND_OTHER;
+        if (item.type) s->found.type = item.type;
         add_item(s, item.kind == MK_FOUND_LIBRARY ? MK_FOUND_TABLE : item.kind, item.number);
     } else if (rest->input->step == MK_STEP_PRESENCE) {
         add_item(s, MK_FOUND_BOOLEAN, (mk_number){.integer = !lua_isnil(L, top)});
@@ -278,12 +281,22 @@ static void scan_from(scan *s, const mk_input *input, const path *rest, int star
 
 /* `start` is the stack index of the table where the first EACH step begins. */
 static mk_found scan_items(const mk_lift_source *source, const mk_input *input, int start, mk_gathered *gathered) {
-    scan s = {
-        source, {MK_FOUND_NOTHING, .text = NULL}, .allows_gaps = input->step == MK_STEP_EACH, .gathered = gathered};
+    bool may_be_ragged = input->rank > 1 && (input->found.has_gaps || input->step == MK_STEP_PRESENCE);
+    scan s = {source, {MK_FOUND_NOTHING, .text = NULL}, .gathered = may_be_ragged ? NULL : gathered};
     scan_from(&s, input, NULL, start);
+    if (s.is_ragged || may_be_ragged) { /* again, now that the longest is known */
+        s.found = (mk_found){MK_FOUND_NOTHING, .text = NULL};
+        s.count = 0;
+        s.gathered = gathered;
+        scan_from(&s, input, NULL, start);
+        if (s.is_ragged && s.found.kind == MK_FOUND_TOO_MANY) s.found.kind = MK_FOUND_MIXED;
+    }
     if (s.found.has_gaps && !is_number(s.found.kind) && s.found.kind != MK_FOUND_BOOLEAN) {
         s.found.has_gaps = false;
-        find_mixed(&s);
+        if (s.found.kind == MK_FOUND_NOTHING)
+            s.found.kind = MK_FOUND_NIL;
+        else
+            find_mixed(&s);
     }
     s.found.first = s.has_shape[input->rank - 1] ? s.firsts[input->rank - 1] : 1;
     s.found.last = s.found.first + s.lengths[input->rank - 1] - 1;
@@ -337,7 +350,7 @@ __attribute__((noinline)) static bool read_items(const mk_lift_source *source, c
     mk_found now = scan_items(source, input, start, readings[input->index].gathered);
     const mk_found *then = &input->found;
     return now.kind == then->kind && now.first == then->first && now.has_gaps == then->has_gaps &&
-           (!input->is_specialised || now.last == then->last);
+           now.type == then->type && (!input->is_specialised || now.last == then->last);
 }
 
 static bool are_distinct(lua_State *L, const mk_lifted *lifted, const mk_reading *readings) {

@@ -27,11 +27,6 @@ mk_node *mk_lift_element(lifter *l, mk_node *place, const value *key) {
     return mk_extract(l->b, place, (size_t)field);
 }
 
-mk_node *mk_lift_item(lifter *l, mk_node *array, mk_node *position, int64_t first) {
-    if (first < 0) position = MK_MAKE(l->b, MK_ADD, position, mk_integer(l->b, &mk_int64, -first));
-    return MK_MAKE_WITH(l->b, MK_INDEX, first == 1, array, position);
-}
-
 static const value *index_place(lifter *l, const value *place, const value *key) {
     if (key->kind == VALUE_STRING && place->node->type->kind != MK_TYPE_STRUCT) {
         const builtin *method = mk_lift_find_builtin(mk_lift_format(l, "array:%s", key->string->string));
@@ -141,7 +136,7 @@ static values index_option(lifter *l, const value *v, const void *data) {
     access a = *(const access *)data;
     a.container = v;
     if (!mk_lift_is_container(v)) return mk_lift_one(l, refuse_container(l, "index", v));
-    bool varies = mk_lift_is_number(a.key) && !mk_lift_is_constant(a.key);
+    bool varies = a.syntax && mk_lift_is_number(a.key) && !mk_lift_is_constant(a.key);
     return mk_lift_one(l, v->kind == VALUE_PLACE  ? index_place(l, v, a.key)
                           : v->kind == VALUE_DATA ? index_data(l, v, a.key)
                           : varies                ? pick_item(l, a)

@@ -87,7 +87,7 @@ static mk_node *subscripted(lifter *l, mk_node *array, const mk_input *path, val
     if (!path->rank) return array;
     array = subscripted(l, array, path->parent, subscripts);
     if (path->step != MK_STEP_EACH) return array;
-    return mk_lift_item(l, array, subscripts.items[path->rank - 1]->node, path->found.first);
+    return MK_MAKE_WITH(l->b, MK_INDEX, path->found.first, array, subscripts.items[path->rank - 1]->node);
 }
 
 static mk_node *number_of(lifter *l, mk_input *input, values subscripts) {
@@ -106,7 +106,7 @@ static mk_node *number_of(lifter *l, mk_input *input, values subscripts) {
 static bool demand_subscripts(lifter *l, values subscripts, bool is_last_resort) {
     for (int i = 0; i < subscripts.count; i++) {
         mk_node *subscript = subscripts.items[i]->node;
-        if ((is_last_resort || !mk_lift_is_derived(l, subscript)) && mk_lift_demand_constant(l, subscript, true))
+        if ((is_last_resort || !mk_lift_is_unbounded(l, subscript)) && mk_lift_demand_constant(l, subscript, true))
             return true;
     }
     return false;
@@ -125,6 +125,18 @@ static bool can_spread(const mk_input *items) {
 static void spread(lifter *l, const mk_input *input) {
     l->outside.items[outermost_items(input)->parent->index]->is_spread = true;
     mk_lift_start_over(l);
+}
+
+/* Vectors and complex numbers in a list are gathered part by part. */
+static mk_node *composed(lifter *l, mk_input *input, values subscripts) {
+    const mk_type *type = input->found.type;
+    if (!input->rank) return parameter(l, input, type, 0);
+    mk_node *parts[MK_MAX_LANES];
+    for (size_t i = 0; i < mk_part_count(type); i++) {
+        mk_input *part = find_input(l, (mk_input){MK_STEP_ITEM, input, .position = (int64_t)i + 1});
+        parts[i] = part ? mk_cast(l->b, number_of(l, part, subscripts), type->element) : NULL;
+    }
+    return mk_compose(l->b, type, parts, mk_part_count(type));
 }
 
 static const value *value_of(lifter *l, mk_input *input, values subscripts) {
@@ -146,7 +158,7 @@ static const value *value_of(lifter *l, mk_input *input, values subscripts) {
     case MK_FOUND_FLOAT:
     case MK_FOUND_VALUE:
         v.kind = VALUE_DATA;
-        v.node = found->kind == MK_FOUND_VALUE ? parameter(l, input, found->type, 0) : number_of(l, input, subscripts);
+        v.node = found->kind == MK_FOUND_VALUE ? composed(l, input, subscripts) : number_of(l, input, subscripts);
         v.is_weak = v.node && (v.node->type == &mk_float64 || v.node->type == &mk_complex128);
         break;
     case MK_FOUND_ARRAY:

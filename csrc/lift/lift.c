@@ -131,7 +131,7 @@ void mk_lift_assert(lifter *l, mk_node *condition, const char *message) {
 
 typedef struct {
     bool is_needed, acts, has_acted;
-    bool only_looks, has_met_number; /* no further than the counters of loops */
+    bool is_unbounded;
     mk_nodes waiting;
 } demand;
 
@@ -146,10 +146,8 @@ static bool demand_symbol(lifter *l, demand *d, const mk_node *symbol) {
     if (!facts || facts->visit == l->visit) return facts;
     facts->visit = l->visit;
     if (facts->definition) return mk_append(l->b, &d->waiting, facts->definition);
-    if (d->only_looks) {
-        d->has_met_number |= facts->input && facts->input->step != MK_STEP_LENGTH;
-        return true;
-    }
+    d->is_unbounded |= facts->input ? facts->input->step != MK_STEP_LENGTH && facts->input->step != MK_STEP_COUNT
+                                    : facts->loop && !is_short(facts->bounds);
     bool *decision = facts->loop ? &facts->loop->unrolls : facts->input ? &facts->input->is_specialised : NULL;
     if (!decision || !mk_is_scalar(symbol->type) || !(d->is_needed || (facts->loop && is_short(facts->bounds))))
         return false;
@@ -191,12 +189,12 @@ bool mk_lift_demand_constant(lifter *l, mk_node *node, bool is_needed) {
     return can && l->must_forget;
 }
 
-bool mk_lift_is_derived(lifter *l, mk_node *node) {
-    if (node->op == MK_SYMBOL && mk_lift_facts(l, node)->input) return false;
-    demand d = {.is_needed = true, .only_looks = true};
+bool mk_lift_is_unbounded(lifter *l, mk_node *node) {
+    if (node->op == MK_SYMBOL && !mk_lift_facts(l, node)->definition) return false;
+    demand d = {.is_needed = true};
     follow_demand(l, &d, node);
     mk_free(d.waiting.items);
-    return d.has_met_number;
+    return d.is_unbounded;
 }
 
 static values describe_arguments(lifter *l, const lua_function *function) {

@@ -45,7 +45,7 @@ typedef struct {
     const mk_type *type;
     int rank;
     int64_t first, last; /* at an EACH step: the range of the lists' integer keys, which starts at 1 or below */
-    bool has_gaps;       /* at an EACH step: some items are nil, and the rest are numbers or booleans */
+    bool has_gaps;       /* below one: some items are nil, and the rest are numbers or booleans */
     const char *text, *file;
     size_t length;
     const void *identity; /* of a table or a function */

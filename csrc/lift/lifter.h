@@ -228,8 +228,9 @@ void mk_lift_assert(lifter *l, mk_node *condition, const char *message);
 /* Arranges for an expression to be constant in the next pass, by unrolling loops and, if `is_needed`, by specialising
  * on numbers from outside. False if that cannot be done. */
 bool mk_lift_demand_constant(lifter *l, mk_node *node, bool is_needed);
-/* Whether it is arithmetic on a number from outside, which may then be different at every launch. */
-bool mk_lift_is_derived(lifter *l, mk_node *node);
+/* Whether making a subscript constant may take far more copies or specialisations than its list has items: it is
+ * arithmetic on a number from outside, or on the counter of a long loop. */
+bool mk_lift_is_unbounded(lifter *l, mk_node *node);
 
 /* input.c */
 const value *mk_lift_input(lifter *l, const value *parent, mk_input path);
@@ -416,8 +417,6 @@ const value *mk_lift_length(lifter *l, const value *container, const void *synta
 /* How many items `ipairs` gives. */
 const value *mk_lift_count(lifter *l, const value *container);
 mk_node *mk_lift_element(lifter *l, mk_node *place, const value *key);
-/* An element of an array that holds a table's items from position `first` on. */
-mk_node *mk_lift_item(lifter *l, mk_node *array, mk_node *position, int64_t first);
 /* Call it where nil would make a difference to a value. */
 void mk_lift_note_test(lifter *l, const value *tested);
 bool mk_lift_is_container(const value *v);

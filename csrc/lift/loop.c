@@ -80,7 +80,7 @@ static void iterate(lifter *l, const lua_statement *statement, const value *coun
     mk_lift_locate(l, statement->line);
     mk_lift_define(l, statement->targets[0], counter);
     for (int i = 1; i < statement->target_count; i++)
-        mk_lift_define(l, statement->targets[i], i == 1 ? mk_lift_index(l, list, counter, statement) : &mk_lift_nil);
+        mk_lift_define(l, statement->targets[i], i == 1 ? mk_lift_index(l, list, counter, NULL) : &mk_lift_nil);
     mk_lift_block(l, statement->body);
 }
 

@@ -159,7 +159,9 @@ static const value *widen(lifter *l, const value *storage, const value *v, varia
         is_wider |= wider != options[at];
         options[at] = wider;
     }
-    return !is_wider ? storage : count == 1 ? options[0] : new_choice(l, options, count, in);
+    if (is_wider) storage = count == 1 ? options[0] : new_choice(l, options, count, in);
+    if (storage && mk_lift_may_be_nil(storage)) mk_lift_note_test(l, v); /* whatever reads it is ready for nil */
+    return storage;
 }
 
 const value *mk_lift_widen(lifter *l, const value *storage, const value *v, const char *name, int since) {

@@ -165,7 +165,7 @@ static values search(lifter *l, table *in, const value *key, values (*action)(li
                              "constants: use mk.private(type, n)",
                              MOST_OPTIONS);
     if (!(key = mk_lift_hold(l, key, "position"))) return FAILED_VALUES;
-    mk_lift_emit(l, mk_lift_item(l, constant_array(l, in, true, &(bool){0}), key->node, range.first));
+    mk_lift_emit(l, MK_MAKE_WITH(l->b, MK_INDEX, range.first, constant_array(l, in, true, &(bool){0}), key->node));
     return mk_lift_each_position(l, key, range.first, count_positions(range), action, data);
 }
 
@@ -184,7 +184,7 @@ const value *mk_lift_table_index(lifter *l, table *in, const value *key) {
         return mk_lift_refuse(l, "a table that is indexed at run time needs items at 1, 2, ...");
     bool is_weak;
     mk_node *constants = constant_array(l, in, false, &is_weak);
-    if (constants) return mk_lift_data(l, mk_lift_item(l, constants, key->node, range.first), is_weak);
+    if (constants) return mk_lift_data(l, MK_MAKE_WITH(l->b, MK_INDEX, range.first, constants, key->node), is_weak);
     return mk_lift_nth(search(l, in, key, read_position, in), 0);
 }
 

@@ -251,14 +251,12 @@ for name, method in pairs(methods) do
   end
 end
 
-local ipairs_step = ipairs({})
-
 function array_meta.__index(array, key)
   local place = place_of(array) --[[@as moonkern.place]]
   if type(key) == "string" then
     return methods[key] or fail("an array in a kernel has the methods size, shape and dtype, and no '%s'", key)
   end
-  if key == place.shape[place.dimension] + 1 and debug.getinfo(2, "f").func == ipairs_step then return nil end
+  if element.ends_ipairs(key, place.shape[place.dimension]) then return nil end
   return read(place, key)
 end
 

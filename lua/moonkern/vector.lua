@@ -172,7 +172,7 @@ local halves = {
 ---@return integer[]
 local function select_lanes(layout, key)
   local chosen = {}
-  if math.type(key) == "integer" then
+  if math.type(key) and math.tointeger(key) then
     if key < 1 or key > layout.length then fail("index %d is outside 1..%d", key, layout.length) end
     chosen[1] = key
   elseif halves[key] then
@@ -193,6 +193,7 @@ end
 
 function metamethods.__index(v, key)
   local layout = getmetatable(v).layout
+  if element.ends_ipairs(key, layout.length) then return nil end
   local lanes = select_lanes(layout, key)
   for i, k in ipairs(lanes) do
     lanes[i] = rawget(rawget(v, SEALED) or v, k)
