@@ -401,12 +401,14 @@ describe("mk.kernel", function()
     it("reads tables at any position that they have, and gives nil where that is tested", function()
       local costs, set, rows = { 10, 20, 30 }, { [-2] = true, [5] = true }, { { 1, 2 }, { 3, 4 } }
       local sparse, irregular = { { [-1] = 1, [3] = 2 }, { [-1] = 3, 4, [3] = 5 } }, { [2] = { 6 }, [5] = { 7, 8 } }
-      local gapped, long = { 1, 2, nil, 4 }, counting(70, "int32"):totable()
+      local gapped, empty, long = { 1, 2, nil, 4 }, {}, counting(70, "int32"):totable()
       local defaults = { __index = { size = 9 } }
       lifting.compare({
         function(a, b) return costs[a] or costs[b] or 0 end,
         function(a, b) return set[a] and not set[b] end,
         function(a) return costs[a] == nil end,
+        function(a, b) return irregular[a] and irregular[a][b] or empty[a] and empty[a].size or -1 end,
+        function(a, b) return set[a] == true or costs[a] == 10 * b end,
         function(a) return type(costs[a]) == "number" end,
         function(a, b) return rows[a] and rows[a][b] end,
         function(a, b)

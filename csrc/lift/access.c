@@ -83,6 +83,7 @@ typedef struct {
     values (*action)(lifter *l, const value *container, const void *access);
     const value *container, *key, *stored;
     const void *syntax;
+    bool may_miss;
 } access;
 
 static values or_inherited(lifter *l, const value *found, const void *data) {
@@ -103,7 +104,7 @@ static bool inherits(lifter *l, const value *v) {
 static const value *index_table(lifter *l, const access *a) {
     if (a->container->kind == VALUE_OUTSIDE) return mk_lift_outside_index(l, a->container, a->key);
     const value *found = mk_lift_table_index(l, a->container->table, a->key);
-    if (!found || !mk_lift_may_be_nil(found) || !inherits(l, a->container)) return found;
+    if (!found || !mk_lift_may_be(found, mk_lift_is_nil) || !inherits(l, a->container)) return found;
     return mk_lift_nth(mk_lift_distribute(l, mk_lift_options(&found), or_inherited, a), 0);
 }
 
@@ -113,34 +114,29 @@ void mk_lift_note_test(lifter *l, const value *tested) {
     mk_lift_start_over(l);
 }
 
-/* A position outside a table is a fault that names it, unless the kernel is ready for nil, as in `costs[k] or 0`. */
-static const value *pick_item(lifter *l, access a) {
-    site *at = mk_lift_site(l, l->context, a.syntax, -1);
-    if (!at) return NULL;
-    if (!at->may_miss || inherits(l, a.container)) {
-        const value *item = index_table(l, &a);
-        if (!item) return NULL;
-        value marked = *item;
-        marked.lookup = at;
-        return mk_lift_value(l, marked);
-    }
+static const value *item_if_any(lifter *l, access a) {
     a.key = mk_lift_hold(l, mk_lift_data(l, mk_lift_to_integer(l, a.key, "index a table with"), false), "position");
     if (!a.key) return NULL;
-    branch arms = mk_lift_then(l, a.container->kind == VALUE_TABLE ? mk_lift_table_covers(l, a.container->table, a.key)
-                                                                   : mk_lift_outside_covers(l, a.container, a.key));
+    mk_node *is_inside = a.container->kind == VALUE_TABLE ? mk_lift_table_covers(l, a.container->table, a.key)
+                                                          : mk_lift_outside_covers(l, a.container, a.key);
+    if (is_inside && mk_lift_is_sure(l, is_inside, false)) return &mk_lift_nil;
+    branch arms = mk_lift_then(l, is_inside);
     mk_lift_else(l, &arms, VALUES(index_table(l, &a)));
     return mk_lift_nth(mk_lift_end(l, &arms, VALUES(&mk_lift_nil), NULL), 0);
+}
+
+static bool is_varying_number(const value *v) {
+    return mk_lift_is_number(v) && !mk_lift_is_constant(v);
 }
 
 static values index_option(lifter *l, const value *v, const void *data) {
     access a = *(const access *)data;
     a.container = v;
     if (!mk_lift_is_container(v)) return mk_lift_one(l, refuse_container(l, "index", v));
-    bool varies = a.syntax && mk_lift_is_number(a.key) && !mk_lift_is_constant(a.key);
-    return mk_lift_one(l, v->kind == VALUE_PLACE  ? index_place(l, v, a.key)
-                          : v->kind == VALUE_DATA ? index_data(l, v, a.key)
-                          : varies                ? pick_item(l, a)
-                                                  : index_table(l, &a));
+    return mk_lift_one(l, v->kind == VALUE_PLACE                                      ? index_place(l, v, a.key)
+                          : v->kind == VALUE_DATA                                     ? index_data(l, v, a.key)
+                          : a.may_miss && is_varying_number(a.key) && !inherits(l, v) ? item_if_any(l, a)
+                                                                                      : index_table(l, &a));
 }
 
 static values with_key(lifter *l, const value *key, const void *data) {
@@ -165,8 +161,16 @@ static const value *perform(lifter *l, access a, const char *use) {
     return mk_lift_nth(results, 0);
 }
 
+/* A position outside a table is a fault that names it, unless the kernel is ready for nil, as in `costs[k] or 0`. */
 const value *mk_lift_index(lifter *l, const value *container, const value *key, const void *syntax) {
-    return perform(l, (access){index_option, container, key, .syntax = syntax}, "index");
+    bool picks = syntax && container && key && mk_lift_may_be(container, mk_lift_is_table) &&
+                 mk_lift_may_be(key, is_varying_number);
+    site *at = picks ? mk_lift_site(l, l->context, syntax, -1) : NULL;
+    const value *item = perform(l, (access){index_option, container, key, NULL, syntax, at && at->may_miss}, "index");
+    if (!item || !at) return item;
+    value marked = *item;
+    marked.lookup = at;
+    return mk_lift_value(l, marked);
 }
 
 const value *mk_lift_field(lifter *l, const value *container, const char *name) {
@@ -204,7 +208,7 @@ static values store_option(lifter *l, const value *v, const void *data) {
 
 void mk_lift_store(lifter *l, const value *container, const value *key, const value *v) {
     mk_lift_note_store(l, v);
-    perform(l, (access){store_option, container, key, v, NULL}, "index");
+    perform(l, (access){store_option, container, key, v, .syntax = NULL}, "index");
 }
 
 static const value *length_of(lifter *l, const value *v, const void *syntax) {

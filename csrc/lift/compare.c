@@ -105,8 +105,8 @@ static mk_node *equal_choice(lifter *l, const value *choice, const value *other,
 
 static mk_node *equal(lifter *l, const value *left, const value *right, const void *syntax) {
     if (!left || !right) return NULL;
-    if (mk_lift_is_nil(right)) mk_lift_note_test(l, left);
-    if (mk_lift_is_nil(left)) mk_lift_note_test(l, right);
+    mk_lift_note_test(l, left);
+    mk_lift_note_test(l, right);
     if (left->kind == VALUE_CHOICE) return equal_choice(l, left, right, syntax);
     if (right->kind == VALUE_CHOICE) return equal_choice(l, right, left, syntax);
     if (mk_lift_is_number(left) && mk_lift_is_number(right))

@@ -243,6 +243,7 @@ static const value *last_position(lifter *l, mk_input *items, values outer) {
 
 static mk_node *covers(lifter *l, const mk_input *list, values outer, const value *position) {
     mk_input *items = items_of(l, list);
+    if (items && items->found.kind == MK_FOUND_NOTHING) return mk_integer(l->b, &mk_bool, false);
     return items ? mk_lift_is_between(l, position, items->found.first, last_position(l, items, outer)) : NULL;
 }
 

@@ -261,7 +261,7 @@ bool mk_lift_is_constant(const value *v);
 bool mk_lift_is_boolean(const value *v);
 bool mk_lift_is_number(const value *v); /* complex numbers and vectors too */
 bool mk_lift_is_nil(const value *v);
-bool mk_lift_may_be_nil(const value *v);
+bool mk_lift_may_be(const value *v, bool (*test)(const value *)); /* whether any option passes */
 bool mk_lift_is_table(const value *v);
 mk_node *mk_lift_fold(lifter *l, mk_node *node);
 mk_node *mk_lift_not(lifter *l, mk_node *condition);

@@ -160,7 +160,8 @@ static const value *widen(lifter *l, const value *storage, const value *v, varia
         options[at] = wider;
     }
     if (is_wider) storage = count == 1 ? options[0] : new_choice(l, options, count, in);
-    if (storage && mk_lift_may_be_nil(storage)) mk_lift_note_test(l, v); /* whatever reads it is ready for nil */
+    if (storage && mk_lift_may_be(storage, mk_lift_is_nil))
+        mk_lift_note_test(l, v); /* whatever reads it is ready for nil */
     return storage;
 }
 

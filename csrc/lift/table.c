@@ -124,7 +124,7 @@ int64_t mk_lift_table_length(lifter *l, table *of) {
     for (table_entry *entry; (entry = item(of, length + 1)); length++) {
         const value *v = mk_lift_read(l, &entry->cell);
         if (v && mk_lift_is_nil(v)) break;
-        if (v && mk_lift_may_be_nil(v)) {
+        if (v && mk_lift_may_be(v, mk_lift_is_nil)) {
             mk_lift_refuse(l, "this table's length changes as the kernel runs: keep a count beside mk.private");
             break;
         }

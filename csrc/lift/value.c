@@ -113,10 +113,10 @@ bool mk_lift_is_nil(const value *v) {
     return v->kind == VALUE_NIL;
 }
 
-bool mk_lift_may_be_nil(const value *v) {
+bool mk_lift_may_be(const value *v, bool (*test)(const value *)) {
     values options = mk_lift_options(&v);
     for (int i = 0; i < options.count; i++)
-        if (mk_lift_is_nil(options.items[i])) return true;
+        if (test(options.items[i])) return true;
     return false;
 }
 
