@@ -363,6 +363,21 @@ describe("a Lua kernel", function()
           if b > 1 then other[1] = 9 end
           return range.high * 100 + range.low * other[1] + other[2]
         end,
+        function(a, b)
+          local row = { a, b }
+          local function swap()
+            row = { row[2], a + 1 }
+            return 2
+          end
+          local function walk()
+            local pair = { p = b, q = row[swap()] }
+            for k = 1, b do
+              pair = { p = pair.q, q = pair.p + k }
+            end
+            return pair.p * 100 + pair.q
+          end
+          return walk()
+        end,
       }
     end)
   end)

@@ -111,6 +111,13 @@ static void take(folder *f, lua_expression **operand) {
     sink_top(f);
 }
 
+/* `upvalue[key]` reads the upvalue once it has the key. */
+static void take_captured_table(folder *f, lua_expression *subscript) {
+    if (!is_ready(f, subscript->operands[0]) || under_top(f)->operands[0]->kind != EXPRESSION_UPVALUE) return;
+    take(f, subscript->operands);
+    subscript->index = 1;
+}
+
 /* The last operand was computed last, so its producer is nearest. Gives the operands' depth. */
 static int take_operands(folder *f, lua_expression **operands, int count) {
     int depth = 0;
@@ -122,6 +129,7 @@ static int take_operands(folder *f, lua_expression **operands, int count) {
             take(f, &operands[i]);
         } else if (operand->count) {
             if (operand->kind == EXPRESSION_COMPARE) restore_comparison(f, operand);
+            if (operand->kind == EXPRESSION_INDEX) take_captured_table(f, operand);
             operand->depth = 1 + take_operands(f, operand->operands, operand->count);
         }
         depth = MK_MAX(depth, operands[i]->depth);

@@ -45,7 +45,7 @@ typedef enum {
     EXPRESSION_LOCAL,   /* index: the register; variable */
     EXPRESSION_UPVALUE, /* index */
     EXPRESSION_VARARG,
-    EXPRESSION_INDEX,      /* table, key */
+    EXPRESSION_INDEX,      /* table, key; index: whether the key is computed first */
     EXPRESSION_METHOD,     /* object, key: its call has a nil where the object goes */
     EXPRESSION_ARITHMETIC, /* op; one operand or two */
     EXPRESSION_COMPARE,    /* op; two operands */
