@@ -231,6 +231,14 @@ describe("a large tree", function()
     assert.is_true(#kernel:nodes() < 2000 and #kernel:graphviz() < 200000 and #tostring(kernel) < 100000)
   end)
 
+  it("of choices that share a load prints in linear size", function()
+    local tower = x[0]
+    for k = 1, 2000 do
+      tower = A.select(A.lt(i, k), tower + 1, tower * 2)
+    end
+    assert.is_true(#A.kernel("k", { i, x, y }, A.assign(y[0], tower)):source("cuda") < 2000 * 120)
+  end)
+
   it("is refused past the limits", function()
     local value = a
     raises("10000 nodes deep at most", function()

@@ -124,6 +124,17 @@ support.each_device(function()
     assert.same({ 514, -257, 2 }, run({ A.assign(out[0], choice), A.when(table.unpack(arms)) }, 257, { 0, 0, 2 }))
   end)
 
+  it("takes chains that go on through either side", function()
+    local choice, all, any = n, A.gt(out[0], 0), A.eq(n, 0)
+    for k = 1, 250 do
+      choice = A.select(A.ne(n, k), choice, -k)
+      all, any = A.land(A.ne(n, k), all), A.lor(A.eq(n, k), any)
+    end
+    local body = { A.assign(out[1], all), A.assign(out[2], any), A.assign(out[0], choice) }
+    assert.same({ -7, 0, 1 }, run(body, 7, { 1, 2, 2 }))
+    assert.same({ 300, 1, 0 }, run(body, 300, { 1, 2, 2 }))
+  end)
+
   it("calls helpers with pointers, arrays and early returns", function()
     local list, cell, row = A.symbol("list", "int32[4]"), A.symbol("cell", "private int32*"), A.symbol("row", "int32*")
     local sign = A.func("sign", { i }, "int32", { A.when(A.lt(i, 0), A.ret(-1)), A.assign(i, A.min(i, 1)), A.ret(i) })

@@ -138,23 +138,36 @@ static mk_node *declare_result(mk_normalizer *n, const mk_node *node) {
     return mk_emit(n, MK_MAKE(n->b, MK_DECLARE, result)) ? result : NULL;
 }
 
+static bool is_link(const mk_normalizer *n, const mk_node *node) {
+    return is_conditional(node) && !is_shared(n, node);
+}
+
+/* The side through which a chain of conditionals goes on. */
+static uint32_t onward_side(const mk_normalizer *n, const mk_node *node) {
+    const mk_node *then = node->children[1], *otherwise = node->children[node->count - 1];
+    return is_link(n, then) && (!is_link(n, otherwise) || then->depth > otherwise->depth) ? 1 : node->count - 1;
+}
+
 static bool is_long_chain(const mk_normalizer *n, const mk_node *node) {
-    for (int links = 0; links < DEEPEST / 2; links++, node = node->children[2])
-        if (node->op != MK_SELECT || !is_conditional(node) || (links && is_shared(n, node))) return false;
+    for (int links = 1; links < DEEPEST / 2; links++)
+        if (!is_link(n, node = node->children[onward_side(n, node)])) return false;
     return true;
 }
 
-/* `a ? x : b ? y : ...` as a flat run of tests that each leave a block. */
+/* `a ? x : b ? y : ...`, or `a && (b && ...)`, as a flat run of tests that each leave a block. */
 __attribute__((noinline)) static mk_node *flatten_chain(mk_normalizer *n, mk_node *node) {
     mk_builder *b = n->b;
     mk_node *result = declare_result(n, node), *label = mk_symbol(b, "has_chosen", &mk_void), *statements;
     mk_scope scope = mk_open_scope(n, node);
     do {
-        mk_node *condition = mk_flatten(n, node->children[0]), *value = flatten_side(n, node->children[1], &statements);
-        if (value)
-            mk_emit(n, mk_when(b, condition, then_assign(n, statements, result, value, MK_MAKE(b, MK_LEAVE, label))));
-        node = node->children[2];
-    } while (node->op == MK_SELECT && is_conditional(node) && !is_shared(n, node) && !b->error->status);
+        uint32_t onward = onward_side(n, node);
+        mk_node *ends = mk_flatten(n, node->children[0]);
+        if (onward == 1 && node->op != MK_OR) ends = MK_MAKE(b, MK_NOT, ends);
+        mk_node *side = node->op == MK_SELECT ? node->children[3 - onward] : mk_integer(b, &mk_bool, node->op == MK_OR);
+        mk_node *value = side ? flatten_side(n, side, &statements) : NULL;
+        if (value) mk_emit(n, mk_when(b, ends, then_assign(n, statements, result, value, MK_MAKE(b, MK_LEAVE, label))));
+        node = node->children[onward];
+    } while (is_link(n, node) && !b->error->status);
     mk_node *last = mk_flatten(n, node);
     mk_emit(n, MK_MAKE(b, MK_ASSIGN, result, last));
     mk_node *body = mk_close_scope(n, scope);
@@ -162,11 +175,11 @@ __attribute__((noinline)) static mk_node *flatten_chain(mk_normalizer *n, mk_nod
 }
 
 static void hoist_from_sides(mk_normalizer *n, const mk_node *node) {
-    for (uint32_t i = 1; i < node->count; i++) {
-        if (node->children[i]->weight > EXPLOSIVE && !n->has_speculated) hoist(n, node->children[i], NULL);
-        if (node->count == 3 && node->children[3 - i]->weight > LIGHT)
-            hoist(n, node->children[i], node->children[3 - i]);
-    }
+    for (uint32_t i = 1; i < node->count && !n->has_speculated; i++)
+        if (node->children[i]->weight > EXPLOSIVE) hoist(n, node->children[i], NULL);
+    n->has_speculated = true; /* the search has covered the conditionals inside too */
+    for (uint32_t i = 1; i < 3 && node->count == 3; i++)
+        if (node->children[3 - i]->weight > LIGHT) hoist(n, node->children[i], node->children[3 - i]);
 }
 
 __attribute__((noinline)) static mk_node *flatten_conditional(mk_normalizer *n, mk_node *node) {
@@ -174,10 +187,7 @@ __attribute__((noinline)) static mk_node *flatten_conditional(mk_normalizer *n, 
     if (is_long_chain(n, node)) return flatten_chain(n, node);
     mk_node *values[3] = {mk_flatten(n, node->children[0])}, *statements[3] = {0};
     bool had_speculated = n->has_speculated, needs_statements = false;
-    if (!(node->traits & MK_HAS_EFFECT)) {
-        hoist_from_sides(n, node);
-        n->has_speculated = true; /* the search has covered the conditionals inside too */
-    }
+    if (!(node->traits & MK_HAS_EFFECT)) hoist_from_sides(n, node);
     for (uint32_t i = 1; i < node->count; i++) {
         values[i] = flatten_side(n, node->children[i], &statements[i]);
         needs_statements |= statements[i] && statements[i]->count;

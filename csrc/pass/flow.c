@@ -377,9 +377,17 @@ static void mark_shared(mk_guard *g, const mk_node *statement, bool is_inside) {
         mark_shared(g, statement->children[i], is_inside || statement->op == MK_PRAGMA);
 }
 
+/* Each jump looks at all that has been learned since the start of the statement that it leaves. */
+static uint64_t count_jumps(const mk_node *statement) {
+    uint64_t jumps = statement->op == MK_BREAK || statement->op == MK_CONTINUE || statement->op == MK_LEAVE;
+    for (uint32_t i = 0; i < statement->count && statement->traits & MK_HAS_EXIT; i++)
+        jumps += count_jumps(statement->children[i]);
+    return jumps;
+}
+
 static mk_node *guard_routine(mk_guard *g, const mk_node *routine, mk_node *body) {
-    enum { HEAVIEST_FOLLOWED = 200000 };
-    g->v.is_frugal = body->weight > HEAVIEST_FOLLOWED;
+    enum { HEAVIEST_FOLLOWED = 200000, MOST_WORK_AT_JUMPS = 20000000 };
+    g->v.is_frugal = body->weight > HEAVIEST_FOLLOWED || body->weight * count_jumps(body) > MOST_WORK_AT_JUMPS;
     mk_survey_variables(body, &g->variables, g->b->error);
     mark_shared(g, body, false);
     for (uint32_t i = 0; i + 1 < routine->count; i++) {
