@@ -79,7 +79,7 @@ describe("typing", function()
       ["conversion 1 is not one of"] = function() A.printf("%n", i) end,
       ["statement 2 of the list is nil"] = function() A.block { A.barrier(), nil, A.barrier() } end,
       ["'i' is not a parameter of 'k'"] = function() A.kernel("k", { y }, { A.assign(y[i], 0) }) end,
-      ["'j' is not a parameter"] = function() A.kernel("k", { y, i }, { A.when(i, A.declare(j)), A.assign(y[j], 0) }) end,
+      ["'j' is not a parameter"] = function() A.kernel("k", { i }, { A.when(i, A.declare(j)), A.assign(i, j) }) end,
       ["'i' is declared twice"] = function() A.kernel("k", { i }, { A.declare(i) }) end,
       ["no loop here that a break"] = function() A.kernel("k", {}, { A.break_loop() }) end,
       ["counts a for_range loop"] = function() A.kernel("k", {}, A.for_range(i, 0, 3, A.assign(i, 1))) end,

@@ -124,7 +124,8 @@ support.each_device(function(device)
       local A = mk.ast
       local id, item = A.get_global_id(0), A.get_local_id(0)
       local n, i, k = A.symbol("n", "int32"), A.symbol("i", "int32"), A.symbol("k", "int32")
-      local x, y, tile = A.symbol("x", "const float32*"), A.symbol("y", "float32*"), A.symbol("tile", "local float32[64]")
+      local x, y = A.symbol("x", "const float32*"), A.symbol("y", "float32*")
+      local tile = A.symbol("tile", "local float32[64]")
       A.kernel("proved", { n, x, y }, {
         A.declare(tile),
         A.declare(i, id),

@@ -76,6 +76,17 @@ support.each_device(function()
     assert.same({ 11, 3, 6, 0 }, results)
   end)
 
+  it("compares a narrow integer with the ends of its range", function()
+    local body, expected = {}, {}
+    for _, name in ipairs { "lt", "le", "gt", "ge", "eq", "ne" } do
+      for _, limit in ipairs { -1, 0, 255, 256 } do
+        body[#body + 1] = A.assign(out[#body], A[name](n:cast("uint8"), limit) * 2 + A[name](limit, n:cast("uint8")))
+        expected[#body] = (A[name](255, limit):value() and 2 or 0) + (A[name](limit, 255):value() and 1 or 0)
+      end
+    end
+    assert.same(expected, run(body, 255, trees.list(#body, function() return 9 end)))
+  end)
+
   it("tells apart the declarations of one symbol", function()
     local long = i
     for _ = 1, 10 do

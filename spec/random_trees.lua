@@ -1,5 +1,5 @@
--- A seeded generator of int32 kernels with loops, exits, barriers and unsafe subscripts. Each piece is a node together with
--- a Lua function that means the same; work-items are coroutines.
+-- A seeded generator of int32 kernels with loops, exits, barriers and unsafe subscripts. Each piece is a node together
+-- with a Lua function that means the same; work-items are coroutines.
 local mk = require "moonkern"
 local support = require "spec.support"
 local trees = require "spec.trees"
@@ -210,7 +210,7 @@ local function run_group(run, group, arguments, results)
   return results
 end
 
--- A kernel of (p, q, x, out), and a function of the number of groups and {p, q, x} that gives `out`, or nil for a fault.
+-- A kernel of (p, q, x, out), and a function of the number of groups and {p, q, x} that gives `out`; nil for a fault.
 function random_trees.generate(seed)
   local random, cooperates = support.random(seed), seed % 2 == 0
   while true do

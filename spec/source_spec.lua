@@ -37,6 +37,34 @@ describe("printed source", function()
     assert.matches("#pragma omp parallel for\n", saxpy:source("c"))
   end)
 
+  it("draws no warning from plain outcomes, hints, tables or odd text", function()
+    local out, byte, real = A.symbol("out", "int8*"), A.symbol("byte", "uint8"), A.symbol("real", "float32")
+    local row = A.symbol("row", "constant int32*")
+    trees.kernel("isdigit", { out, n, byte, real }, {
+      A.unroll(A.while_loop(A.gt(out[0], 0), A.update(out[0], "-", 1))),
+      A.unroll(A.for_range(i, 0, 8, n, A.assign(out[i], 1)), 2),
+      A.assign(out[0], A.lt(byte, 300) + A.ge(byte, 0) + A.eq(A.lt(n, 1), 5)),
+      A.assign(out[1], A.constant(0x7fffffff, "int32") + 300),
+      A.assign(real, real // 0),
+      A.assign(out[2], A.func("first", { row }, "int32", A.ret(row[0]))(A.table("list", "int32", { 1 }))),
+      A.printf(""),
+      A.comment("\xff \xe9 é"),
+    })
+  end)
+
+  it("copies volatile vectors and structs", function()
+    local record = mk.struct { { "list", "int32[2]" }, { "z", "complex64" } }
+    local v, r = A.symbol("v", "volatile float32x4*"), A.symbol("r", "volatile " .. record .. "*")
+    local own = A.symbol("own", "volatile float32x4")
+    trees.kernel("copies", { v, r }, {
+      A.declare(own, v[3]),
+      A.assign(v[0], v[1] + own),
+      A.assign(v[0].xy, v[1].zw),
+      A.assign(r[0], r[1]),
+      A.assign(r[0].z, r[1].z * v[0].x),
+    })
+  end)
+
   it("holds only the helpers and pragmas that it uses", function()
     local wide = A.symbol("wide", "float64*")
     local text = A.kernel("k", { n, i, wide }, A.assign(wide[n // i], 1)):source("opencl")

@@ -107,6 +107,7 @@ bool mk_print_lowered(mk_builder *b, const mk_lowered *lowered, const mk_target 
     }
     mk_free(functions.items);
     if (entry) mk_text_add(entry, root->op == MK_KERNEL ? name : print_entry(&p, root));
+    p.out.failed |= entry && entry->failed;
     check_needs(&p);
     return finish(&p, out);
 }

@@ -269,7 +269,7 @@ static void print_table(mk_printer *p, const mk_node *table) {
         const char *name = mk_name_at_top(p, table, table->text, true);
         mk_text outer = mk_begin_definition(p);
         mk_put(p, p->dialect->variable_spaces[MK_SPACE_CONSTANT]);
-        mk_put(p, "const ");
+        if (!*p->dialect->pointer_spaces[MK_SPACE_CONSTANT]) mk_put(p, "const "); /* as its pointers are printed */
         mk_print_declarator(p, table->type, name, true);
         mk_put(p, " = ");
         mk_print_initializer(p, table->children[0]);

@@ -22,6 +22,7 @@ static void add_label(mk_builder *b, mk_node *node, mk_text *out) {
     if (node->op == MK_FIELD) mk_text_format(&label, " %s", node->children[0]->type->fields[node->integer].name);
     add_escaped(out, mk_text_string(&label));
     out->failed |= label.failed;
+    out->failed |= label.failed;
     mk_text_free(&label);
     if (node->type == &mk_void) return;
     mk_text_add(out, "\\n");

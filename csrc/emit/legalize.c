@@ -1,5 +1,7 @@
 #include "emit/legalize.h"
 
+#include <assert.h>
+
 #include "ast/fold.h"
 #include "ast/parts.h"
 #include "ast/walk.h"
@@ -52,6 +54,7 @@ static mk_node *call_helper(legalizer *l, const mk_node *node, const char *stem,
                             mk_node *const *operands, body_maker *make_body) {
     int64_t key[6] = {node->op, variant, (int64_t)(uintptr_t)node->type};
     mk_node *call[4];
+    assert(node->count < MK_COUNT(call));
     for (uint32_t i = 0; i < node->count; i++) {
         if (!(call[i + 1] = operands[i])) return NULL;
         key[3 + i] = (int64_t)(uintptr_t)operands[i]->type;
@@ -202,6 +205,7 @@ static mk_node *exchange_loop(legalizer *l, const mk_node *node, mk_node *const 
 static mk_node *legalize_atomic(legalizer *l, mk_node *node) {
     static const char *const stems[] = {"fetch_add", "fetch_sub", "fetch_min", "fetch_max",       "fetch_and",
                                         "fetch_or",  "fetch_xor", "exchange",  "compare_exchange"};
+    assert(node->op >= MK_ATOMIC_ADD && node->op <= MK_ATOMIC_COMPARE_EXCHANGE);
     mk_builder *b = l->b;
     mk_node *operands[] = {MK_MAKE(b, MK_ADDRESS, node->children[0]), node->children[1],
                            node->children[node->count - 1]};
@@ -220,8 +224,34 @@ static mk_node *legalize_atomic(legalizer *l, mk_node *node) {
                : call_helper(l, node, stems[node->op - MK_ATOMIC_ADD], 0, operands, exchange_loop);
 }
 
+/* The least or the greatest value that a compiler can see an integer to have. */
+static mk_wide plain_bound(const mk_node *node, bool is_greatest) {
+    if (node->op == MK_CONSTANT) return mk_constant_value(node);
+    const mk_type *type = node->type, *from = node->op == MK_CAST ? node->children[0]->type : type;
+    if ((from == &mk_bool || mk_is_integer(from)) && mk_integer_min(from) >= mk_integer_min(type) &&
+        mk_integer_max(from) <= mk_integer_max(type))
+        type = from;
+    return is_greatest ? mk_integer_max(type) : mk_integer_min(type);
+}
+
+static mk_node *settle_comparison(mk_builder *b, mk_node *node) {
+    const mk_node *left = node->children[0], *right = node->children[1];
+    mk_wide least = plain_bound(left, false) - plain_bound(right, true),
+            most = plain_bound(left, true) - plain_bound(right, false);
+    mk_op op = node->op;
+    bool if_less = op == MK_LT || op == MK_LE || op == MK_NE, if_greater = op == MK_GT || op == MK_GE || op == MK_NE,
+         if_equal = op == MK_LE || op == MK_GE || op == MK_EQ;
+    if (mk_same(left, right)) return mk_integer(b, &mk_bool, if_equal);
+    if (most < 0 || (most == 0 && if_equal == if_less)) return mk_integer(b, &mk_bool, if_less);
+    if (least > 0 || (least == 0 && if_equal == if_greater)) return mk_integer(b, &mk_bool, if_greater);
+    return node;
+}
+
+/* Compilers warn of constants that overflow, and of comparisons whose outcome is plain, so both are worked out here. */
 static mk_node *legalize_integers(legalizer *l, mk_node *node) {
     mk_builder *b = l->b;
+    mk_node *folded = mk_fold(b, node);
+    if (folded != node) return folded;
     mk_node *left = node->children[0], *right = node->children[node->count - 1];
     mk_op op = node->op;
     bool is_signed = left->type->kind == MK_TYPE_SIGNED, shifts = mk_ops[op].rule == MK_RULE_SHIFT;
@@ -231,14 +261,7 @@ static mk_node *legalize_integers(legalizer *l, mk_node *node) {
     if (!is_signed && (op == MK_FLOOR_DIV || op == MK_MOD))
         return MK_MAKE(b, op == MK_MOD ? MK_REM : MK_QUOT, left, right);
     if (!is_signed && op == MK_ABS) return left;
-    /* Compilers warn of comparisons whose outcome is plain. */
-    if (node->type != &mk_bool) return node;
-    if (mk_same(left, right)) return mk_integer(b, &mk_bool, op == MK_LE || op == MK_GE || op == MK_EQ);
-    if (!is_signed && right->op == MK_CONSTANT && !right->integer && (op == MK_LT || op == MK_GE))
-        return mk_integer(b, &mk_bool, op == MK_GE);
-    if (!is_signed && left->op == MK_CONSTANT && !left->integer && (op == MK_GT || op == MK_LE))
-        return mk_integer(b, &mk_bool, op == MK_LE);
-    return node;
+    return node->type == &mk_bool ? settle_comparison(b, node) : node;
 }
 
 /* `v.xy = w` where a swizzle is not a place. */
@@ -288,7 +311,8 @@ static mk_node *legalize_node(legalizer *l, mk_node *node) {
                         : node->op == MK_BIT_OR ? MK_OR
                                                 : MK_NE,
                         NULL, node->children, 2);
-    if (node->op == MK_FLOOR_DIV) return MK_MAKE(b, MK_FLOOR, mk_build(b, MK_DIV, NULL, node->children, 2));
+    if (node->op == MK_FLOOR_DIV)
+        return MK_MAKE(b, MK_FLOOR, legalize_node(l, mk_build(b, MK_DIV, NULL, node->children, 2)));
     if (node->op == MK_DIV && node->children[1]->op == MK_CONSTANT &&
         node->children[1]->real == 0) /* NVRTC would warn */
         return call_helper(l, node, "div", 0, node->children, as_it_is);
@@ -339,6 +363,62 @@ static mk_node *hide_constants(legalizer *l, const mk_node *aggregate, mk_node *
     return hidden;
 }
 
+/* C++ copies no volatile struct, which is what vectors and complex numbers are there too. */
+static bool is_uncopyable(const legalizer *l, const mk_node *node) {
+    mk_qualifiers place;
+    return l->dialect->vectors == MK_VECTORS_AS_STRUCTS && mk_is_element(node->type) && !mk_is_scalar(node->type) &&
+           node->op != MK_SWIZZLE && mk_is_place(node, &place) && place.is_volatile;
+}
+
+static void copy_scalars(mk_builder *b, mk_nodes *statements, mk_node *to, mk_node *from) {
+    if (!to || !from) return;
+    if (mk_is_scalar(to->type)) mk_append(b, statements, MK_MAKE(b, MK_ASSIGN, to, from));
+    for (size_t i = 0; i < mk_part_count(to->type) && !b->error->status; i++)
+        copy_scalars(b, statements, mk_extract(b, to, i), mk_extract(b, from, i));
+}
+
+/* Loads from a pointer, or with a second operand stores through it. */
+static mk_node *volatile_access(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    mk_builder *b = l->b;
+    mk_nodes statements = {0};
+    mk_node *place = MK_MAKE(b, MK_INDEX, operands[0], mk_weak_integer(b, 0));
+    if (node->op == MK_ASSIGN) {
+        copy_scalars(b, &statements, place, operands[1]);
+    } else {
+        mk_node *copy = mk_symbol(b, "copy", node->type);
+        mk_append(b, &statements, MK_MAKE(b, MK_DECLARE, copy));
+        copy_scalars(b, &statements, copy, place);
+        mk_append(b, &statements, MK_MAKE(b, MK_RETURN, copy));
+    }
+    mk_node *body = mk_take_block(b, &statements, 0);
+    mk_free(statements.items);
+    return body;
+}
+
+static bool needs_value(const legalizer *l, const mk_node *node, uint32_t index) {
+    if (node->op == MK_VERBATIM || node->op == MK_PRAGMA) return false;
+    if (node->op == MK_SWIZZLE) return works_by_parts(l, node);
+    return index || (node->op != MK_ASSIGN && node->op != MK_DECLARE && node->op != MK_ADDRESS && node->op != MK_FIELD);
+}
+
+static mk_node *copy_volatile_parts(legalizer *l, mk_node *node) {
+    if (!node || !(node->traits & MK_COMMUNICATES) || node->op == MK_FUNCTION || node->op == MK_KERNEL) return node;
+    mk_builder *b = l->b;
+    mk_nodes operands = {0};
+    for (uint32_t i = 0; i < node->count; i++) {
+        mk_node *operand = node->children[i];
+        if (needs_value(l, node, i) && is_uncopyable(l, operand))
+            operand = call_helper(l, &(mk_node){.op = MK_INDEX, .type = operand->type, .count = 1}, "load", 0,
+                                  (mk_node *[]){MK_MAKE(b, MK_ADDRESS, operand)}, volatile_access);
+        mk_append(b, &operands, operand);
+    }
+    node = b->error->status ? NULL : mk_rebuild(b, node, operands.items, operands.count);
+    mk_free(operands.items);
+    if (!node || node->op != MK_ASSIGN || !is_uncopyable(l, node->children[0])) return node;
+    return call_helper(l, &(mk_node){.op = MK_ASSIGN, .type = &mk_void, .count = 2}, "store", 0,
+                       (mk_node *[]){MK_MAKE(b, MK_ADDRESS, node->children[0]), node->children[1]}, volatile_access);
+}
+
 static mk_node *before(void *data, mk_node *node) {
     legalizer *l = data;
     if (node->op == MK_TABLE && mislays(l, node->type)) return table_as_words(l, node);
@@ -352,7 +432,7 @@ static mk_node *after(void *data, mk_node *node, mk_node *const *children) {
     legalizer *l = data;
     if (node->op == MK_COMPOSE && node->type->kind != MK_TYPE_VECTOR && mislays(l, node->type))
         return hide_constants(l, node, children);
-    return legalize_node(l, mk_rebuild(l->b, node, children, node->count));
+    return legalize_node(l, copy_volatile_parts(l, mk_rebuild(l->b, node, children, node->count)));
 }
 
 static mk_node *legalize_tree(legalizer *l, mk_node *root) {

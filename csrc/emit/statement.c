@@ -164,10 +164,22 @@ static void print_if(mk_printer *p, const mk_node *statement) {
     }
 }
 
+static bool has_branches(const mk_node *node) {
+    for (uint32_t i = node->op == MK_CALL; i < node->count && node->op != MK_TABLE; i++)
+        if (has_branches(node->children[i])) return true;
+    return node->op == MK_SELECT || node->op == MK_AND || node->op == MK_OR;
+}
+
+/* Of any other loop's hint gcc may warn that it ignores it. */
+static bool gcc_unrolls(const mk_node *loop) {
+    const mk_node *condition = loop->children[1];
+    return (loop->op == MK_DO || loop->children[0]->count) && condition->op != MK_CONSTANT && !has_branches(condition);
+}
+
 static void print_unroll_hint(mk_printer *p, const mk_node *loop) {
     enum { MOST_FOR_GCC = 64 }; /* it takes a number, and unrolls a shorter loop fully */
     int count = (int)(loop->integer & MK_UNROLL_MASK);
-    if (!count || p->follows_pragma) return;
+    if (!count || p->follows_pragma || (p->target && p->dialect->has_openmp && !gcc_unrolls(loop))) return;
     mk_put(p, p->dialect->unroll);
     if (count != MK_UNROLL_FULLY || p->dialect->has_openmp)
         mk_text_format(&p->out, " %d", count == MK_UNROLL_FULLY ? MOST_FOR_GCC : count);
@@ -241,6 +253,20 @@ static void print_labeled(mk_printer *p, const mk_node *statement) {
     mk_text_format(&p->out, "%s:;\n", name);
 }
 
+/* The bytes of the printable character that the text starts with; 0 if it is none, or is not UTF-8. */
+static size_t character_length(const unsigned char *text) {
+    size_t length = *text < ' '    ? 0
+                    : *text < 0x80 ? 1
+                    : *text < 0xc2 ? 0
+                    : *text < 0xe0 ? 2
+                    : *text < 0xf0 ? 3
+                    : *text < 0xf5 ? 4
+                                   : 0;
+    for (size_t i = 1; i < length; i++)
+        if (text[i] >> 6 != 2) return 0;
+    return length;
+}
+
 /* A line that ends in a backslash would swallow the next, and two question marks could start a trigraph. */
 static void print_comment(mk_printer *p, const char *text) {
     do {
@@ -248,9 +274,10 @@ static void print_comment(mk_printer *p, const char *text) {
         while (last && (unsigned char)text[last - 1] <= ' ') last--;
         start_line(p);
         mk_put(p, last ? "// " : "//");
-        for (size_t i = 0; i < last; i++) {
+        for (size_t i = 0, bytes; i < last; i += MK_MAX(bytes, 1)) {
             if (i && text[i] == '?' && text[i - 1] == '?') mk_put(p, " ");
-            mk_text_char(&p->out, (char)((unsigned char)text[i] < ' ' ? ' ' : text[i]));
+            bytes = character_length((const unsigned char *)text + i);
+            mk_text_append(&p->out, bytes ? text + i : (unsigned char)text[i] < ' ' ? " " : "_", MK_MAX(bytes, 1));
         }
         mk_put(p, last && text[last - 1] == '\\' ? ".\n" : "\n");
         text += length + (text[length] == '\r' && text[length + 1] == '\n' ? 2 : text[length] != '\0');

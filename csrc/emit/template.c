@@ -89,6 +89,7 @@ static const char *helper_name(mk_printer *p, const mk_node *node, const mk_spel
                    (node->op == MK_BLEND || node->op == MK_LOAD_LANES ? node : node->children[0])->type->name);
     if (node->op == MK_BITCAST) mk_text_format(&wish, "_as_%s", node->type->name);
     const char *name = known->fact.constant = mk_name_at_top(p, NULL, mk_text_string(&wish), false);
+    p->out.failed |= wish.failed;
     mk_text_free(&wish);
     p->needs |= spelling->needs;
     define_helper(p, node, spelling, name);

@@ -92,11 +92,14 @@ static void guard_if(mk_guard *g, mk_node *statement) {
 
 static void find_carried(mk_guard *g, const mk_node *statement) {
     if (!(statement->traits & MK_HAS_EFFECT) || !mk_is_statement(statement)) return;
-    const mk_node *symbol = statement->op == MK_ASSIGN ? statement->children[0] : NULL;
-    if (symbol && mk_is_followed(&g->v, symbol) && !(mk_map_get(&g->variables, symbol).number & IS_CARRIED) &&
+    if (statement->op != MK_ASSIGN) {
+        for (uint32_t i = 0; i < statement->count; i++) find_carried(g, statement->children[i]);
+        return;
+    }
+    const mk_node *symbol = statement->children[0];
+    if (mk_is_followed(&g->v, symbol) && !(mk_map_get(&g->variables, symbol).number & IS_CARRIED) &&
         mk_mark(&g->variables, symbol, IS_CARRIED, g->b->error))
         MK_PUSH(&g->loop->carried, g->b->error, (struct carried){symbol, 0});
-    for (uint32_t i = 0; i < statement->count && !symbol; i++) find_carried(g, statement->children[i]);
 }
 
 static void enter_loop(mk_guard *g, struct mk_loop_exits *exits, const mk_node *loop) {

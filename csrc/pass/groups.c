@@ -5,7 +5,7 @@
 static mk_node *group_function(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]) {
     mk_builder *b = l->b;
     size_t count = parameters->count;
-    for (int i = 0; i < l->variant.rank; i++) mk_append(b, parameters, groups[i]);
+    for (int i = 0; i < mk_rank(l); i++) mk_append(b, parameters, groups[i]);
     mk_text name = {0};
     mk_text_format(&name, "%s_group", l->root->text);
     mk_attributes attributes = {.text = mk_text_take(&name, b->error),
@@ -25,7 +25,7 @@ mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body
 
     mk_node *group = mk_symbol(b, "group", &mk_int64), *one = mk_weak_integer(b, 1), *rest = group, *total = NULL,
             *items = NULL;
-    for (int i = 0; i < l->variant.rank; i++) {
+    for (int i = 0; i < mk_rank(l); i++) {
         mk_node *size = mk_hidden_value(l, MK_SLOT_GLOBAL_SIZE, 0, i, &mk_int64),
                 *local = mk_hidden_value(l, MK_SLOT_LOCAL_SIZE, 0, i, &mk_int32);
         mk_node *count = mk_symbol(b, names[i], &mk_int64);
@@ -72,13 +72,12 @@ mk_node *mk_loop_over_space(mk_lowering *l, mk_node *region) {
     mk_builder *b = l->b;
     spanning s = {.l = l};
     mk_node *sizes[3] = {0};
-    for (int i = 0; i < l->variant.rank; i++) {
+    for (int i = 0; i < mk_rank(l); i++) {
         s.ids[i] = mk_symbol(b, names[i], &mk_int64);
         sizes[i] = mk_hidden_value(l, MK_SLOT_GLOBAL_SIZE, 0, i, &mk_int64);
     }
     mk_node *nest = mk_rewrite(b, region, &(mk_rewriter){.before = replace_id, .data = &s, .traits = MK_USES_IDS});
-    for (int i = 0; i < l->variant.rank; i++)
-        nest = mk_counting_loop(b, s.ids[i], mk_weak_integer(b, 0), sizes[i], nest, 0);
+    for (int i = 0; i < mk_rank(l); i++) nest = mk_counting_loop(b, s.ids[i], mk_weak_integer(b, 0), sizes[i], nest, 0);
     return MK_MAKE(b, MK_BLOCK,
                    mk_build(b, MK_PRAGMA, &(mk_attributes){.text = directives[l->variant.rank - 1]}, &nest, 1));
 }

@@ -258,7 +258,7 @@ static void describe_group(looping *s, int dimension, mk_node *group) {
 mk_node *mk_loop_over_items(mk_lowering *l, mk_node *body, const mk_map *varying, mk_node *const groups[3]) {
     if (!body) return NULL;
     looping s = {.l = l, .b = l->b, .varying = varying};
-    for (int i = 0; i < l->variant.rank; i++) describe_group(&s, i, groups[i]);
+    for (int i = 0; i < mk_rank(l); i++) describe_group(&s, i, groups[i]);
     if (varying) {
         find_crossings(&s, body, NULL);
         classify_all(&s, body);

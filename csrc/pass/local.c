@@ -16,8 +16,7 @@ static mk_node *take_declarations(placing *p, mk_node *statement) {
     size_t first = p->out.count;
     for (uint32_t i = 0; i < statement->count; i++) {
         mk_node *child = statement->children[i];
-        const mk_node *declared = child->op == MK_DECLARE ? child->children[0] : NULL;
-        if (declared && declared->space == MK_SPACE_LOCAL)
+        if (child->op == MK_DECLARE && child->children[0]->space == MK_SPACE_LOCAL)
             mk_append(p->l->b, &p->variables, child->children[0]);
         else
             mk_append(p->l->b, &p->out, take_declarations(p, child));

@@ -122,7 +122,7 @@ static mk_node *finish(mk_lowering *l, mk_node *body, bool loops_over_items) {
     mk_builder *b = l->b;
     bool is_c = l->request->target.dialect == MK_DIALECT_C;
     mk_node *groups[3] = {0};
-    for (int i = 0; i < l->variant.rank && loops_over_items; i++) {
+    for (int i = 0; i < mk_rank(l) && loops_over_items; i++) {
         groups[i] = is_c ? mk_symbol(b, names[i], &mk_int64) : mk_leaf(b, MK_GROUP_ID, i);
         if (is_c) mk_hidden_value(l, MK_SLOT_GLOBAL_SIZE, 0, i, &mk_int64);
     }

@@ -2,6 +2,8 @@
 #ifndef MK_PASS_LOWERING_H
 #define MK_PASS_LOWERING_H
 
+#include <assert.h>
+
 #include "ast/walk.h"
 #include "pass/lower.h"
 #include "pass/normalize.h"
@@ -26,6 +28,11 @@ typedef struct {
 
 static inline bool mk_is_listing(const mk_lowering *l) {
     return l->request->purpose <= MK_LOWER_CHECKED_LISTING;
+}
+
+static inline int mk_rank(const mk_lowering *l) {
+    assert(l->variant.rank <= 3);
+    return l->variant.rank;
 }
 
 /* signature.c. The parameter through which the runtime supplies a value, made at first use. */

@@ -226,8 +226,7 @@ static mk_node *else_if(const mk_node *statement) {
 static bool emit_chain(mk_normalizer *n, mk_node *link) {
     mk_node *label = mk_symbol(n->b, "has_matched", &mk_void);
     mk_scope chain = mk_open_scope(n, link);
-    for (mk_node *next = link; next && !n->b->error->status; next = else_if(link)) {
-        link = next;
+    for (;; link = else_if(link)) {
         n->epoch = ++n->last_epoch;
         mk_node *condition = mk_flatten(n, link->children[0]);
         mk_scope branch = mk_open_scope(n, link);
@@ -235,7 +234,7 @@ static bool emit_chain(mk_normalizer *n, mk_node *link) {
             (n->out.count == branch.out || !mk_never_completes(n->out.items[n->out.count - 1])))
             mk_emit(n, leave(n, label));
         mk_node *body = mk_close_scope(n, branch);
-        mk_emit(n, mk_when(n->b, condition, body));
+        if (!mk_emit(n, mk_when(n->b, condition, body)) || !else_if(link)) break;
     }
     mk_emit_statements(n, link->children[2]);
     return emit_labeled(n, label, mk_close_scope(n, chain));
@@ -243,8 +242,8 @@ static bool emit_chain(mk_normalizer *n, mk_node *link) {
 
 static bool emit_if(mk_normalizer *n, mk_node *statement) {
     int links = 0;
-    for (const mk_node *link = statement; link && links <= LONGEST_ELSE_IF; link = else_if(link)) links++;
-    if (links > LONGEST_ELSE_IF) return emit_chain(n, statement);
+    for (const mk_node *link = else_if(statement); link && links < LONGEST_ELSE_IF; link = else_if(link)) links++;
+    if (links == LONGEST_ELSE_IF) return emit_chain(n, statement);
     mk_node *condition = mk_flatten(n, statement->children[0]);
     if (condition && condition->op == MK_CONSTANT)
         return emit_statement(n, statement->children[condition->integer ? 1 : 2]);
@@ -276,6 +275,7 @@ static bool emit_pragma(mk_normalizer *n, mk_node *statement) {
 }
 
 static bool emit_simple(mk_normalizer *n, mk_node *statement) {
+    if (statement->op == MK_PRINTF && !*statement->text) return true; /* compilers warn of an empty format */
     mk_node *flat = mk_flatten_root(n, statement);
     if (!flat) return false;
     /* An unused value still faults. */

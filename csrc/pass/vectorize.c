@@ -235,8 +235,9 @@ mk_node *mk_vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_
     if (statement->weight > HEAVIEST || !(statement = mk_scalarize(b, statement)) || statement->weight > HEAVIEST)
         return NULL;
     statement = mk_rewrite(b, statement, &(mk_rewriter){.after = open_loop, .data = b, .traits = MK_HAS_LOOP});
-    mk_vectorizer z = {.b = b, .lanes = MK_MOST_LANES, .has_learned = statement};
-    if (statement) mk_survey_variables(statement, &z.facts, b->error);
+    if (!statement) return NULL;
+    mk_vectorizer z = {.b = b, .lanes = MK_MOST_LANES, .has_learned = true};
+    mk_survey_variables(statement, &z.facts, b->error);
     mk_map_set_number(&z.shapes, item, MK_CONSECUTIVE, b->error);
     for (int round = 0; z.has_learned && !z.gives_up && round < MOST_ROUNDS; round++) {
         z.has_learned = false;

@@ -48,7 +48,8 @@ int64_t mk_slot_integer(const mk_kernel *kernel, const mk_slot *slot, const mk_s
     return (int64_t)(mk_array_region(array, false, false).size / array->type->size);
 }
 
-static bool make_room(const mk_kernel *kernel, mk_callable *callable, const mk_device *device, mk_error *error) {
+static struct mk_dispatch_room *new_room(const mk_kernel *kernel, const mk_callable *callable, const mk_device *device,
+                                         mk_error *error) {
     size_t count = callable->slot_count, bytes = 0;
     for (size_t i = 0; i < count; i++) {
         const mk_slot *slot = &callable->slots[i];
@@ -56,18 +57,19 @@ static bool make_room(const mk_kernel *kernel, mk_callable *callable, const mk_d
             slot->kind == MK_SLOT_VALUE ? kernel->parameters[slot->argument].type->alignment : slot->size;
         bytes = slot->size ? mk_round_up(bytes, alignment) + slot->size : mk_round_up(bytes, 8) + 8;
     }
-    if (bytes > device->parameter_bytes)
-        return mk_fail(error, "its parameters take %zu bytes, and %s allows %zu: pass some in an array", bytes,
-                       device->name, device->parameter_bytes);
+    if (bytes > device->parameter_bytes) {
+        mk_fail(error, "its parameters take %zu bytes, and %s allows %zu: pass some in an array", bytes, device->name,
+                device->parameter_bytes);
+        return NULL;
+    }
     struct mk_dispatch_room *room = mk_allocate(
         sizeof *room + count * (sizeof *room->integers + sizeof(mk_passed) + sizeof(mk_region) + sizeof(void *)),
         error);
-    if (!room) return false;
+    if (!room) return NULL;
     room->passed = (mk_passed *)(room->integers + count);
     room->regions = (mk_region *)(room->passed + count);
     room->addresses = (void **)(room->regions + count);
-    callable->room = room;
-    return true;
+    return room;
 }
 
 static void pass_integer(mk_callable *callable, size_t index, int64_t value) {
@@ -114,7 +116,7 @@ static int choose_passes(const mk_callable *callable, const mk_device *device, c
     enum { ITEMS_PER_PROCESSOR = 4096 };
     int64_t items = space->global_size[0] * space->global_size[1] * space->global_size[2];
     bool pays = items / MK_PASSES >= (int64_t)device->compute_units * ITEMS_PER_PROCESSOR &&
-                groups_in(space, space->rank - 1) >= 2 * MK_PASSES;
+                groups_in(space, space->rank - 1) >= (int64_t)2 * MK_PASSES;
     return callable->takes_passes && pays ? MK_PASSES : 1;
 }
 
@@ -187,7 +189,7 @@ static void point(mk_callable *callable, const mk_device *device, const mk_argum
         const mk_slot *slot = &callable->slots[i];
         mk_passed *passed = &room->passed[i];
         if (slot->kind == MK_SLOT_VALUE) passed->value = arguments[slot->argument].value;
-        if (slot->kind == MK_SLOT_FAULT_RECORD) passed->buffer = (region++->storage = record)->buffer;
+        if (record && slot->kind == MK_SLOT_FAULT_RECORD) passed->buffer = (region++->storage = record)->buffer;
         if (slot->kind == MK_SLOT_BUFFER) {
             const mk_array *array = arguments[slot->argument].array;
             passed->buffer = (region++->storage = array->storage)->buffer;
@@ -200,8 +202,9 @@ static void point(mk_callable *callable, const mk_device *device, const mk_argum
 
 bool mk_dispatch(const mk_kernel *kernel, mk_callable *callable, mk_queue *queue, const mk_space *space,
                  const mk_argument *arguments, mk_error *error) {
-    if (!callable->room && !make_room(kernel, callable, queue->device, error)) return false;
+    if (!callable->room) callable->room = new_room(kernel, callable, queue->device, error);
     struct mk_dispatch_room *room = callable->room;
+    if (!room) return false;
     mk_storage *record =
         callable->fault_sites ? mk_fault_watch(queue, callable->fault_sites, &room->ticket, error) : NULL;
     if (callable->fault_sites && !record) return false;

@@ -60,7 +60,9 @@ function A.rewrite(root, rule)
     rewritten[node] = replacement == nil and rebuilt or replacement
   end
   local result = rewritten[root]
-  if type(result) == "userdata" then return result end
+  if type(result) == "userdata" then
+    return result --[[@as moonkern.node]]
+  end
   return A.type(root) == "void" and A.block(result) or A.constant(result, A.type(root))
 end
 
