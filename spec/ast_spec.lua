@@ -196,6 +196,7 @@ describe("a tree", function()
   end)
 
   it("is compared by structure", function()
+    assert.same({ true, false, false }, { A.constant(2, "int32"):equal(2), i:equal(2.5), x:equal(0) })
     local function build(factor)
       local p, q = symbols("float32", "p", "q")
       return p * factor + q * p

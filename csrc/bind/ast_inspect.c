@@ -170,8 +170,9 @@ static int simplify(lua_State *L) {
 
 static int equal(lua_State *L) {
     mk_call call = mk_begin_call(L);
-    const mk_node *given = mk_test_node(L, call.state, 1), *left = mk_to_node(&call, 1, NULL),
-                  *right = replacement(&call, 2, given ? given : left);
+    const mk_node *left = mk_to_node(&call, 1, NULL), *right = replacement(&call, 2, left);
+    /* A number that is no value of the node's type is simply not equal to it. */
+    if (left && lua_type(L, 2) == LUA_TNUMBER && call.b->error->status == MK_FAILED) mk_error_clear(call.b->error);
     bool are_equal = left && right && mk_equal(left, right, call.b->error);
     mk_builder_rewind(call.b, call.owned);
     if (call.b->error->status) return mk_raise(L);
