@@ -64,6 +64,22 @@ describe("a Lua kernel", function()
         end,
         function(a, b)
           local s = 0
+          for k = a, b do
+            s = s + math.abs(k)
+            if k % 3 == 0 then
+              local held = k * 2
+              local function twice() return held * 2 end
+              s = s + twice()
+              goto continue
+            end
+            local last = s * 3
+            s = last + k
+            ::continue::
+          end
+          return s
+        end,
+        function(a, b)
+          local s = 0
           for k = 9, a, b ~= 0 and b or -4 do
             k = k * 2
             s = s * 5 + k
@@ -377,6 +393,23 @@ describe("a Lua kernel", function()
             return pair.p * 100 + pair.q
           end
           return walk()
+        end,
+        function(a, b)
+          local v = { p = 0, q = 0, r = 0 }
+          local function first() return v.p end
+          v = { p = a, q = b, r = 1 }
+          v.s = first()
+          return v.s
+        end,
+        function(a, b)
+          local pair = {}
+          pair.p = a * 2
+          pair.q = math.abs(b)
+          local function turn() pair = { p = pair.q, q = pair.p + 1 } end
+          for _ = 1, b do
+            turn()
+          end
+          return pair.p * 100 + pair.q
         end,
       }
     end)

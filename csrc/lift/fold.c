@@ -7,6 +7,8 @@
  *
  * Nothing is combined across a place that something else still jumps to, and nothing changes the order of evaluation.
  * Jumps are compared by where they end up, since the compiler redirects a jump that lands on another. */
+#include <string.h>
+
 #include "lift/syntax.h"
 
 enum { MAX_EXPRESSION_DEPTH = 100, MAX_JUMP_CHAIN = 100 };
@@ -108,6 +110,7 @@ static void restore_comparison(folder *f, lua_expression *comparison) {
 
 static void take(folder *f, lua_expression **operand) {
     *operand = under_top(f)->operands[0];
+    (*operand)->is_taken = true;
     sink_top(f);
 }
 
@@ -161,9 +164,16 @@ static bool add_entry(folder *f, lua_expression *table, lua_expression *key, lua
     return true;
 }
 
+/* The variable that a table is built in. No closure can have seen it yet. */
+static lua_variable *constructed_variable(const lua_statement *statement) {
+    lua_variable *owner = assigned_variable(statement);
+    return owner && statement->operands[0]->kind == EXPRESSION_TABLE && !statement->operands[0]->is_taken ? owner
+                                                                                                          : NULL;
+}
+
 static bool combine_constructor(folder *f, const lua_statement *first, const lua_statement *second) {
-    lua_variable *owner = assigned_variable(first), *listed = assigned_variable(second);
-    if (!owner || first->operands[0]->kind != EXPRESSION_TABLE) return false;
+    lua_variable *owner = constructed_variable(first), *listed = assigned_variable(second);
+    if (!owner) return false;
     lua_expression *table = first->operands[0];
     if (listed && listed->list == owner && is_temporary(listed) && is_shallow(second)) {
         listed->list = NULL;
@@ -300,6 +310,49 @@ static bool push_instruction(folder *f, int pc) {
     return true;
 }
 
+static lua_expression *new_local(folder *f, int line, int uses) {
+    lua_expression *local = mk_lua_expression(f->pool, EXPRESSION_LOCAL, line, NULL, 0);
+    if (!local || !(local->variable = mk_lua_allocate(f->pool, 1, sizeof *local->variable))) return NULL;
+    *local->variable = (lua_variable){.index = f->function->variable_count++, .definitions = 1, .uses = uses};
+    return local;
+}
+
+/* How many statements from `first` on belong to its constructor, with the temporaries that kept them out of it. */
+static size_t constructor_length(const folder *f, size_t first) {
+    const lua_variable *owner = only_target(&f->stack.items[first].statement);
+    size_t length = 1;
+    for (size_t i = first + 1; i < f->stack.count && !f->arrivals[f->stack.items[i].start]; i++) {
+        const lua_statement *next = &f->stack.items[i].statement;
+        bool is_store = next->kind == STATEMENT_STORE || next->kind == STATEMENT_FILL;
+        if (is_store ? next->operands[0]->variable != owner : next->kind != STATEMENT_ASSIGN) break;
+        if (!is_store && !(only_target(next) && is_temporary(only_target(next)))) break;
+        for (int k = is_store; k < next->count; k++)
+            if (mentions(next->operands[k], owner)) return length;
+        if (is_store) length = i - first + 1;
+    }
+    return length;
+}
+
+/* A variable that is assigned again keeps a copy of its table, so the table must be complete first:
+ * `v = {}; v.k = e` becomes `t = {}; t.k = e; v = t`. */
+static bool finish_constructor(folder *f, size_t first) {
+    lua_statement made = f->stack.items[first].statement;
+    const lua_variable *owner = constructed_variable(&made);
+    size_t length = owner && (owner->definitions > 1 || owner->is_shared) ? constructor_length(f, first) : 1;
+    if (length == 1) return true;
+    lua_expression *table = new_local(f, made.line, (int)length);
+    lua_expression **alone = mk_lua_list(f->pool, LUA_OPERANDS(table));
+    if (!table || !alone || !MK_PUSH(&f->stack, f->pool->error, (item){0})) return false;
+    table->name = table->variable->name = owner->name;
+    item *items = f->stack.items + first;
+    memmove(items + length + 1, items + length, (f->stack.count - 1 - first - length) * sizeof *items);
+    made.operands = items[0].statement.targets = alone;
+    items[length] = (item){made, f->function->code_count};
+    for (size_t i = 1; i < length; i++)
+        if (items[i].statement.kind != STATEMENT_ASSIGN) items[i].statement.operands[0] = table;
+    return true;
+}
+
 static bool carries_value(const lua_statement *statement) {
     return statement->kind == STATEMENT_BRANCH && statement->target_count;
 }
@@ -310,12 +363,8 @@ static int spelled_length(const lua_statement *statement) {
 
 /* Spells a branch that still carries a value with plain statements, at `position` of the new code. */
 static bool spell_out(folder *f, lua_statement branch, lua_statement *out, int position) {
-    lua_expression *held = branch.targets[0];
-    if (!branch.drops_tested) {
-        held = mk_lua_expression(f->pool, EXPRESSION_LOCAL, branch.line, NULL, 0);
-        if (!held || !(held->variable = mk_lua_allocate(f->pool, 1, sizeof *held->variable))) return false;
-        *held->variable = (lua_variable){.index = f->function->variable_count++, .definitions = 1, .uses = 2};
-    }
+    lua_expression *held = branch.drops_tested ? branch.targets[0] : new_local(f, branch.line, 2);
+    if (!held) return false;
     for (int i = 0; i < spelled_length(&branch); i++) out[i] = branch;
     out[0].kind = STATEMENT_ASSIGN;
     out[0].targets = out[1].operands = mk_lua_list(f->pool, LUA_OPERANDS(held));
@@ -371,6 +420,7 @@ bool mk_lua_fold(lua_pool *pool, lua_function *function) {
                        (statement->kind == STATEMENT_FOR_NEXT && function->code[statement->jump].is_reachable);
         if (is_kept || (statement->is_reachable && !does_nothing(statement))) push_instruction(&f, pc);
     }
+    for (size_t i = 0; i < f.stack.count && !pool->error->status; i++) finish_constructor(&f, i);
     bool folded = !pool->error->status && replace_code(&f);
     mk_free(f.stack.items);
     return folded;

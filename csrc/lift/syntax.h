@@ -66,7 +66,8 @@ typedef struct lua_expression {
     lua_expression_kind kind;
     mk_op op;
     int line, index, depth;
-    bool is_open; /* a call or `...` that gives all its values */
+    bool is_open;  /* a call or `...` that gives all its values */
+    bool is_taken; /* it has replaced a temporary, so a constructor is complete */
     lua_literal literal;
     const char *name; /* of a local or an upvalue, if the chunk has it */
     lua_variable *variable;

@@ -52,6 +52,18 @@ static void note_reads(point *at, const lua_expression *expression, bool capture
         note_reads(at, expression->operands[i], expression->kind == EXPRESSION_CLOSURE);
 }
 
+/* At a label that ends its block, Lua 5.4.4 closes only the registers above the block's last local, which misses those
+ * of the scopes that a `goto` left earlier. The ends of those scopes lie between the two. */
+static void close_skipped_scopes(lua_statement *code, int jump) {
+    lua_statement *label = &code[code[jump].jump];
+    if (label->kind != STATEMENT_CLOSE) return;
+    for (int pc = jump + 1; pc < code[jump].jump; pc++) {
+        bool jumps_back = code[pc + 1].kind == STATEMENT_JUMP && code[pc + 1].jump <= jump;
+        if (code[pc].kind == STATEMENT_CLOSE && !jumps_back)
+            label->first_closed = MK_MIN(label->first_closed, code[pc].first_closed);
+    }
+}
+
 /* Also finds what is reachable. */
 static void find_open_registers(web_finder *w) {
     lua_statement *code = w->function->code;
@@ -233,6 +245,7 @@ bool mk_lua_find_webs(lua_pool *pool, lua_function *function) {
         for (int i = 0; i < statement->count; i++) note_reads(&w.points[pc], statement->operands[i], false);
         for (int i = 0; i < statement->target_count; i++) add(&w.points[pc].written, statement->targets[i]->index);
         if (mk_lua_jumps(statement)) w.points[statement->jump].is_target = true;
+        if (statement->kind == STATEMENT_JUMP) close_skipped_scopes(function->code, pc);
     }
     find_open_registers(&w);
     find_live_registers(&w);
