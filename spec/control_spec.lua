@@ -231,6 +231,25 @@ describe("a plain C function", function()
     )
   end)
 
+  it("keeps the forms that OpenMP needs, whatever checks and calls they hold", function()
+    local x = A.symbol("x", "const int32*")
+    local function result(body)
+      local results = mk.zeros(4, "int32", "c")
+      trees
+        .assert_compiles(A.func("f", { n, x, out }, "void", body))
+        :run(3, mk.array({ 3, 1, 1 }, "int32", "c"), results)
+      return results:totable()
+    end
+    local function each(body, directive) return A.omp(directive or "parallel for", A.for_range(i, 0, n, body)) end
+    local function add(place, value) return A.omp("atomic", A.update(place, "+", value)) end
+    assert.same({ 0, 6, 0, 3 }, result(each(add(out[x[i]], #x))))
+    assert.same({ 3, 0, 0, 3 }, result(each(A.for_range(j, 0, 4, n, add(out[j], 1)), "parallel for collapse(2)")))
+    local grows = A.when(A.lt(out[i], 9), A.update(out[i], "+", 1))
+    assert.same({ 2, 2, 2, 0 }, result(each(A.for_range(j, 0, out[i] + 2, grows))))
+    local loop = A.for_loop(A.declare(i, 0), A.lt(i, n // x[x[1]]), A.post_increment(i), A.assign(out[i], 1))
+    assert.same({ 1, 1, 1, 0 }, result(A.omp("parallel for", loop)))
+  end)
+
   it("checks subscripts inside a parallel loop", function()
     local fill = A.func("fill", { n, out }, "void", A.omp("parallel for", A.for_range(i, 0, n, A.assign(out[i], 1))))
     local whole = mk.zeros(5, "int32"):to("c")

@@ -163,5 +163,7 @@ bool mk_never_completes(const mk_node *statement);
 bool mk_is_directive(const mk_node *pragma, const char *name);
 /* Whether the directive applies to the very next statement, so that what that needs must go in front of both. */
 bool mk_binds_to_statement(const mk_node *pragma);
+/* How many statements, each directly inside the last, it applies to: more than 1 if it collapses loops. */
+int mk_bound_depth(const mk_node *pragma);
 
 #endif

@@ -1,4 +1,5 @@
 /* Checks of single statements. What needs the whole function (scopes, exits) is in function.c. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "ast/draft.h"
@@ -50,6 +51,13 @@ bool mk_binds_to_statement(const mk_node *pragma) {
     for (size_t i = 0; i < MK_COUNT(directives); i++)
         if (mk_is_directive(pragma, directives[i])) return mk_body(pragma)->count == 1;
     return false;
+}
+
+int mk_bound_depth(const mk_node *pragma) {
+    const char *clause = strstr(pragma->text, "collapse");
+    if (!clause || !mk_binds_to_statement(pragma)) return mk_binds_to_statement(pragma);
+    long depth = strtol(clause + strspn(clause, "collapse ("), NULL, 10);
+    return depth > 0 && depth < MK_MAX_NESTING ? (int)depth : MK_MAX_NESTING; /* it may be an operand */
 }
 
 static bool check_block(mk_builder *b, mk_draft *draft) {

@@ -27,7 +27,7 @@ bool mk_fits_int32(mk_guard *g, mk_range range) {
 
 bool mk_cannot_overflow(mk_guard *g, mk_range exact, const mk_type *type) {
     const mk_step *step = mk_proof_at(g->v.proof, exact);
-    if (g->is_literal ||
+    if (g->literal_depth ||
         (g->l->request->purpose == MK_LOWER_LISTING && step->varies && step->looseness != MK_RANGE_OPAQUE))
         return true;
     return mk_holds(g, exact, mk_integer_min(type), mk_integer_max(type));
@@ -219,7 +219,7 @@ static mk_value guard_integer_operation(mk_guard *g, mk_node *node) {
     if (op >= MK_FLOOR_DIV && op <= MK_REM) return (mk_value){divide(g, node, left, right), term};
     /* Wrapping costs nothing in 64 bits, so there a launch makes no claim against it. */
     bool is_exact = op <= MK_MUL && node->type->kind == MK_TYPE_SIGNED &&
-                    (fits || ((!g->narrows || node->type != &mk_int64 || g->is_literal) &&
+                    (fits || ((!g->narrows || node->type != &mk_int64 || g->literal_depth) &&
                               mk_cannot_overflow(g, exact, node->type)));
     return (mk_value){
         mk_build(b, op, &(mk_attributes){.integer = is_exact}, (mk_node *[]){left.node, right.node}, node->count),

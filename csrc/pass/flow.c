@@ -154,16 +154,17 @@ static void leave_loop(mk_guard *g) {
 
 static void guard_loop(mk_guard *g, mk_node *loop) {
     struct mk_loop_exits exits;
-    bool is_for = loop->op == MK_FOR, is_literal = g->is_literal;
+    bool is_for = loop->op == MK_FOR;
+    int literal_depth = g->literal_depth;
     mk_node *children[4] = {is_for ? guard_block(g, loop->children[0]) : NULL};
     enter_loop(g, &exits, loop);
-    g->is_literal = false;
+    g->literal_depth = 0;
     if (!is_for) children[0] = guard_iteration(g, loop->children[0]);
     mk_value condition = mk_guard_enclosed(g, loop->children[1]);
     children[1] = condition.node;
     test_loop(g, condition);
     if (is_for) children[3] = guard_iteration(g, loop->children[3]);
-    g->is_literal = is_literal;
+    g->literal_depth = literal_depth;
     if (is_for) children[2] = guard_block(g, loop->children[2]);
     leave_loop(g);
     emit(g, mk_rebuild(g->b, loop, children, loop->count));
@@ -233,7 +234,7 @@ static void count_iterations(mk_guard *g, counting *c, const mk_node *symbol) {
     mk_node *distance = MK_MAKE(b, MK_MUL, iteration, mk_cast(b, c->step, bits));
     mk_map_set(&g->narrowed, symbol, mk_cast(b, MK_MAKE(b, MK_ADD, mk_cast(b, c->first, bits), distance), type),
                b->error);
-    *c = (counting){iteration, zero, mk_guard_hold(g, count, "iterations"), one, .rises = true};
+    *c = (counting){iteration, zero, count, one, .rises = true};
 }
 
 /* The counter's values when the step has the given sign. */
@@ -257,7 +258,8 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     mk_node *symbol = loop->children[0];
     mk_value values[3];
     mk_range ranges[3];
-    bool is_narrow = symbol->type == &mk_int64, is_literal = g->is_literal;
+    bool is_narrow = symbol->type == &mk_int64;
+    int literal_depth = g->literal_depth;
     for (size_t i = 0; i < 3; i++) {
         values[i] = mk_guard_value(g, loop->children[i + 1]);
         ranges[i] = mk_range_of(v, values[i].term);
@@ -281,7 +283,7 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     const mk_type *type = is_narrow ? &mk_int32 : symbol->type;
     c.first = mk_cast(b, values[0].node, type);
     c.limit = mk_cast(b, values[1].node, type);
-    bool counts_iterations = is_literal && !c.rises && !c.falls;
+    bool counts_iterations = literal_depth && !c.rises && !c.falls;
     if (!cannot_overflow || counts_iterations) {
         c.first = mk_guard_hold(g, c.first, "first");
         c.limit = mk_guard_hold(g, c.limit, "limit");
@@ -293,10 +295,9 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     enter_loop(g, &exits, loop);
     test_loop(g, (mk_value){0});
     mk_set_variable(v, symbol, mk_term_within(v, symbol->type, counts));
-    /* OpenMP may collapse a loop with the one directly inside it. */
-    g->is_literal = is_literal && mk_holds_only_range(loop);
+    g->literal_depth = literal_depth && mk_holds_only_range(loop) ? literal_depth - 1 : 0;
     mk_node *body = guard_iteration(g, mk_body(loop));
-    g->is_literal = is_literal;
+    g->literal_depth = literal_depth;
     leave_loop(g);
     emit_counting(g, &c, cannot_overflow, loop->integer, body);
 }
@@ -332,10 +333,10 @@ static void guard_pragma(mk_guard *g, mk_node *statement) {
     size_t first = g->operands.count, mark = g->v.trail.count;
     for (uint32_t i = 0; i + 1 < statement->count; i++)
         mk_append(g->b, &g->operands, mk_guard_exactly(g, statement->children[i]));
-    g->is_literal = binds;
+    g->literal_depth = mk_bound_depth(statement);
     g->checks = g->wants_checks && !synchronizes_team(mk_body(statement));
     mk_node *body = guard_block(g, mk_body(statement));
-    g->is_literal = false;
+    g->literal_depth = 0;
     g->checks = checks;
     /* A thread that faults goes on after the block, so its checks show nothing there. */
     mk_undo(&g->v, mark);

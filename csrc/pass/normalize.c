@@ -186,14 +186,27 @@ static bool fits_header(const mk_node *block, bool may_declare) {
     return true;
 }
 
-static bool emit_loop(mk_normalizer *n, mk_node *loop) {
+/* OpenMP reads a loop's bound once, and takes no statements in the header. NULL if the condition has another form. */
+static mk_node *pin_bound(mk_normalizer *n, const mk_node *loop) {
+    mk_node *condition = loop->children[1];
+    if (condition->op < MK_LT || condition->op > MK_NE || loop->children[0]->count != 1) return NULL;
+    const mk_node *start = loop->children[0]->children[0], *counter = condition->children[0];
+    if (counter->op == MK_CAST) counter = counter->children[0];
+    if (!start->count || start->children[0] != counter) return NULL;
+    return mk_pin(n, mk_flatten(n, condition->children[1]), "limit");
+}
+
+static bool emit_loop(mk_normalizer *n, mk_node *loop, bool is_bound) {
     mk_builder *b = n->b;
     bool is_for = loop->op == MK_FOR;
+    mk_node *limit = is_for && is_bound ? pin_bound(n, loop) : NULL, *given = loop->children[1];
     mk_node *nothing = mk_leaf(b, MK_BLOCK, 0), *start = is_for ? normalize_block(n, loop->children[0]) : nothing;
     mk_node *body = normalize_block(n, mk_body(loop)), *step = is_for ? normalize_block(n, loop->children[2]) : nothing;
     mk_scope scope = mk_open_scope(n, loop);
     n->epoch = ++n->last_epoch;
-    mk_node *condition = mk_flatten(n, loop->children[1]), *test = mk_close_scope(n, scope);
+    mk_node *condition =
+        limit ? mk_rebuild(b, given, MK_NODES(mk_flatten(n, given->children[0]), limit)) : mk_flatten(n, given);
+    mk_node *test = mk_close_scope(n, scope);
     if (b->error->status) return false;
     bool is_plain = !test->count && fits_header(step, false);
     if (!is_plain || !fits_header(start, true)) {
@@ -205,14 +218,17 @@ static bool emit_loop(mk_normalizer *n, mk_node *loop) {
                              : mk_rebuild(b, loop, MK_NODES(body, condition)));
 }
 
-static bool emit_range(mk_normalizer *n, mk_node *loop) {
+static bool emit_range(mk_normalizer *n, mk_node *loop, bool is_bound) {
+    int collapsed = n->collapsed;
+    bool is_collapsed = !is_bound && collapsed;
+    n->collapsed = 0;
     mk_node *first = mk_flatten(n, loop->children[1]);
     if ((loop->children[2]->traits | loop->children[3]->traits) & (MK_HAS_EFFECT | MK_MAY_FAULT))
         first = mk_pin(n, first, "first");
     mk_node *limit = mk_flatten(n, loop->children[2]);
-    if (!n->is_literal) limit = mk_pin(n, limit, "limit");
+    if (!is_collapsed) limit = mk_pin(n, limit, "limit");
     mk_node *step = mk_pin(n, mk_flatten(n, loop->children[3]), "stride");
-    n->is_literal &= mk_holds_only_range(loop);
+    n->collapsed = mk_holds_only_range(loop) ? collapsed - is_collapsed : 0;
     mk_node *counter = declare(n, loop->children[0]), *body = normalize_block(n, loop->children[4]);
     return mk_emit(n, mk_rebuild(n->b, loop, MK_NODES(counter, first, limit, step, body)));
 }
@@ -260,7 +276,8 @@ static bool emit_return(mk_normalizer *n, const mk_node *statement) {
 
 static bool emit_pragma(mk_normalizer *n, mk_node *statement) {
     mk_node *pragma = mk_flatten_operands(n, statement, NULL);
-    n->is_literal = mk_binds_to_statement(statement) && mk_holds_only_range(statement);
+    n->is_bound = mk_binds_to_statement(statement);
+    n->collapsed = n->is_bound && mk_holds_only_range(statement) ? mk_bound_depth(statement) - 1 : 0;
     mk_node *body = normalize_block(n, mk_body(statement));
     if (!pragma || !body) return false;
     if (body->count > 1 && mk_binds_to_statement(statement)) {
@@ -274,7 +291,38 @@ static bool emit_pragma(mk_normalizer *n, mk_node *statement) {
     return !n->b->error->status && mk_emit(n, mk_rebuild(n->b, pragma, n->operands.items + first, pragma->count));
 }
 
+/* `omp atomic` takes only `place = place op value`, with the very same place on both sides and no cast around it. */
+static bool emit_atomic_update(mk_normalizer *n, mk_node *statement) {
+    mk_builder *b = n->b;
+    mk_node *place = statement->children[0], *operation = statement->children[1];
+    bool is_widened = operation->op == MK_CAST && mk_is_integer(place->type) && place->type->size >= 4 &&
+                      mk_is_integer(operation->children[0]->type);
+    if (is_widened) operation = operation->children[0];
+    mk_op op = operation->op;
+    bool keeps_low_bits = (op >= MK_ADD && op <= MK_MUL) || (op >= MK_BIT_AND && op <= MK_BIT_XOR);
+    const mk_node *old = keeps_low_bits || op == MK_DIV ? operation->children[0] : NULL;
+    if (old && is_widened && old->op == MK_CAST) old = old->children[0];
+    if (!old || !mk_same(old, place)) return mk_emit(n, mk_flatten_root(n, statement));
+    place = mk_flatten_place(n, place, true);
+    mk_node *value = mk_flatten(n, operation->children[1]);
+    if (is_widened) value = mk_cast(b, value, statement->children[0]->type);
+    return mk_emit(n, MK_MAKE(b, MK_ASSIGN, place, mk_rebuild(b, operation, MK_NODES(place, value))));
+}
+
+/* `(old = place, place = old + 1, old)` as `place = place + 1`, which fits in a loop's header. Else the node itself. */
+static mk_node *without_old_value(mk_builder *b, mk_node *node) {
+    if (node->op != MK_SEQUENCE || node->children[0]->count != 2) return node;
+    mk_node *saves = node->children[0]->children[0], *stores = node->children[0]->children[1];
+    if (saves->op != MK_DECLARE || saves->count != 2 || saves->children[0] != node->children[1] ||
+        stores->op != MK_ASSIGN || stores->children[0] != saves->children[1] || stores->children[0]->op != MK_SYMBOL)
+        return node;
+    mk_node *place = stores->children[0], *sum = stores->children[1];
+    if (sum->op != MK_ADD || sum->children[0] != saves->children[0] || sum->children[1]->op != MK_CONSTANT) return node;
+    return MK_MAKE(b, MK_ASSIGN, place, MK_MAKE(b, MK_ADD, place, sum->children[1]));
+}
+
 static bool emit_simple(mk_normalizer *n, mk_node *statement) {
+    if (!(statement = without_old_value(n->b, statement))) return false;
     if (statement->op == MK_PRINTF && !*statement->text) return true; /* compilers warn of an empty format */
     mk_node *flat = mk_flatten_root(n, statement);
     if (!flat) return false;
@@ -288,6 +336,8 @@ static bool emit_statement(mk_normalizer *n, mk_node *statement) {
     if (!mk_spend(n, statement)) return false;
     n->epoch = ++n->last_epoch;
     b->location = mk_location_of(statement);
+    bool is_bound = n->is_bound;
+    n->is_bound = false;
     switch (statement->op) {
     case MK_BLOCK: /* verbatim text may declare names of its own */
         return statement->traits & MK_HAS_VERBATIM ? mk_emit(n, normalize_block(n, statement))
@@ -296,10 +346,11 @@ static bool emit_statement(mk_normalizer *n, mk_node *statement) {
         mk_node *value = statement->count == 2 ? mk_flatten_root(n, children[1]) : NULL;
         return mk_emit(n, mk_rebuild(b, statement, (mk_node *[]){declare(n, children[0]), value}, statement->count));
     }
+    case MK_ASSIGN: return is_bound ? emit_atomic_update(n, statement) : emit_simple(n, statement);
     case MK_IF: return emit_if(n, statement);
     case MK_FOR:
-    case MK_DO: return emit_loop(n, statement);
-    case MK_RANGE: return emit_range(n, statement);
+    case MK_DO: return emit_loop(n, statement, is_bound);
+    case MK_RANGE: return emit_range(n, statement, is_bound);
     case MK_BREAK:
     case MK_CONTINUE: return mk_emit(n, mk_leaf(b, statement->op, 0));
     case MK_RETURN: return emit_return(n, statement);

@@ -35,8 +35,10 @@ typedef struct {
     size_t work;
     int nesting;
     bool has_speculated;
-    bool is_literal; /* OpenMP may collapse this loop with the next, so nothing may come between them */
-    bool unconst;    /* the regions of a cooperating kernel part declarations from their values */
+    bool is_bound; /* an OpenMP directive applies to the next statement, which must keep its plain form */
+    int collapsed; /* how many of the loops to come OpenMP collapses with the one around them: nothing may come between
+                    */
+    bool unconst;  /* the regions of a cooperating kernel part declarations from their values */
 } mk_normalizer;
 
 typedef struct {
