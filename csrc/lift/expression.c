@@ -180,9 +180,9 @@ static const value *concatenation(lifter *l, values operands) {
 
 static const value *operation(lifter *l, const lua_expression *expression, const char *name) {
     bool is_reversed = expression->kind == EXPRESSION_INDEX && expression->index;
-    lua_expression *const *order =
-        is_reversed ? (lua_expression *[]){expression->operands[1], expression->operands[0]} : expression->operands;
-    values operands = mk_lift_evaluate_list(l, order, expression->count, ALL_RESULTS);
+    lua_expression *const *written = expression->operands;
+    values operands = is_reversed ? mk_lift_evaluate_list(l, LUA_OPERANDS(written[1], written[0]), ALL_RESULTS)
+                                  : mk_lift_evaluate_list(l, written, expression->count, ALL_RESULTS);
     const value *first = mk_lift_nth(operands, is_reversed), *second = mk_lift_nth(operands, !is_reversed);
     mk_lift_locate(l, expression->line);
     if (operands.count < 0) return NULL;
