@@ -59,7 +59,7 @@ static const value *hold_at(lifter *l, const value *v, size_t position) {
 
 values mk_lift_evaluate_list(lifter *l, lua_expression *const *expressions, int count, int wanted) {
     bool is_open = count && expressions[count - 1]->is_open;
-    int single = count - is_open;
+    int single = is_open ? count - 1 : count;
     struct {
         size_t position;
         unsigned effects;

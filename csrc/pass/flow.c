@@ -237,6 +237,28 @@ static void count_iterations(mk_guard *g, counting *c, const mk_node *symbol) {
     *c = (counting){iteration, zero, count, one, .rises = true};
 }
 
+/* gcc refuses an OpenMP loop whose test the counter's type decides, such as an unsigned `i < 0`. */
+static void hide_unreachable_limit(mk_guard *g, counting *c) {
+    if (g->b->error->status || c->limit->op != MK_CONSTANT) return;
+    const mk_type *type = c->limit->type;
+    if (mk_constant_value(c->limit) != (c->rises ? mk_integer_min(type) : mk_integer_max(type))) return;
+    mk_node *limit = mk_symbol(g->b, "limit", type);
+    emit(g, MK_MAKE(g->b, MK_DECLARE, limit, c->limit));
+    c->limit = limit;
+}
+
+/* Nothing may stand between collapsed loops, so what the inner one's header needs goes in front of the outer. */
+static mk_node *hoist_header(mk_guard *g, mk_node *body, const mk_node *counter) {
+    if (!body || body->count < 2) return body;
+    mk_node *header = mk_build(g->b, MK_BLOCK, NULL, body->children, body->count - 1);
+    mk_nodes nodes = {0};
+    bool is_invariant = header && mk_list_nodes(header, MK_PARENTS_FIRST, &nodes, g->b->error);
+    for (size_t i = 0; i < nodes.count; i++) is_invariant &= nodes.items[i] != counter;
+    mk_free(nodes.items);
+    if (!is_invariant || !mk_append_children(g->b, &g->out, header)) return body;
+    return MK_MAKE(g->b, MK_BLOCK, body->children[body->count - 1]);
+}
+
 /* The counter's values when the step has the given sign. */
 static mk_range counted_range(mk_values *v, mk_range first, mk_range limit, mk_range step, int sign,
                               bool is_inclusive) {
@@ -290,15 +312,18 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     }
     c.step = mk_cast(b, values[2].node, type);
     if (counts_iterations) count_iterations(g, &c, symbol);
+    if (literal_depth) hide_unreachable_limit(g, &c);
 
     struct mk_loop_exits exits;
     enter_loop(g, &exits, loop);
     test_loop(g, (mk_value){0});
     mk_set_variable(v, symbol, mk_term_within(v, symbol->type, counts));
-    g->literal_depth = literal_depth && mk_holds_only_range(loop) ? literal_depth - 1 : 0;
+    bool collapses = literal_depth > 1 && mk_holds_only_range(loop);
+    g->literal_depth = collapses ? literal_depth - 1 : 0;
     mk_node *body = guard_iteration(g, mk_body(loop));
     g->literal_depth = literal_depth;
     leave_loop(g);
+    if (collapses) body = hoist_header(g, body, c.counter);
     emit_counting(g, &c, cannot_overflow, loop->integer, body);
 }
 
