@@ -34,5 +34,7 @@ describe("random kernels", function()
       check(start, math.min(GROUP, first + count - start), setting("ALONE", 0) ~= 0)
     end
     if is_quick and not setting("COUNT") then check(oracle.BATCH * 99 - 3, 6, true) end
+    -- ptxas gets this one wrong unless cuts to 32 bits are hidden from NVIDIA's compilers.
+    if not setting("COUNT") then check(4000784, 1, true) end
   end)
 end)

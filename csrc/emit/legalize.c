@@ -101,6 +101,19 @@ static mk_node *saturate(legalizer *l, const mk_node *node, mk_node *const *oper
     return MK_MAKE(b, MK_SELECT, is_above, mk_integer(b, to, (int64_t)(uint64_t)mk_integer_max(to)), below_top);
 }
 
+/* NVIDIA's compilers turn a 64-bit integer that is cut to 32 bits and widened again into one `cvt.s64.s32` on 64-bit
+ * registers. Where ptxas 13.0 recomputes that instruction to save a register, it copies only 16 bits. So the cut is
+ * hidden from them behind a move, which ptxas drops. */
+static mk_node *low_word(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    mk_builder *b = l->b;
+    mk_node *low = mk_symbol(b, "low", node->type);
+    const char *text = "__asm__(\"mov.b32 %0, %1;\" : \"=r\"($1) : \"r\"((int)$2));\x1e"
+                       "asm(\"mov.b32 %0, %1;\" : \"=r\"($1) : \"r\"((int)$2));\x1e";
+    mk_attributes move = {.type = &mk_void, .text = text};
+    return MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_DECLARE, low),
+                   mk_build(b, MK_VERBATIM, &move, MK_NODES(low, operands[0])), MK_MAKE(b, MK_RETURN, low));
+}
+
 static mk_node *legalize_node(legalizer *l, mk_node *node);
 
 static mk_node *legal_cast(legalizer *l, mk_node *value, const mk_type *type) {
@@ -119,7 +132,10 @@ static mk_node *legalize_cast(legalizer *l, mk_node *node) {
     /* The inner cast of two changes nothing if the outer keeps no more bits than it did. */
     if (value->op == MK_CAST && mk_is_integer(to) && mk_is_integer(from) && mk_is_integer(value->children[0]->type) &&
         to->size <= from->size)
-        return mk_cast(l->b, value->children[0], to);
+        return legal_cast(l, value->children[0], to);
+    bool cuts = mk_is_integer(from) && from->size == 8 && mk_is_integer(to) && to->size == 4;
+    if (cuts && l->target->uses_ptxas && !mk_is_id(value))
+        return call_helper(l, node, NULL, 0, node->children, low_word);
     return node;
 }
 

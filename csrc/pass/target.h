@@ -9,6 +9,7 @@ typedef struct {
     bool is_cpu;
     bool has_float64, has_int64_atomics;
     bool has_warps;        /* NVIDIA's 32-lane shuffles; without them a sub-group is the whole group, in local memory */
+    bool uses_ptxas;       /* the code goes to NVIDIA's assembler, whose faults it must avoid */
     bool passes_addresses; /* a pointer argument can point inside a buffer; otherwise its offset is passed beside it */
 } mk_target;
 

@@ -31,6 +31,7 @@ static void read_limits(mk_cuda_device *own, size_t memory) {
                                  .has_float64 = true,
                                  .has_int64_atomics = true,
                                  .has_warps = true,
+                                 .uses_ptxas = true,
                                  .passes_addresses = true};
     device->compute_units = attribute(own, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     device->memory = device->largest_allocation = memory;

@@ -116,11 +116,13 @@ static bool describe(mk_cl_device *own, mk_error *error) {
     char *extensions = string(own->id, CL_DEVICE_EXTENSIONS, error);
     if (!extensions) return false;
     cl_device_type type = number(own->id, CL_DEVICE_TYPE);
+    bool is_nvidia = !strcmp(platform, "NVIDIA CUDA");
     own->device.target = (mk_target){.dialect = MK_DIALECT_OPENCL,
                                      .is_cpu = (type & CL_DEVICE_TYPE_CPU) && !(type & CL_DEVICE_TYPE_GPU),
                                      .has_float64 = strstr(extensions, "cl_khr_fp64"),
                                      .has_int64_atomics = strstr(extensions, "cl_khr_int64_base_atomics"),
-                                     .has_warps = !strcmp(platform, "NVIDIA CUDA")};
+                                     .has_warps = is_nvidia,
+                                     .uses_ptxas = is_nvidia};
     mk_free(extensions);
     read_limits(&own->device, own->id);
     bool rounds = number(own->id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
