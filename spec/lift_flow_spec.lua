@@ -192,6 +192,13 @@ describe("a Lua kernel", function()
           end
           return n
         end,
+        function(a)
+          local sum = 0
+          for k = a, -5, 1 << 61 do
+            sum = sum * 7 + k
+          end
+          return sum
+        end,
       }, { first = lifting.EDGES })
     end)
 

@@ -298,6 +298,9 @@ static void guard_range(mk_guard *g, mk_node *loop) {
              down = counted_range(v, ranges[0], ranges[1], ranges[2], -1, c.is_inclusive);
     mk_range counts = up && down ? mk_range_step(v, MK_STEP_UNION, up, down) : up | down,
              next = mk_range_step(v, MK_STEP_ADD, counts, ranges[2]);
+    /* NVIDIA's compilers may start the counter a step early, and ptxas then unrolls as if that could not wrap. */
+    if (g->l->request->target.uses_ptxas && symbol->type == &mk_int64)
+        next = mk_range_step(v, MK_STEP_UNION, next, mk_range_step(v, MK_STEP_SUB, ranges[0], ranges[2]));
     is_narrow = is_narrow && mk_fits_int32(g, next);
     bool cannot_overflow = mk_cannot_overflow(g, next, symbol->type) || is_narrow;
     c.counter = is_narrow ? mk_symbol(b, symbol->text, &mk_int32) : symbol;
