@@ -1,16 +1,8 @@
 local mk = require "moonkern"
 local support = require "spec.support"
-local raises = support.raises
+local counting, raises = support.counting, support.raises
 
 local particle = mk.struct({ { "tag", "int8" }, { "alive", "bool" }, { "at", "float32x3" }, { "z", "complex64" } })
-
-local function counting(count)
-  local list = {}
-  for i = 1, count do
-    list[i] = i
-  end
-  return list
-end
 
 describe("an array", function()
   support.each_device(function(device)

@@ -84,7 +84,7 @@ support.each_device(function()
         expected[#body] = (A[name](255, limit):value() and 2 or 0) + (A[name](limit, 255):value() and 1 or 0)
       end
     end
-    assert.same(expected, run(body, 255, trees.list(#body, function() return 9 end)))
+    assert.same(expected, run(body, 255, support.list(#body, function() return 9 end)))
   end)
 
   it("tells apart the declarations of one symbol", function()

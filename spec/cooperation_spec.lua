@@ -3,14 +3,12 @@ local mk = require "moonkern"
 local support = require "spec.support"
 local trees = require "spec.trees"
 
-local A, list = mk.ast, trees.list
+local A, list = mk.ast, support.list
 local k, mine = trees.symbols("int32", "k", "mine")
 local x, y = A.symbol("x", "const int32*"), A.symbol("y", "int32*")
 local id, item, items = A.get_global_id(0), A.get_local_id(0), A.get_local_size(0)
 
-local function counting(count)
-  return mk.array(list(count, function(at) return at end), "int32")
-end
+local function counting(count) return mk.array(support.counting(count), "int32") end
 
 support.each_device(function(device)
   it("sums in local memory that the launch sizes", function()

@@ -6,13 +6,7 @@ local function interpret(fn, ...) return mk.kernel(fn):interpret(...) end
 -- A pattern for this file's name and the line that is `offset` below a function's first.
 local function line_of(fn, offset) return "interpret_spec.lua:" .. debug.getinfo(fn, "S").linedefined + offset end
 
-local function count_up(n, type_name)
-  local values = {}
-  for i = 1, n do
-    values[i] = i
-  end
-  return mk.array(values, type_name or "int32")
-end
+local function count_up(n, type_name) return mk.array(support.counting(n), type_name or "int32") end
 
 local particle = mk.struct { { "mass", "float32" }, { "position", "float32x3" }, { "hits", "int32[2]" } }
 

@@ -2,7 +2,7 @@ local mk = require "moonkern"
 local support = require "spec.support"
 local trees = require "spec.trees"
 
-local A, raises, list = mk.ast, support.raises, trees.list
+local A, raises, list = mk.ast, support.raises, support.list
 local n, i = trees.symbols("int32", "n", "i")
 local a, x, y = A.symbol("a", "float32"), A.symbol("x", "const float32*"), A.symbol("y", "float32*")
 local out = A.symbol("out", "int64*")
@@ -13,9 +13,7 @@ local saxpy = A.kernel("saxpy", { n, a, x, y }, {
   A.when(A.lt(i, n), { A.assign(y[i], a * x[i] + y[i]) }),
 })
 
-local function counting(count)
-  return mk.array(list(count, function(k) return k end), "float32")
-end
+local function counting(count) return mk.array(support.counting(count), "float32") end
 
 -- Each work-item writes what it sees of each dimension to its own row, and counts itself.
 local function observer(cooperates)

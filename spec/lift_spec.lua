@@ -5,13 +5,7 @@ local support = require "spec.support"
 
 local compile, compiles, raises = lifting.compile, lifting.compiles, support.raises
 
-local function counting(count, type_name)
-  local values = {}
-  for k = 1, count do
-    values[k] = k
-  end
-  return mk.array(values, type_name or "int64")
-end
+local function counting(count, type_name) return mk.array(support.counting(count), type_name or "int64") end
 
 local function blur(src, dst)
   local i, j = mk.global_id()

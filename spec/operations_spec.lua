@@ -9,8 +9,8 @@ local id = A.get_global_id(0)
 -- Runs `build(a, b)` of each case over all pairs of the values, in one kernel, and passes each result to `check`.
 local function for_all_pairs(type, result_type, values, cases, check)
   local count = #values
-  local left = mk.array(trees.list(count * count, function(k) return values[(k - 1) // count + 1] end), type)
-  local right = mk.array(trees.list(count * count, function(k) return values[(k - 1) % count + 1] end), type)
+  local left = mk.array(support.list(count * count, function(k) return values[(k - 1) // count + 1] end), type)
+  local right = mk.array(support.list(count * count, function(k) return values[(k - 1) % count + 1] end), type)
   local x, y = trees.symbols("const " .. type .. "*", "x", "y")
   local a, b = trees.symbols(type, "a", "b")
   local out, body = A.symbol("out", result_type .. "[][]"), { A.declare(a, x[id]), A.declare(b, y[id]) }
@@ -146,7 +146,7 @@ support.each_device(function()
       local values = { 0, 1, -1, 2, -7, 31, 32, -32, 63, 64, 127, -128, 0x7fffffff, -0x80000000, 0x123456789abcdef }
       table.move({ math.maxinteger, math.mininteger }, 1, 2, #values + 1, values)
       local promoted, cases = integer_cases(type)
-      values = trees.list(#values, function(k) return wrap(values[k], type) end)
+      values = support.list(#values, function(k) return wrap(values[k], type) end)
       for_all_pairs(
         type,
         "int64",
@@ -262,8 +262,8 @@ support.each_device(function()
         is_float and { "sqrt", function(a) return A.sqrt(a * a) end, math.abs }
           or same("bits", function(a, b) return a << 2 ~ b end),
       }
-      local values = trees.list(3, function(k)
-        return trees.list(lanes, function(at) return (k * 7 + at * 5) % 23 + 1 end)
+      local values = support.list(3, function(k)
+        return support.list(lanes, function(at) return (k * 7 + at * 5) % 23 + 1 end)
       end)
       for_all_pairs(type, "float64x" .. lanes, values, cases, function(case, a, b, got)
         for at = 1, lanes do

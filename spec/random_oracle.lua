@@ -38,13 +38,7 @@ local function launches_of(batch_number)
   return launches
 end
 
-local function list(count, make)
-  local values = {}
-  for k = 1, count do
-    values[k] = make(k)
-  end
-  return values
-end
+local list = support.list
 
 local function copy(value)
   return type(value) == "table" and list(#value, function(k) return copy(value[k]) end) or value

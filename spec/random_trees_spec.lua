@@ -2,14 +2,13 @@
 local mk = require "moonkern"
 local random_trees = require "spec.random_trees"
 local support = require "spec.support"
-local trees = require "spec.trees"
 
 local COUNT, FIRST = tonumber(os.getenv("MOONKERN_TREES") or 10), tonumber(os.getenv("MOONKERN_SEED") or 1)
 local GROUPS = 3
 
 support.each_device(function()
   it("runs random trees as Lua does", function()
-    local values = trees.list(40, function(k) return k * k % 23 - 3 end)
+    local values = support.list(40, function(k) return k * k % 23 - 3 end)
     local xs, space =
       mk.array(values, "int32"), { global_size = GROUPS * random_trees.GROUP, local_size = random_trees.GROUP }
     for seed = FIRST, FIRST + COUNT - 1 do

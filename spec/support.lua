@@ -78,6 +78,19 @@ end
 -- Runs that command. Returns as `shell` does.
 function support.run_lua(script, env) return support.shell(support.lua_command(script, env)) end
 
+function support.list(count, element)
+  local list = {}
+  for i = 1, count do
+    list[i] = element(i)
+  end
+  return list
+end
+
+-- The list 1, 2, ..., count.
+function support.counting(count)
+  return support.list(count, function(k) return k end)
+end
+
 -- A seeded generator (SplitMix64), called like math.random: `random()`, `random(n)`, `random(m, n)`, `random(0)`.
 function support.random(seed)
   return function(low, high)

@@ -53,14 +53,6 @@ function trees.symbols(type, ...)
   return table.unpack(symbols)
 end
 
-function trees.list(count, element)
-  local list = {}
-  for i = 1, count do
-    list[i] = element(i)
-  end
-  return list
-end
-
 function trees.float32(value) return (string.unpack("f", string.pack("f", value))) end
 
 function trees.wrap(value, type)

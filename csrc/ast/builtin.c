@@ -100,7 +100,7 @@ const char *mk_builtin_name(size_t index) {
 }
 
 static mk_node *call_operation(mk_builder *b, mk_op op, mk_node *const *arguments, size_t count) {
-    if (op >= MK_GLOBAL_ID && op <= MK_LOCAL_SIZE) {
+    if (mk_is_id(op)) {
         if (count == 1 && mk_is_integer_constant(arguments[0])) return mk_leaf(b, op, arguments[0]->integer);
         mk_fail(b->error, "%s: expected a constant dimension: 0, 1 or 2", mk_ops[op].name);
         return NULL;

@@ -248,4 +248,9 @@ typedef struct {
 
 extern const mk_op_info mk_ops[MK_OP_COUNT];
 
+/* An id or a size along one dimension of the launch. */
+static inline bool mk_is_id(mk_op op) {
+    return op >= MK_GLOBAL_ID && op <= MK_LOCAL_SIZE;
+}
+
 #endif

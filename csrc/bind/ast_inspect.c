@@ -30,7 +30,7 @@ static int name(lua_State *L) {
 
 static int value(lua_State *L) {
     const mk_node *node = self(L);
-    if (node->op != MK_CONSTANT && node->op != MK_EXTENT && (node->op < MK_GLOBAL_ID || node->op > MK_LOCAL_SIZE))
+    if (node->op != MK_CONSTANT && node->op != MK_EXTENT && !mk_is_id(node->op))
         lua_pushnil(L);
     else if (node->type == &mk_bool)
         lua_pushboolean(L, (int)node->integer);

@@ -67,6 +67,20 @@ MK_COLD const char *mk_describe(lua_State *L, int index);
 /* Pushes `state->text` and empties it. */
 int mk_push_text(lua_State *L, mk_state *state);
 
+/* Each sets a field of the table on top of the stack. */
+static inline void mk_set_integer(lua_State *L, const char *key, uint64_t value) {
+    lua_pushinteger(L, (lua_Integer)value);
+    lua_setfield(L, -2, key);
+}
+static inline void mk_set_boolean(lua_State *L, const char *key, bool value) {
+    lua_pushboolean(L, value);
+    lua_setfield(L, -2, key);
+}
+static inline void mk_set_string(lua_State *L, const char *key, const char *value) {
+    lua_pushstring(L, value);
+    lua_setfield(L, -2, key);
+}
+
 /* These run while the module opens, with the state's userdata at stack index 1 and the module's table at index 2.
  * A class's methods become its __index, or if it has its own __index, that function's second upvalue. */
 void mk_define_class(lua_State *L, mk_class class, const char *name, const luaL_Reg *metamethods,

@@ -83,21 +83,6 @@ static int wait_for_work(lua_State *L) {
     return 0;
 }
 
-static void set_integer(lua_State *L, const char *key, uint64_t value) {
-    lua_pushinteger(L, (lua_Integer)value);
-    lua_setfield(L, -2, key);
-}
-
-static void set_boolean(lua_State *L, const char *key, bool value) {
-    lua_pushboolean(L, value);
-    lua_setfield(L, -2, key);
-}
-
-static void set_string(lua_State *L, const char *key, const char *value) {
-    lua_pushstring(L, value);
-    lua_setfield(L, -2, key);
-}
-
 static void set_sizes(lua_State *L, const char *key, const int64_t sizes[static 3]) {
     lua_createtable(L, 3, 0);
     for (int i = 0; i < 3; i++) {
@@ -110,9 +95,9 @@ static void set_sizes(lua_State *L, const char *key, const int64_t sizes[static 
 static int read_stats(lua_State *L) {
     const mk_context *context = mk_state_of(L)->context;
     lua_createtable(L, 0, 3);
-    set_integer(L, "launches", context->stats.launches);
-    set_integer(L, "compiles", context->stats.compiles);
-    set_integer(L, "bytes", context->stats.bytes);
+    mk_set_integer(L, "launches", context->stats.launches);
+    mk_set_integer(L, "compiles", context->stats.compiles);
+    mk_set_integer(L, "bytes", context->stats.bytes);
     return 1;
 }
 
@@ -144,19 +129,19 @@ static int device_tostring(lua_State *L) {
 static int device_info(lua_State *L) {
     const mk_device *device = check_self(L);
     lua_newtable(L);
-    set_string(L, "name", device->name);
-    set_string(L, "backend", device->backend->name);
-    set_string(L, "selector", device->selector);
-    set_boolean(L, "is_cpu", device->target.is_cpu);
-    set_boolean(L, "has_float64", device->target.has_float64);
-    set_boolean(L, "has_int64_atomics", device->target.has_int64_atomics);
-    set_integer(L, "compute_units", (uint64_t)device->compute_units);
-    set_integer(L, "memory", device->memory);
-    set_integer(L, "largest_allocation", device->largest_allocation);
-    set_integer(L, "local_memory", device->local_memory);
-    set_integer(L, "constant_memory", device->constant_memory);
-    set_integer(L, "parameter_bytes", device->parameter_bytes);
-    set_integer(L, "largest_group", (uint64_t)device->largest_group);
+    mk_set_string(L, "name", device->name);
+    mk_set_string(L, "backend", device->backend->name);
+    mk_set_string(L, "selector", device->selector);
+    mk_set_boolean(L, "is_cpu", device->target.is_cpu);
+    mk_set_boolean(L, "has_float64", device->target.has_float64);
+    mk_set_boolean(L, "has_int64_atomics", device->target.has_int64_atomics);
+    mk_set_integer(L, "compute_units", (uint64_t)device->compute_units);
+    mk_set_integer(L, "memory", device->memory);
+    mk_set_integer(L, "largest_allocation", device->largest_allocation);
+    mk_set_integer(L, "local_memory", device->local_memory);
+    mk_set_integer(L, "constant_memory", device->constant_memory);
+    mk_set_integer(L, "parameter_bytes", device->parameter_bytes);
+    mk_set_integer(L, "largest_group", (uint64_t)device->largest_group);
     set_sizes(L, "largest_local_size", device->largest_local_size);
     return 1;
 }

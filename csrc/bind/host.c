@@ -21,16 +21,6 @@ static int caller(lua_State *L) {
     return 1;
 }
 
-static void set_string(lua_State *L, const char *key, const char *value) {
-    lua_pushstring(L, value);
-    lua_setfield(L, -2, key);
-}
-
-static void set_integer(lua_State *L, const char *key, lua_Integer value) {
-    lua_pushinteger(L, value);
-    lua_setfield(L, -2, key);
-}
-
 static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
     static const char *const kinds[] = {
         [MK_TYPE_BOOL] = "bool",     [MK_TYPE_SIGNED] = "integer",  [MK_TYPE_UNSIGNED] = "integer",
@@ -38,14 +28,13 @@ static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
         [MK_TYPE_STRUCT] = "struct", [MK_TYPE_ARRAY] = "array"};
     luaL_checkstack(L, 8, NULL);
     lua_newtable(L);
-    set_string(L, "name", type->name);
+    mk_set_string(L, "name", type->name);
     mk_push_type(L, state, type);
     lua_setfield(L, -2, "handle");
-    set_string(L, "kind", kinds[type->kind]);
-    set_integer(L, "size", (lua_Integer)type->size);
-    set_integer(L, "length", (lua_Integer)mk_part_count(type));
-    lua_pushboolean(L, type->kind == MK_TYPE_SIGNED);
-    lua_setfield(L, -2, "signed");
+    mk_set_string(L, "kind", kinds[type->kind]);
+    mk_set_integer(L, "size", type->size);
+    mk_set_integer(L, "length", mk_part_count(type));
+    mk_set_boolean(L, "signed", type->kind == MK_TYPE_SIGNED);
     if (type->element) {
         push_layout(L, state, type->element);
         lua_setfield(L, -2, "element");
@@ -54,8 +43,8 @@ static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
     lua_createtable(L, (int)type->length, 0);
     for (size_t i = 0; i < type->length; i++) {
         lua_createtable(L, 0, 3);
-        set_string(L, "name", type->fields[i].name);
-        set_integer(L, "offset", (lua_Integer)type->fields[i].offset);
+        mk_set_string(L, "name", type->fields[i].name);
+        mk_set_integer(L, "offset", type->fields[i].offset);
         push_layout(L, state, type->fields[i].type);
         lua_setfield(L, -2, "type");
         lua_rawseti(L, -2, (lua_Integer)i + 1);

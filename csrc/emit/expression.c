@@ -68,9 +68,9 @@ void mk_print_converted(mk_printer *p, const mk_node *node) {
     if (p->target && is_numeric_cast(node) && (mk_is_integer(node->children[0]->type) || node->type == &mk_float64)) {
         is_wide = !keeps_32_bits(node);
         node = node->children[0];
-        if (node->op == MK_CAST && mk_is_id(node->children[0]) && node->integer) node = node->children[0];
+        if (node->op == MK_CAST && mk_is_id(node->children[0]->op) && node->integer) node = node->children[0];
     }
-    if (p->target && mk_is_id(node))
+    if (p->target && mk_is_id(node->op))
         print_id(p, node, NULL, is_wide, MK_ASSIGNMENT);
     else if (node->op == MK_CONSTANT)
         mk_print_constant(p, node, true);
@@ -86,7 +86,7 @@ static bool is_promotion(const mk_node *node) {
 static bool converts_itself(const mk_node *node, bool compares) {
     if (node->op == MK_CONSTANT)
         return mk_is_integer(node->type) && (!compares || node->integer >= 0 || node->type->kind == MK_TYPE_SIGNED);
-    if (!is_numeric_cast(node) || mk_is_id(node->children[0])) return false;
+    if (!is_numeric_cast(node) || mk_is_id(node->children[0]->op)) return false;
     const mk_type *from = node->children[0]->type, *to = node->type;
     if (to->kind == MK_TYPE_FLOAT) return mk_is_integer(from) || from->size < to->size;
     if (!mk_is_integer(from) || (compares && from->kind == MK_TYPE_SIGNED && to->kind == MK_TYPE_UNSIGNED))
@@ -166,7 +166,7 @@ static void print_operation(mk_printer *p, const mk_node *node) {
     p->needs |= MK_NEEDS_MATH;
     mk_put(p, mk_ops[node->op].name);
     if (mk_lane_type(node->type) == &mk_float32) mk_put(p, p->dialect->float32_function_suffix);
-    if (mk_is_id(node))
+    if (mk_is_id(node->op))
         mk_text_format(&p->out, "(%d)", (int)node->integer);
     else
         print_arguments(p, node, 0, false);
@@ -222,7 +222,7 @@ static void print_cast(mk_printer *p, const mk_node *node) {
         print_operation(p, node);
     } else if (node->type->kind == MK_TYPE_VECTOR) {
         print_compose(p, node);
-    } else if (mk_is_id(value)) {
+    } else if (mk_is_id(value->op)) {
         print_id(p, value, node->type, !keeps_32_bits(node), MK_UNARY);
     } else {
         mk_print_cast_to(p, node->type);
@@ -235,7 +235,7 @@ static void print_index(mk_printer *p, const mk_node *node) {
                   *inner = subscript->op == MK_CAST ? subscript->children[0] : subscript;
     mk_print_expression(p, node->children[0], MK_POSTFIX);
     mk_put(p, "[");
-    bool keeps_value = mk_is_id(subscript) || subscript->op == MK_CONSTANT ||
+    bool keeps_value = mk_is_id(subscript->op) || subscript->op == MK_CONSTANT ||
                        (is_numeric_cast(subscript) && inner->type->size > 1 && converts_itself(subscript, true));
     if (keeps_value)
         mk_print_converted(p, subscript);
@@ -313,7 +313,7 @@ static void print_bare(mk_printer *p, const mk_node *node) {
 
 void mk_print_expression(mk_printer *p, const mk_node *node, int precedence) {
     if (!node || mk_is_cut_short(p)) return;
-    if (p->target && mk_is_id(node)) {
+    if (p->target && mk_is_id(node->op)) {
         print_id(p, node, node->type, true, precedence);
         return;
     }

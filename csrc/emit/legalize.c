@@ -134,7 +134,7 @@ static mk_node *legalize_cast(legalizer *l, mk_node *node) {
         to->size <= from->size)
         return legal_cast(l, value->children[0], to);
     bool cuts = mk_is_integer(from) && from->size == 8 && mk_is_integer(to) && to->size == 4;
-    if (cuts && l->target->uses_ptxas && !mk_is_id(value))
+    if (cuts && l->target->uses_ptxas && !mk_is_id(value->op))
         return call_helper(l, node, NULL, 0, node->children, low_word);
     return node;
 }

@@ -11,8 +11,4 @@ mk_node *mk_legalize(mk_builder *b, mk_node *function, const mk_target *target);
 /* Whether C's own operator, or libm's function of the same name, computes this legal node. */
 bool mk_is_plain_c(const mk_node *node);
 
-static inline bool mk_is_id(const mk_node *node) {
-    return node->op >= MK_GLOBAL_ID && node->op <= MK_LOCAL_SIZE;
-}
-
 #endif

@@ -324,8 +324,9 @@ static size_t constructor_length(const folder *f, size_t first) {
     for (size_t i = first + 1; i < f->stack.count && !f->arrivals[f->stack.items[i].start]; i++) {
         const lua_statement *next = &f->stack.items[i].statement;
         bool is_store = next->kind == STATEMENT_STORE || next->kind == STATEMENT_FILL;
-        if (is_store ? next->operands[0]->variable != owner : next->kind != STATEMENT_ASSIGN) break;
-        if (!is_store && !(only_target(next) && is_temporary(only_target(next)))) break;
+        const lua_variable *assigned = assigned_variable(next);
+        bool belongs = is_store ? next->operands[0]->variable == owner : assigned && is_temporary(assigned);
+        if (!belongs) break;
         for (int k = is_store; k < next->count; k++)
             if (mentions(next->operands[k], owner)) return length;
         if (is_store) length = i - first + 1;
@@ -335,14 +336,14 @@ static size_t constructor_length(const folder *f, size_t first) {
 
 /* A variable that is assigned again keeps a copy of its table, so the table must be complete first:
  * `v = {}; v.k = e` becomes `t = {}; t.k = e; v = t`. */
-static bool finish_constructor(folder *f, size_t first) {
+static void finish_constructor(folder *f, size_t first) {
     lua_statement made = f->stack.items[first].statement;
     const lua_variable *owner = constructed_variable(&made);
     size_t length = owner && (owner->definitions > 1 || owner->is_shared) ? constructor_length(f, first) : 1;
-    if (length == 1) return true;
+    if (length == 1) return;
     lua_expression *table = new_local(f, made.line, (int)length);
     lua_expression **alone = mk_lua_list(f->pool, LUA_OPERANDS(table));
-    if (!table || !alone || !MK_PUSH(&f->stack, f->pool->error, (item){0})) return false;
+    if (!table || !alone || !MK_PUSH(&f->stack, f->pool->error, (item){0})) return;
     table->name = table->variable->name = owner->name;
     item *items = f->stack.items + first;
     memmove(items + length + 1, items + length, (f->stack.count - 1 - first - length) * sizeof *items);
@@ -350,7 +351,6 @@ static bool finish_constructor(folder *f, size_t first) {
     items[length] = (item){made, f->function->code_count};
     for (size_t i = 1; i < length; i++)
         if (items[i].statement.kind != STATEMENT_ASSIGN) items[i].statement.operands[0] = table;
-    return true;
 }
 
 static bool carries_value(const lua_statement *statement) {

@@ -267,7 +267,6 @@ mk_node *mk_lift_fold(lifter *l, mk_node *node);
 mk_node *mk_lift_not(lifter *l, mk_node *condition);
 mk_node *mk_lift_select(lifter *l, mk_node *condition, mk_node *then, mk_node *otherwise);
 mk_node *mk_lift_and(lifter *l, mk_node *left, mk_node *right);
-mk_node *mk_lift_or(lifter *l, mk_node *left, mk_node *right);
 mk_node *mk_lift_truth(lifter *l, const value *v);
 /* The value, given that its truth is known. */
 const value *mk_lift_tested(lifter *l, const value *v, bool truth);

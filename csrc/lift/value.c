@@ -168,10 +168,6 @@ mk_node *mk_lift_and(lifter *l, mk_node *left, mk_node *right) {
     return mk_lift_select(l, left, right, mk_integer(l->b, &mk_bool, false));
 }
 
-mk_node *mk_lift_or(lifter *l, mk_node *left, mk_node *right) {
-    return mk_lift_select(l, left, mk_integer(l->b, &mk_bool, true), right);
-}
-
 static bool may_be_true(const value *v) {
     return v->kind != VALUE_NIL && !(mk_lift_is_boolean(v) && mk_lift_is_constant(v) && !v->node->integer);
 }
