@@ -106,11 +106,19 @@ void mk_define_class(lua_State *L, mk_class class, const char *name, const luaL_
     if (methods) mk_define_functions(L, methods);
     lua_pushvalue(L, -1);
     lua_setfield(L, -3, "__index");
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -3, "methods");
     lua_pushvalue(L, 1);
     lua_insert(L, -2);
     luaL_setfuncs(L, metamethods ? metamethods : (const luaL_Reg[]){{NULL, NULL}}, 2);
     state->classes[class].metatable = lua_topointer(L, -1);
     state->classes[class].reference = luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
+void mk_push_methods(lua_State *L, const mk_state *state, mk_class class) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->classes[class].reference);
+    lua_getfield(L, -1, "methods");
+    lua_remove(L, -2);
 }
 
 void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, int user_values) {

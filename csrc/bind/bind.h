@@ -85,6 +85,7 @@ static inline void mk_set_string(lua_State *L, const char *key, const char *valu
  * A class's methods become its __index, or if it has its own __index, that function's second upvalue. */
 void mk_define_class(lua_State *L, mk_class class, const char *name, const luaL_Reg *metamethods,
                      const luaL_Reg *methods);
+void mk_push_methods(lua_State *L, const mk_state *state, mk_class class);
 /* Adds functions to the table on top of the stack. */
 void mk_define_functions(lua_State *L, const luaL_Reg *functions);
 

@@ -69,5 +69,7 @@ void mk_open_host(lua_State *L) {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);
     mk_define_functions(L, functions);
+    mk_push_methods(L, lua_touserdata(L, 1), MK_CLASS_ARRAY);
+    lua_setfield(L, -2, "array_methods");
     lua_setfield(L, -2, "moonkern.core.host");
 }

@@ -59,6 +59,21 @@ static char *push_zero(lua_State *L, const mk_type *type) {
     return memset(lua_newuserdatauv(L, type->size, 0), 0, type->size);
 }
 
+static int empty(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    lua_settop(L, 3);
+    const mk_type *type = check_element_type(L, state, 2);
+    int64_t shape[MK_MAX_RANK];
+    int rank = mk_check_shape(L, 1, shape);
+    mk_push_new_array(L, state, mk_check_queue(L, state, 3), type, rank, shape);
+    return 1;
+}
+
+static int is_array(lua_State *L) {
+    lua_pushboolean(L, mk_test_object(L, mk_state_of(L), 1, MK_CLASS_ARRAY) != NULL);
+    return 1;
+}
+
 static int zeros(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_settop(L, 3);
@@ -169,8 +184,9 @@ int mk_array_tostring(lua_State *L) {
 
 void mk_open_transfers(lua_State *L) {
     static const luaL_Reg metamethods[] = {{"__close", close_mapping}, {"__gc", close_mapping}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"array", from_table}, {"zeros", zeros},          {"ones", ones},
-                                         {"full", full},        {"frombytes", from_bytes}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"array", from_table},  {"zeros", zeros}, {"ones", ones},
+                                         {"full", full},         {"empty", empty}, {"frombytes", from_bytes},
+                                         {"is_array", is_array}, {NULL, NULL}};
     mk_define_class(L, MK_CLASS_MAPPING, "moonkern.mapping", metamethods, NULL);
     mk_define_functions(L, functions);
 }

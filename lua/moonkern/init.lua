@@ -12,4 +12,6 @@ for name, intrinsic in pairs(intrinsics) do
   mk[name] = intrinsic
 end
 
+require "moonkern.library"
+
 return mk

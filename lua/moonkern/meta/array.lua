@@ -94,6 +94,18 @@ function mk.ones(shape, type, device) end
 ---@return moonkern.array
 function mk.full(shape, value, type, device) end
 
+--- An array whose elements are undefined until they are written.
+---@param shape moonkern.sizes
+---@param type? moonkern.type float64 by default
+---@param device? moonkern.device|string
+---@return moonkern.array
+function mk.empty(shape, type, device) end
+
+--- Whether a value is an array or an expression.
+---@param value any
+---@return boolean
+function mk.is_array(value) end
+
 --- An array from its elements' bytes, row by row.
 ---@param bytes string
 ---@param shape? moonkern.sizes one dimension by default
