@@ -33,6 +33,9 @@ int mk_array_index(lua_State *L);
 int mk_array_newindex(lua_State *L);
 int mk_array_assign_method(lua_State *L);
 
+/* print.c */
+int mk_array_tostring(lua_State *L);
+
 /* device.c. These raise if there is no such device. */
 mk_queue *mk_default_queue(lua_State *L, mk_state *state);
 /* Of a device or a selector; of the default device for nil. */

@@ -18,6 +18,7 @@ typedef enum {
     MK_CLASS_EVENT,
     MK_CLASS_PROGRAM,
     MK_CLASS_MAPPING,
+    MK_CLASS_NPY_FILE,
     MK_CLASS_LUA_KERNEL,
     MK_CLASS_SPECIALISATION,
     MK_CLASS_COUNT
@@ -148,6 +149,7 @@ void mk_open_ast(lua_State *L);
 void mk_open_kernels(lua_State *L);
 void mk_open_devices(lua_State *L);
 void mk_open_arrays(lua_State *L);
+void mk_open_npy(lua_State *L);
 void mk_open_events(lua_State *L);
 void mk_open_programs(lua_State *L);
 void mk_open_lifting(lua_State *L);

@@ -6,7 +6,6 @@
 
 int mk_array_totable(lua_State *L);
 int mk_array_tobytes(lua_State *L);
-int mk_array_tostring(lua_State *L);
 /* Adds mk.array, zeros, ones, full and frombytes. */
 void mk_open_transfers(lua_State *L);
 

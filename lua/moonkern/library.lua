@@ -9,7 +9,6 @@ local modules = {
   mask = { "select nonzero", "" },
   gather = { "gather scatter", "" },
   assemble = { "diag tile", "concat stack" },
-  npy = { "", "save load" },
 }
 
 for module, names in pairs(modules) do
