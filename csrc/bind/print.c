@@ -1,15 +1,16 @@
 /* `tostring` of an array. */
 #include "bind/array.h"
+#include "runtime/display.h"
 
-/* Reads nothing, so it neither waits nor raises a fault. */
 int mk_array_tostring(lua_State *L) {
     mk_state *state = mk_state_of(L);
-    const mk_array *array = mk_check_object(L, state, 1, MK_CLASS_ARRAY);
-    if (array->storage) {
-        mk_text_shape(&state->text, array->rank, array->shape);
-        mk_text_format(&state->text, " array of %s on %s", array->type->name, array->storage->queue->device->selector);
-    } else {
-        mk_text_add(&state->text, "closed array");
+    const mk_array *array = mk_test_array(L, state, 1);
+    if (array && !array->storage) {
+        lua_pushliteral(L, "closed array");
+        return 1;
     }
-    return mk_push_text(L, state);
+    array = mk_check_array(L, state, 1);
+    mk_text_shape(&state->text, array->rank, array->shape);
+    mk_text_format(&state->text, " array of %s on %s\n", array->type->name, array->storage->queue->device->selector);
+    return mk_text_values(&state->text, array, &state->error) ? mk_push_text(L, state) : mk_raise(L);
 }
