@@ -116,7 +116,7 @@ describe("an array", function()
         raises("is outside 1..2", function() x[1][outside] = 0 end)
       end
       raises("^spec/array_spec.lua:%d+: expected int32, got 0.5", function() x[1][1] = 0.5 end)
-      raises("indexed by a number or a list", function() x.name = 1 end)
+      raises("indexed by a number, a list", function() x.name = 1 end)
       assert.same({ { 1, 2 }, { 7, 4 } }, x:totable())
     end)
 

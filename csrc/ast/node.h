@@ -92,6 +92,11 @@ mk_attributes mk_attributes_of(const mk_node *node);
 #define MK_MAKE(b, op, ...) mk_build(b, op, NULL, MK_NODES(__VA_ARGS__))
 #define MK_MAKE_WITH(b, op, value, ...) mk_build(b, op, &(mk_attributes){.integer = (value)}, MK_NODES(__VA_ARGS__))
 
+/* Integer arithmetic that is known not to overflow. */
+static inline mk_node *mk_exact(mk_builder *b, mk_op op, mk_node *left, mk_node *right) {
+    return MK_MAKE_WITH(b, op, 1, left, right);
+}
+
 /* A node with no children: an id and its dimension, or BREAK, CONTINUE, RETURN, BARRIER, FENCE or an empty BLOCK. */
 mk_node *mk_leaf(mk_builder *b, mk_op op, int64_t integer);
 /* Wrapped or rounded to a scalar type. */

@@ -33,6 +33,7 @@ enum {
     MK_HAS_OUTER_EFFECT = 1 << 20, /* one that a caller can see, unlike an assignment to a variable */
     MK_KNOWS_ITS_GROUP = 1 << 21,
     MK_USES_EXTENTS = 1 << 22,
+    MK_HAS_INDEPENDENT_LOOP = 1 << 23,
     MK_COOPERATES = MK_HAS_BARRIER | MK_USES_SUB_GROUPS | MK_USES_LOCAL_MEMORY,
 };
 
@@ -83,7 +84,7 @@ typedef enum {
     X(ANY_SET, "any_set", OWN, 1, 0)       /* mask of int32 */ \
     X(LOAD_LANES, "load_lanes", OWN, 1, MK_READS_MEMORY) /* pointer to a lane, aligned as one; type: the vector */ \
     X(STORE_LANES, "store_lanes", OWN, 2, MK_HAS_EFFECT) /* vector, pointer to a lane */ \
-    /* Integers wrap. integer: 1 once a pass has shown that C's own operator gives the same result. */ \
+    /* Integers wrap. integer: 1 where C's own operator is known to give the same result. */ \
     X(NEG, "neg", NUMERIC, 1, 0) \
     X(ADD, "add", NUMERIC, 2, 0) \
     X(SUB, "sub", NUMERIC, 2, 0) \
@@ -225,13 +226,20 @@ typedef enum {
 enum { MK_UNROLL_MASK = 0xffff, MK_UNROLL_FULLY = 0xffff };
 enum {
     MK_LOOP_INCLUSIVE = 1 << 16,   /* a RANGE reaches its limit, as Lua's `for` does */
-    MK_LOOP_INDEPENDENT = 1 << 17, /* no iteration touches what another writes */
+    MK_LOOP_INDEPENDENT = 1 << 17, /* a FOR from 0 by steps of 1, where no iteration touches what another writes */
     MK_LOOP_COUNTED = 1 << 18,     /* a FOR that was a RANGE, so it ends by itself */
 };
 enum {
     MK_KERNEL_UNCHECKED = 1,
-    MK_FUNCTION_LOWERED = 2,  /* made by a pass from checked parts, so not checked again */
-    MK_FUNCTION_OUTLINED = 4, /* the compiler is asked not to inline it */
+    MK_FUNCTION_LOWERED = 2,    /* made by a pass from checked parts, so not checked again */
+    MK_FUNCTION_OUTLINED = 4,   /* the compiler is asked not to inline it */
+    MK_KERNEL_UNCONTRACTED = 8, /* no multiplication is fused with an addition */
+};
+
+/* What the library's own kernels vouch for, so that they pay for no checks beside those of the functions they call. */
+enum {
+    MK_SYMBOL_UNCHECKED = 1,   /* its subscripts are in range */
+    MK_DIVISION_UNCHECKED = 2, /* a divisor of 0 gives 0, and is no fault */
 };
 
 enum {

@@ -15,6 +15,15 @@ static inline size_t mk_round_up(size_t value, size_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
 }
 
+static inline int64_t mk_divide_up(int64_t value, int64_t by) {
+    return value <= by ? value > 0 : (value + by - 1) / by;
+}
+
+/* The least power of two that is no smaller. */
+static inline int64_t mk_power_of_two_above(int64_t value) {
+    return value <= 1 ? 1 : (int64_t)1 << (64 - __builtin_clzll((uint64_t)value - 1));
+}
+
 /* Zeroed memory, or NULL with the error set. */
 void *mk_allocate(size_t size, mk_error *error);
 /* As realloc: new bytes are not zeroed, and the block survives a failure. */

@@ -5,23 +5,44 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "bind/temporary.h"
 #include "bind/transfer.h"
-#include "runtime/copy.h"
+#include "fuse/evaluate.h"
 
-const mk_array *mk_check_array(lua_State *L, const mk_state *state, int index) {
-    const mk_array *array = mk_check_object(L, state, index, MK_CLASS_ARRAY);
-    if (!array->storage) mk_raise_format(L, "the array is closed");
-    return array;
+mk_array_object *mk_check_array_object(lua_State *L, mk_state *state, int index) {
+    mk_array_object *object = mk_check_object(L, state, index, MK_CLASS_ARRAY);
+    if (!object->array.storage && !object->pending) mk_raise_format(L, "the array is closed");
+    return object;
 }
 
-mk_array *mk_push_array(lua_State *L, mk_state *state) {
-    return mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array), 0);
+const mk_array *mk_check_array(lua_State *L, mk_state *state, int index) {
+    mk_array_object *object = mk_check_array_object(L, state, index);
+    if (object->pending) mk_force(L, state, object);
+    return object->array.storage ? &object->array : mk_check_array(L, state, index);
+}
+
+void mk_close_array_object(mk_array_object *object) {
+    mk_array_close(&object->array);
+    mk_expression_release(object->pending);
+    object->pending = NULL;
+    object->fate.user = NULL;
+}
+
+void mk_force(lua_State *L, mk_state *state, mk_array_object *object) {
+    if (!mk_evaluate(object->pending, &state->error) &&
+        (!mk_collect_for_retry(L, state) || (object->pending && !mk_evaluate(object->pending, &state->error))))
+        mk_raise_from(L, state);
+    if (!object->pending) return;
+    object->array = object->pending->array;
+    mk_storage_retain(object->array.storage);
+    mk_expression_release(object->pending);
+    object->pending = NULL;
 }
 
 mk_array *mk_push_new_array(lua_State *L, mk_state *state, mk_queue *queue, const mk_type *type, int rank,
                             const int64_t *shape) {
     mk_pace_collector(L, state, queue->device);
-    mk_array *array = mk_push_array(L, state);
+    mk_array *array = mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
     if (mk_array_new(array, queue, type, rank, shape, &state->error)) return array;
     if (!mk_collect_for_retry(L, state) || !mk_array_new(array, queue, type, rank, shape, &state->error)) mk_raise(L);
     return array;
@@ -62,7 +83,11 @@ static const mk_array *check_self(lua_State *L) {
     return mk_check_array(L, mk_state_of(L), 1);
 }
 
-static int check_dimension(lua_State *L, int index, const mk_array *array) {
+static const mk_array *outline_of_self(lua_State *L) {
+    return mk_outline_of(mk_check_array_object(L, mk_state_of(L), 1));
+}
+
+int mk_check_dimension(lua_State *L, int index, const mk_array *array) {
     int64_t dimension = mk_check_integer(L, index, "a dimension");
     if (dimension < 1 || dimension > array->rank)
         return mk_raise_format(L, "the dimension %" PRId64 " is outside 1..%d", dimension, array->rank);
@@ -70,73 +95,119 @@ static int check_dimension(lua_State *L, int index, const mk_array *array) {
 }
 
 static int close_array(lua_State *L) {
-    mk_array_close(mk_object_to_close(L, MK_CLASS_ARRAY));
+    mk_close_array_object(mk_object_to_close(L, MK_CLASS_ARRAY));
     return 0;
 }
 
 static int array_length(lua_State *L) {
-    lua_pushinteger(L, check_self(L)->shape[0]);
+    lua_pushinteger(L, outline_of_self(L)->shape[0]);
     return 1;
 }
 
 static int array_shape(lua_State *L) {
-    const mk_array *array = check_self(L);
-    lua_createtable(L, array->rank, 0);
-    for (int i = 0; i < array->rank; i++) {
-        lua_pushinteger(L, array->shape[i]);
+    mk_array array = *outline_of_self(L);
+    lua_createtable(L, array.rank, 0);
+    for (int i = 0; i < array.rank; i++) {
+        lua_pushinteger(L, array.shape[i]);
         lua_rawseti(L, -2, i + 1);
     }
     return 1;
 }
 
 static int array_size(lua_State *L) {
-    const mk_array *array = check_self(L);
-    lua_pushinteger(L, lua_isnoneornil(L, 2) ? mk_array_count(array) : array->shape[check_dimension(L, 2, array)]);
+    const mk_array *array = outline_of_self(L);
+    lua_pushinteger(L, lua_isnoneornil(L, 2) ? mk_array_count(array) : array->shape[mk_check_dimension(L, 2, array)]);
     return 1;
 }
 
 static int array_dtype(lua_State *L) {
-    mk_push_type(L, mk_state_of(L), check_self(L)->type);
+    mk_push_type(L, mk_state_of(L), outline_of_self(L)->type);
     return 1;
 }
 
 static int array_device(lua_State *L) {
-    mk_push_device(L, mk_state_of(L), check_self(L)->storage->queue->device);
+    mk_state *state = mk_state_of(L);
+    mk_push_device(L, state, mk_queue_of(mk_check_array_object(L, state, 1))->device);
     return 1;
 }
 
-/* Making the object can run a finaliser that closes the array, so it is checked again. */
-static int push_view(lua_State *L, const mk_array *view) {
-    mk_array *result = mk_push_array(L, mk_state_of(L));
-    mk_storage_retain(check_self(L)->storage);
-    *result = *view;
+int mk_return_view(lua_State *L, mk_state *state, const mk_array *view) {
+    mk_call call;
+    mk_find_call(L, state, &call);
+    mk_array_object *self = lua_touserdata(L, 1);
+    if (mk_is_temporary(L, &call, self)) {
+        state->context->changed_arrays++;
+        self->array = *view;
+        self->fate = mk_fate_of_result(L, state, &call);
+        lua_settop(L, 1);
+        return 1;
+    }
+    mk_array_object *result = mk_push_result(L, state, &call);
+    mk_storage_retain(mk_check_array(L, state, 1)->storage); /* a finaliser may have closed it */
+    result->array = *view;
     return 1;
+}
+
+/* No view of a temporary can be written through to anything else, so it need not be computed for one. */
+static bool rearranges_lazily(lua_State *L, int rank, const int8_t *axes) {
+    mk_state *state = mk_state_of(L);
+    mk_array_object *self = lua_touserdata(L, 1);
+    if (!self->pending) return false;
+    mk_call call;
+    mk_find_call(L, state, &call);
+    if (!mk_is_temporary(L, &call, self)) return false;
+    mk_expression *e = mk_expression_axes(self->pending, rank, axes, &state->error);
+    if (!e) mk_raise(L);
+    mk_expression_release(self->pending);
+    self->pending = e;
+    self->fate = mk_fate_of_result(L, state, &call);
+    lua_settop(L, 1);
+    return true;
+}
+
+/* The same for a shape that differs only in its dimensions of size 1. */
+static bool reshapes_lazily(lua_State *L, const mk_array *old, int rank, const int64_t *shape) {
+    int8_t axes[MK_MAX_RANK], next = 0;
+    for (int i = 0; i < old->rank; i++) {
+        while (next < rank && shape[next] == 1 && old->shape[i] != 1) next++;
+        bool stays = next < rank && shape[next] == old->shape[i];
+        if (!stays && old->shape[i] != 1) return false;
+        axes[i] = (int8_t)(stays ? next++ : MK_NO_DIMENSION);
+    }
+    while (next < rank && shape[next] == 1) next++;
+    return next == rank && rearranges_lazily(L, rank, axes);
 }
 
 static int array_transpose(lua_State *L) {
-    mk_array view = *check_self(L);
+    mk_array view = *outline_of_self(L);
+    int8_t axes[MK_MAX_RANK];
     int order[MK_MAX_RANK] = {0}, given = lua_gettop(L) - 1;
     if (given && given != view.rank)
         return mk_raise_format(L, "transpose takes the new order of all %d dimensions, got %d", view.rank, given);
     bool is_named[MK_MAX_RANK] = {0};
     for (int i = 0; i < view.rank; i++) {
-        order[i] = given ? check_dimension(L, i + 2, &view) : view.rank - 1 - i;
+        order[i] = given ? mk_check_dimension(L, i + 2, &view) : view.rank - 1 - i;
         if (is_named[order[i]]) return mk_raise_format(L, "transpose names dimension %d twice", order[i] + 1);
         is_named[order[i]] = true;
+        axes[order[i]] = (int8_t)i;
     }
+    if (rearranges_lazily(L, view.rank, axes)) return 1;
+    view = *check_self(L);
     mk_array_permute(&view, order);
-    return push_view(L, &view);
+    return mk_return_view(L, mk_state_of(L), &view);
 }
 
 static int array_reshape(lua_State *L) {
     mk_state *state = mk_state_of(L);
-    mk_array view = *check_self(L);
+    mk_array view = *outline_of_self(L);
     int64_t shape[MK_MAX_RANK];
     int rank = mk_check_shape(L, 2, shape);
     size_t size;
     if (!mk_shape_size(view.type, rank, shape, &size, &state->error)) return mk_raise(L);
     bool fits = size == (size_t)mk_array_count(&view) * view.type->size;
-    if (fits && mk_array_reshape(&view, rank, shape)) return push_view(L, &view);
+    if (fits && reshapes_lazily(L, &view, rank, shape)) return 1;
+    if (fits) view = *check_self(L);
+    if (fits && mk_array_reshape(&view, rank, shape)) return mk_return_view(L, mk_state_of(L), &view);
     mk_text_shape(&state->text, view.rank, view.shape);
     mk_text_add(&state->text, " to ");
     mk_text_shape(&state->text, rank, shape);
@@ -145,35 +216,43 @@ static int array_reshape(lua_State *L) {
                                 : "the numbers of elements differ");
 }
 
+static void squeeze(mk_array *view, int dimension) {
+    if (dimension == MK_NO_DIMENSION)
+        mk_array_squeeze(view);
+    else if (view->rank > 1)
+        mk_array_select(view, dimension, 0);
+}
+
 static int array_squeeze(lua_State *L) {
-    mk_array view = *check_self(L);
-    if (lua_isnoneornil(L, 2)) {
-        mk_array_squeeze(&view);
-        return push_view(L, &view);
-    }
-    int dimension = check_dimension(L, 2, &view);
-    if (view.shape[dimension] != 1)
+    const mk_array *outline = outline_of_self(L);
+    int dimension = lua_isnoneornil(L, 2) ? MK_NO_DIMENSION : mk_check_dimension(L, 2, outline);
+    if (dimension != MK_NO_DIMENSION && outline->shape[dimension] != 1)
         return mk_raise_format(L, "cannot squeeze dimension %d, of size %" PRId64, dimension + 1,
-                               view.shape[dimension]);
-    if (view.rank > 1) mk_array_select(&view, dimension, 0);
-    return push_view(L, &view);
+                               outline->shape[dimension]);
+    mk_array view = {.rank = outline->rank};
+    memcpy(view.shape, outline->shape, sizeof view.shape);
+    squeeze(&view, dimension);
+    if (reshapes_lazily(L, outline, view.rank, view.shape)) return 1;
+    view = *check_self(L);
+    squeeze(&view, dimension);
+    return mk_return_view(L, mk_state_of(L), &view);
 }
 
 static int push_copy(lua_State *L, mk_state *state, mk_queue *queue) {
-    const mk_array *from = check_self(L);
-    mk_array *copy = mk_push_new_array(L, state, queue, from->type, from->rank, from->shape);
-    if (mk_array_assign(copy, check_self(L), &state->error)) return 1;
-    mk_array_close(copy);
-    return mk_raise(L);
+    mk_array from = *outline_of_self(L);
+    mk_array *copy = mk_push_new_array(L, state, queue, from.type, from.rank, from.shape);
+    mk_assign_array(L, state, copy, 1);
+    return 1;
 }
 
 static int array_copy(lua_State *L) {
-    return push_copy(L, mk_state_of(L), check_self(L)->storage->queue);
+    mk_state *state = mk_state_of(L);
+    return push_copy(L, state, mk_queue_of(mk_check_array_object(L, state, 1)));
 }
 
 static int array_to(lua_State *L) {
     mk_state *state = mk_state_of(L);
-    check_self(L);
+    outline_of_self(L);
     return push_copy(L, state, mk_check_queue(L, state, 2));
 }
 

@@ -36,7 +36,10 @@ static int push_message(lua_State *L) {
 }
 
 int mk_raise(lua_State *L) {
-    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    return mk_raise_from(L, lua_touserdata(L, lua_upvalueindex(1)));
+}
+
+int mk_raise_from(lua_State *L, mk_state *state) {
     /* Making the string can fail or run finalisers, and both must find the state clean. */
     mk_error error = state->error;
     state->error = (mk_error){0};

@@ -47,7 +47,11 @@ typedef struct {
         const void *object;
         mk_class class;
     } known[64];
-    uint64_t settled_bytes; /* array memory that is not thought to be garbage */
+    uint64_t settled_bytes, stepped_bytes; /* collector.c: array memory after the last full collection, and any */
+    struct {                               /* temporary.c */
+        bool can_read_calls;
+        int spares, spare_count; /* registry reference to a list of closed array objects that no Lua code holds */
+    } temporaries;
     mk_lifting lifting;
 } mk_state;
 
@@ -60,6 +64,7 @@ static inline mk_state *mk_state_of(lua_State *L) {
 
 /* Raise at the line of the nearest caller outside moonkern, and clear `state->error`. Neither returns. */
 MK_COLD int mk_raise(lua_State *L);
+MK_COLD int mk_raise_from(lua_State *L, mk_state *state); /* for a function that lacks the upvalue */
 MK_COLD int mk_raise_format(lua_State *L, const char *format, ...) MK_FORMATS(2);
 /* That caller's line, for nodes. */
 mk_location mk_caller(lua_State *L, mk_state *state);
@@ -150,6 +155,7 @@ void mk_open_kernels(lua_State *L);
 void mk_open_devices(lua_State *L);
 void mk_open_arrays(lua_State *L);
 void mk_open_npy(lua_State *L);
+void mk_open_operations(lua_State *L);
 void mk_open_events(lua_State *L);
 void mk_open_programs(lua_State *L);
 void mk_open_lifting(lua_State *L);

@@ -1,24 +1,26 @@
 /* An array is a small userdata with a large storage, so left alone the collector would let dropped ones pile up. */
 #include "bind/array.h"
 
-enum {
-    LEAST_ALLOWANCE = 32 << 20,
-    HEAP_FACTOR = 4, /* a collection's cost grows with Lua's heap, so a large heap is collected less often */
-};
+/* Garbage that is let gather before each step, and how much more for each byte of Lua's heap before a full collection.
+ * A GPU fills memory far faster than the collector sweeps it, while a CPU gains from reusing what its caches hold. */
+static const struct { uint64_t least, heap_factor; } paces[] = {{384 << 20, 128}, {32 << 20, 16}};
 
 void mk_pace_collector(lua_State *L, mk_state *state, const mk_device *device) {
     const uint64_t *bytes = &state->context->stats.bytes;
     uint64_t settled = state->settled_bytes = MK_MIN(state->settled_bytes, *bytes);
-    uint64_t least = MK_MIN(LEAST_ALLOWANCE, device->memory / 8);
-    if (*bytes - settled <= least || lua_gc(L, LUA_GCISRUNNING) != 1) return;
-    uint64_t heap = (uint64_t)lua_gc(L, LUA_GCCOUNT) << 10;
-    uint64_t allowance = MK_MAX(least, MK_MIN(MK_MAX(heap * HEAP_FACTOR, settled / 2), device->memory / 8));
-    if (*bytes - settled <= allowance) return;
+    uint64_t stepped = state->stepped_bytes = MK_MIN(state->stepped_bytes, *bytes);
+    uint64_t most = device->memory / 8, least = MK_MIN(paces[device->target.is_cpu].least, most);
+    if (*bytes - stepped <= least || lua_gc(L, LUA_GCISRUNNING) != 1) return;
     /* In generational mode a step is a young collection, which finds most temporaries but no array that grew old. */
     lua_gc(L, LUA_GCSTEP, 0);
-    if (*bytes <= settled + allowance / 2) return;
-    lua_gc(L, LUA_GCCOLLECT);
-    state->settled_bytes = *bytes;
+    uint64_t heap = (uint64_t)lua_gc(L, LUA_GCCOUNT) << 10;
+    uint64_t allowance =
+        MK_MAX(least, MK_MIN(MK_MAX(heap * paces[device->target.is_cpu].heap_factor, settled / 2), most));
+    if (*bytes > settled + allowance) {
+        lua_gc(L, LUA_GCCOLLECT);
+        state->settled_bytes = *bytes;
+    }
+    state->stepped_bytes = *bytes;
 }
 
 bool mk_collect_for_retry(lua_State *L, mk_state *state) {

@@ -2,10 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "bind/array.h"
+#include "bind/expression.h"
 #include "bind/table.h"
+#include "bind/temporary.h"
 #include "bind/value.h"
-#include "runtime/copy.h"
+#include "fuse/assign.h"
 
 enum { ARRAY = 1, KEY = 2, VALUE = 3 };
 
@@ -85,15 +86,24 @@ static bool locate(lua_State *L, const mk_array *array, mk_array *view) {
         return true;
     }
     if (given != LUA_TNUMBER)
-        mk_raise_format(L, "an array is indexed by a number or a list of slices, got %s", mk_describe(L, KEY));
+        mk_raise_format(L, "an array is indexed by a number, a list of slices or an array, got %s",
+                        mk_describe(L, KEY));
     int64_t index = lua_tointeger(L, KEY);
     if (index < 1 || index > array->shape[0]) return false;
     mk_array_select(view, 0, index - 1);
     return true;
 }
 
-static void check_open(lua_State *L, const mk_state *state, const mk_array *array) {
+static void check_open(lua_State *L, mk_state *state, const mk_array *array) {
     if (!array->storage) mk_check_array(L, state, ARRAY);
+}
+
+/* Passes the metamethod's arguments on to a function written in Lua. */
+static int call_method(lua_State *L, const char *name, int results) {
+    lua_getfield(L, lua_upvalueindex(2), name);
+    lua_insert(L, ARRAY);
+    lua_call(L, lua_gettop(L) - 1, results);
+    return results;
 }
 
 int mk_array_index(lua_State *L) {
@@ -103,21 +113,18 @@ int mk_array_index(lua_State *L) {
         return 1;
     }
     mk_state *state = mk_state_of(L);
+    const mk_array_object *key = mk_test_array_object(L, state, KEY);
+    if (key) return call_method(L, mk_outline_of(key)->type == &mk_bool ? "select" : "gather", 1);
     const mk_array *array = mk_check_array(L, state, ARRAY);
     mk_array view;
     if (!locate(L, array, &view)) return 0;
-    if (view.rank) {
-        mk_array *result = mk_push_array(L, state);
-        check_open(L, state, array);
-        *result = view;
-        mk_storage_retain(view.storage);
-        return 1;
-    }
+    if (view.rank) return mk_return_view(L, state, &view);
     small_room small;
     void *element = room_for(L, view.type, &small);
     check_open(L, state, array);
     if (!mk_array_get(&view, view.offset, element, &state->error)) return mk_raise(L);
     mk_push_value(L, view.type, element);
+    mk_retire_if_temporary(L, state, ARRAY);
     return 1;
 }
 
@@ -130,10 +137,6 @@ static bool assign_table(lua_State *L, mk_state *state, const mk_array *array, m
 }
 
 static bool try_assign(lua_State *L, mk_state *state, const mk_array *array, mk_array *view, int value) {
-    if (view->rank && mk_test_array(L, state, value)) {
-        check_open(L, state, array);
-        return mk_array_assign(view, mk_check_array(L, state, value), &state->error);
-    }
     if (view->rank && lua_istable(L, value) && !mk_looks_like_element(L, value, view->type))
         return assign_table(L, state, array, view, value);
     small_room small;
@@ -144,22 +147,47 @@ static bool try_assign(lua_State *L, mk_state *state, const mk_array *array, mk_
                       : mk_array_set(view, view->offset, element, &state->error);
 }
 
+void mk_assign_array(lua_State *L, mk_state *state, const mk_array *target, int value) {
+    mk_call call;
+    mk_find_call(L, state, &call);
+    mk_array_object *object = mk_check_array_object(L, state, value);
+    mk_expression *e = mk_expression_in(state, object);
+    if (mk_is_temporary(L, &call, object)) mk_retire(L, state, value);
+    mk_array held = *target;
+    mk_storage_retain(held.storage);
+    bool ok = mk_assign(&held, e, &state->error) ||
+              (e && mk_collect_for_retry(L, state) && mk_assign(&held, e, &state->error));
+    mk_expression_release(e);
+    mk_storage_release(held.storage);
+    if (!ok) mk_raise(L);
+}
+
 static void assign(lua_State *L, mk_state *state, const mk_array *array, mk_array *view, int value) {
+    if (mk_test_array_object(L, state, value)) {
+        if (!view->rank) *view = (mk_array){view->storage, view->type, 1, view->offset, {1}, {1}};
+        mk_pace_collector(L, state, view->storage->queue->device);
+        check_open(L, state, array);
+        mk_assign_array(L, state, view, value);
+        return;
+    }
     if (try_assign(L, state, array, view, value)) return;
     if (!mk_collect_for_retry(L, state) || !try_assign(L, state, array, view, value)) mk_raise(L);
 }
 
 int mk_array_newindex(lua_State *L) {
     mk_state *state = mk_state_of(L);
+    const mk_array_object *key = mk_test_array_object(L, state, KEY);
+    if (key) return call_method(L, mk_outline_of(key)->type == &mk_bool ? "put" : "scatter", 0);
     const mk_array *array = mk_check_array(L, state, ARRAY);
     mk_array view;
     if (!locate(L, array, &view))
         return mk_raise_format(L, "the index %s is outside 1..%" PRId64, mk_describe(L, KEY), array->shape[0]);
-    const mk_array *from = view.rank ? mk_test_array(L, state, VALUE) : NULL;
-    if (from && from->storage == array->storage && !lua_istable(L, KEY))
+    const mk_array_object *from = view.rank ? mk_test_array_object(L, state, VALUE) : NULL;
+    if (from && from->array.storage == array->storage && !lua_istable(L, KEY))
         return mk_raise_format(L, "a row is a view, so assigning one within its own array would make a swap "
                                   "duplicate it; assign its :copy()");
     assign(L, state, array, &view, VALUE);
+    mk_retire_if_temporary(L, state, ARRAY);
     return 0;
 }
 
@@ -168,6 +196,7 @@ int mk_array_assign_method(lua_State *L) {
     const mk_array *array = mk_check_array(L, state, ARRAY);
     mk_array view = *array;
     lua_settop(L, 2);
+    ((mk_array_object *)lua_touserdata(L, ARRAY))->fate.user = NULL; /* it is returned */
     assign(L, state, array, &view, 2);
     lua_settop(L, ARRAY);
     return 1;

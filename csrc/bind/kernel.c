@@ -17,10 +17,15 @@ static int close_kernel(lua_State *L) {
     return 0;
 }
 
+mk_target mk_check_dialect(lua_State *L, int index) {
+    mk_target target = {0};
+    if (lua_type(L, index) != LUA_TSTRING || !mk_listing_target(lua_tostring(L, index), &target))
+        mk_raise_format(L, "the dialect must be \"opencl\", \"cuda\" or \"c\", got %s", mk_describe(L, index));
+    return target;
+}
+
 int mk_push_source(lua_State *L, mk_state *state, mk_node *tree, int dialect, bool with_checks) {
-    mk_target target;
-    if (lua_type(L, dialect) != LUA_TSTRING || !mk_listing_target(lua_tostring(L, dialect), &target))
-        return mk_raise_format(L, "the dialect must be \"opencl\", \"cuda\" or \"c\", got %s", mk_describe(L, dialect));
+    mk_target target = mk_check_dialect(L, dialect);
     size_t mark = state->builder.owned.count;
     mk_print_source(&state->builder, tree, &target, with_checks, &state->text);
     mk_builder_rewind(&state->builder, mark);

@@ -20,6 +20,8 @@ void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reverse
  * set and naming the kernel: call mk_collect_for_retry and read the arguments again, or mk_raise. */
 bool mk_launch_kernel(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments);
 
+/* A typical device of the dialect that is named there. */
+mk_target mk_check_dialect(lua_State *L, int index);
 /* Pushes a KERNEL's or FUNCTION's text in the dialect named at `dialect`. */
 int mk_push_source(lua_State *L, mk_state *state, mk_node *tree, int dialect, bool with_checks);
 

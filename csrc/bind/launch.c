@@ -95,7 +95,12 @@ void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reverse
 static mk_queue *find_queue(mk_state *state, const mk_kernel *kernel, const mk_argument *arguments) {
     mk_queue *queue = NULL;
     for (size_t i = 0, first = 0; i < kernel->parameter_count; i++) {
-        if (!mk_takes_array(&kernel->parameters[i]) || arguments[i].array->storage->queue == queue) continue;
+        if (!mk_takes_array(&kernel->parameters[i])) continue;
+        if (!arguments[i].array->storage) { /* by a finaliser, while a later one was computed */
+            mk_fail(&state->error, "'%s' is closed", kernel->parameters[i].name);
+            return NULL;
+        }
+        if (arguments[i].array->storage->queue == queue) continue;
         if (queue) {
             mk_fail(&state->error, "'%s' is on %s but '%s' is on %s: move one with :to(device)",
                     kernel->parameters[first].name, queue->device->selector, kernel->parameters[i].name,
@@ -108,13 +113,13 @@ static mk_queue *find_queue(mk_state *state, const mk_kernel *kernel, const mk_a
 }
 
 bool mk_launch_kernel(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments) {
-    /* An open array never changes, and none can take another's address until that one has been closed. */
-    uintptr_t difference = kernel->last.closed_arrays ^ state->context->closed_arrays;
+    /* No array changes or takes another's address without that being counted. */
+    uintptr_t difference = kernel->last.changed_arrays ^ state->context->changed_arrays;
     for (size_t i = 0; i < kernel->parameter_count; i++) {
         difference |= kernel->parameters[i].last_argument ^ arguments[i].bits;
         kernel->parameters[i].last_argument = arguments[i].bits;
     }
-    kernel->last.closed_arrays = state->context->closed_arrays;
+    kernel->last.changed_arrays = state->context->changed_arrays;
     kernel->is_repeat =
         !difference && kernel->last.queue && kernel->last.default_queue == state->context->default_queue;
     mk_queue *queue = kernel->is_repeat ? kernel->last.queue : find_queue(state, kernel, arguments);
@@ -187,7 +192,7 @@ static bool make_room(mk_kernel_object *object, mk_error *error) {
 }
 
 static bool read_arguments(lua_State *L, mk_state *state, const mk_kernel *kernel, mk_argument *arguments) {
-    bool are_still_open = kernel->last.queue && kernel->last.closed_arrays == state->context->closed_arrays;
+    bool are_still_open = kernel->last.queue && kernel->last.changed_arrays == state->context->changed_arrays;
     for (size_t i = 0; i < kernel->parameter_count; i++) {
         const mk_type *type = kernel->parameters[i].type;
         int index = (int)i + 3;

@@ -35,7 +35,7 @@ static void name_builtin(lua_State *L, const mk_state *state, const char *prefix
 }
 
 /* In a busted spec `assert` is luassert's table. Calling it means the same, but it reports through the framework. */
-static void name_luassert(lua_State *L, const mk_state *state) {
+void mk_name_luassert(lua_State *L, const mk_state *state) {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     if (lua_getfield(L, -1, "luassert") == LUA_TTABLE) name_builtin(L, state, "", "assert");
     lua_pop(L, 2);
@@ -48,7 +48,7 @@ __attribute__((noinline)) static mk_specialisation *search_family(mk_lift_source
     lua_settop(L, source->function);
     lua_getiuservalue(L, 1, FAMILY_VALUE);
     mk_lift_request request = {kernel->name,         source->argument_count, rank,
-                               kernel->is_unchecked, mk_describe_input,      source};
+                               kernel->is_unchecked, mk_describe_input,      .data = source};
     mk_specialisation *found = mk_specialise(&request, family, kernel->latest);
     check_kernel(L, source->state)->latest = found;
     lua_pushvalue(L, family + 1);
@@ -60,7 +60,7 @@ __attribute__((noinline)) static mk_specialisation *search_family(mk_lift_source
 static inline mk_specialisation *specialise(lua_State *L, mk_state *state, const lua_kernel *kernel, int first_argument,
                                             int rank, mk_lift_source *source) {
     int top = lua_gettop(L);
-    *source = (mk_lift_source){L, state, top + 1, first_argument, top - first_argument + 1, 0};
+    *source = (mk_lift_source){L, state, top + 1, first_argument, .argument_count = top - first_argument + 1};
     lua_getiuservalue(L, 1, FUNCTION_VALUE);
     lua_getiuservalue(L, 1, LATEST_VALUE);
     mk_specialisation *latest = kernel->latest;
@@ -205,7 +205,7 @@ static int new_kernel(lua_State *L) {
     lua_settop(L, 2);
     lua_kernel *kernel = mk_new_object(L, state, MK_CLASS_LUA_KERNEL, sizeof *kernel, USER_VALUES);
     read_options(L, kernel);
-    name_luassert(L, state);
+    mk_name_luassert(L, state);
     mk_push_family(&(mk_lift_source){L, state, .function = 1}, kernel->name, kernel->is_unchecked);
     lua_setiuservalue(L, 3, FAMILY_VALUE);
     lua_pushvalue(L, 1);
@@ -224,10 +224,12 @@ static void name_functions(lua_State *L, const mk_state *state, const char *pref
     }
 }
 
+/* (prefix, functions): kernels take each for the built-in of that name. */
 static int define_intrinsics(lua_State *L) {
-    luaL_checktype(L, 1, LUA_TTABLE);
-    lua_settop(L, 1);
-    name_functions(L, mk_state_of(L), "mk.", false);
+    const char *prefix = luaL_checkstring(L, 1);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    lua_settop(L, 2);
+    name_functions(L, mk_state_of(L), prefix, false);
     return 0;
 }
 

@@ -334,6 +334,10 @@ static bool read_input(const mk_lift_source *source, const mk_input *input, int 
         mk_remember_object(source->state, array, MK_CLASS_ARRAY);
         return array->type == then->type && array->rank == then->rank;
     }
+    case MK_FOUND_ELEMENT: {
+        const mk_array_object *object = mk_test_array_object(L, source->state, index);
+        return object && mk_outline_of(object)->type == then->type;
+    }
     case MK_FOUND_FUNCTION: return mk_bytecode_hash(source, index) == then->number.integer;
     case MK_FOUND_BUILTIN:
     case MK_FOUND_LIBRARY: return lua_topointer(L, index) == then->identity;
@@ -444,11 +448,17 @@ bool mk_describe_input(void *data, mk_input *input, mk_error *error) {
     const mk_lift_source *source = data;
     lua_State *L = source->L;
     if (!lua_checkstack(L, SPARE_SLOTS)) return mk_fail_memory(error, "not enough memory");
+    int root = input->parent ? 0 : root_index(source, input);
+    const mk_array_object *elements =
+        root && source->takes_elements ? mk_test_array_object(L, source->state, root) : NULL;
+    if (elements) {
+        input->found = (mk_found){MK_FOUND_ELEMENT, .type = mk_outline_of(elements)->type};
+        return true;
+    }
     lua_pushcfunction(L, describe_protected);
     lua_pushlightuserdata(L, source->state);
     lua_pushlightuserdata(L, input);
     lua_pushvalue(L, source->anchors);
-    int root = input->parent ? 0 : root_index(source, input);
     if (root)
         lua_pushvalue(L, root);
     else

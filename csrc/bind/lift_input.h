@@ -11,7 +11,8 @@ typedef struct {
     lua_State *L;
     mk_state *state;
     int function, first_argument, argument_count;
-    int anchors; /* while lifting: a table that keeps what was described */
+    bool takes_elements; /* an array among the arguments stands for one of its elements */
+    int anchors;         /* while lifting: a table that keeps what was described */
 } mk_lift_source;
 
 /* The numbers below an input's EACH steps. */

@@ -26,7 +26,8 @@ void mk_push_family(const mk_lift_source *source, const char *name, bool is_unch
     lua_State *L = source->L;
     mk_lifting *lifting = &source->state->lifting;
     XXH64_hash_t code = (XXH64_hash_t)mk_bytecode_hash(source, source->function);
-    lua_Integer key = (lua_Integer)XXH3_64bits_withSeed(name, strlen(name), code + is_unchecked);
+    lua_Integer key = (lua_Integer)XXH3_64bits_withSeed(name, strlen(name),
+                                                        code + is_unchecked + 2 * (XXH64_hash_t)source->takes_elements);
     if (lifting->recent_count >= FAMILIES_KEPT) {
         lua_newtable(L);
         lua_rawgeti(L, LUA_REGISTRYINDEX, lifting->recent);
@@ -78,6 +79,7 @@ static void bind_parameter(mk_specialisation *s, size_t i, mk_error *error) {
     struct mk_binding *binding = &s->bindings[i];
     mk_reading *reading = parameter->input ? &s->readings[parameter->input->index] : NULL;
     binding->reading = reading;
+    if (reading && parameter->input->found.kind == MK_FOUND_ELEMENT) return;
     if (type->kind != MK_TYPE_VIEW) {
         s->arguments[i].value = binding->number = reading ? &reading->number : &s->formula_values[parameter->formula];
         if (type == &mk_int64 || type == &mk_float64) return;
@@ -128,10 +130,10 @@ static void lift_another(const mk_lift_request *request, int family) {
     source->anchors = lua_gettop(L);
     mk_error error = {0}; /* not the state's: a metamethod may call moonkern meanwhile */
     if (!mk_lift(&s->lifted, request, &state->context->types, &error) || !make_room(s, &error) ||
-        !(s->kernel = mk_generated_kernel(state->context, s->lifted.tree, &error))) {
+        (!request->result && !(s->kernel = mk_generated_kernel(state->context, s->lifted.tree, &error)))) {
         release(s);
         state->error = error;
-        mk_error_prefix(&state->error, "kernel '%s': ", request->name);
+        mk_error_prefix(&state->error, request->result ? "%s: " : "kernel '%s': ", request->name);
         mk_raise(L);
     }
     s->argument_count = request->argument_count;
@@ -223,9 +225,8 @@ static mk_queue *queue_of_arrays(mk_state *state, const mk_specialisation *s) {
 }
 
 /* Changed numbers get a new storage, so launches that are still queued keep theirs. */
-static bool upload_tables(mk_state *state, mk_specialisation *s) {
+static bool upload_tables(mk_state *state, mk_specialisation *s, mk_queue *queue) {
     mk_error *error = &state->error;
-    mk_queue *queue = queue_of_arrays(state, s);
     if (!queue) return false;
     for (size_t i = 0; i < s->lifted.parameters.count; i++) {
         mk_gathered *numbers = s->bindings[i].numbers;
@@ -242,8 +243,13 @@ static bool upload_tables(mk_state *state, mk_specialisation *s) {
     return true;
 }
 
+bool mk_fill_specialisation(const mk_lift_source *source, mk_specialisation *s, mk_queue *queue) {
+    return fill_arguments(source, s) &&
+           (!s->has_tables || upload_tables(source->state, s, queue ? queue : queue_of_arrays(source->state, s)));
+}
+
 bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *s, const mk_space *space) {
-    if (!fill_arguments(source, s) || (s->has_tables && !upload_tables(source->state, s)))
+    if (!mk_fill_specialisation(source, s, NULL))
         return mk_error_prefix(&source->state->error, "kernel '%s': ", s->kernel->name);
     return mk_launch_kernel(source->state, s->kernel, space, s->arguments);
 }

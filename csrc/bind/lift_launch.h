@@ -31,10 +31,16 @@ static inline bool mk_specialisation_fits(mk_specialisation *s, const mk_lift_so
 /* Pushes the one that fits, lifting it if none does, and then its inputs' values. `request->data` is a source, and
  * `unfit` is NULL or one that has just been tried. */
 mk_specialisation *mk_specialise(const mk_lift_request *request, int family, const mk_specialisation *unfit);
+/* Sets the `arguments` of one that has just been found to fit, but for elements. Its tables go to the queue, or if that
+ * is NULL to where its arrays are. */
+bool mk_fill_specialisation(const mk_lift_source *source, mk_specialisation *chosen, mk_queue *queue);
 /* Launches one that has just been found to fit. Fails as mk_launch_kernel does. */
 bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *chosen, const mk_space *space);
 /* Lets go of the device memory that a family holds. */
 void mk_release_tables(lua_State *L, int family);
+
+/* lift.c */
+void mk_name_luassert(lua_State *L, const mk_state *state);
 
 void mk_open_specialisations(lua_State *L);
 

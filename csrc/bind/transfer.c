@@ -4,7 +4,7 @@
 
 #include "bind/table.h"
 #include "bind/value.h"
-#include "runtime/copy.h"
+#include "fuse/assign.h"
 
 static int close_mapping(lua_State *L) {
     mk_mapping_close(lua_touserdata(L, 1));
@@ -18,7 +18,7 @@ static mk_mapping *push_mapping(lua_State *L, mk_state *state) {
     return mapping;
 }
 
-static const mk_type *check_element_type(lua_State *L, mk_state *state, int index) {
+const mk_type *mk_check_element_type(lua_State *L, mk_state *state, int index) {
     if (lua_isnoneornil(L, index)) return &mk_float64;
     const mk_type *type = mk_check_type(L, state, index, NULL);
     if (!mk_is_element(type)) mk_raise_format(L, "an array cannot hold elements of type %s", type->name);
@@ -36,7 +36,7 @@ static int from_table(lua_State *L) {
     if (!lua_istable(L, 1)) return mk_raise_format(L, "mk.array takes a table, got %s", mk_describe(L, 1));
     lua_settop(L, 3);
     bool is_inferred = lua_isnil(L, 2);
-    const mk_type *type = is_inferred ? NULL : check_element_type(L, state, 2);
+    const mk_type *type = is_inferred ? NULL : mk_check_element_type(L, state, 2);
     int64_t shape[MK_MAX_RANK];
     int rank = mk_measure_table(L, 1, &type, shape);
     mk_mapping *mapping = push_mapping(L, state);
@@ -62,7 +62,7 @@ static char *push_zero(lua_State *L, const mk_type *type) {
 static int empty(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_settop(L, 3);
-    const mk_type *type = check_element_type(L, state, 2);
+    const mk_type *type = mk_check_element_type(L, state, 2);
     int64_t shape[MK_MAX_RANK];
     int rank = mk_check_shape(L, 1, shape);
     mk_push_new_array(L, state, mk_check_queue(L, state, 3), type, rank, shape);
@@ -70,21 +70,21 @@ static int empty(lua_State *L) {
 }
 
 static int is_array(lua_State *L) {
-    lua_pushboolean(L, mk_test_object(L, mk_state_of(L), 1, MK_CLASS_ARRAY) != NULL);
+    lua_pushboolean(L, mk_test_array_object(L, mk_state_of(L), 1) != NULL);
     return 1;
 }
 
 static int zeros(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_settop(L, 3);
-    const mk_type *type = check_element_type(L, state, 2);
+    const mk_type *type = mk_check_element_type(L, state, 2);
     return push_filled(L, state, type, push_zero(L, type), 3);
 }
 
 static int ones(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_settop(L, 3);
-    const mk_type *type = check_element_type(L, state, 2), *lane = mk_lane_type(type);
+    const mk_type *type = mk_check_element_type(L, state, 2), *lane = mk_lane_type(type);
     if (type->kind == MK_TYPE_STRUCT) return mk_raise_format(L, "a struct has no one: use mk.full");
     char *element = push_zero(L, type);
     if (lane == &mk_bool)
@@ -99,7 +99,7 @@ static int ones(lua_State *L) {
 static int full(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_settop(L, 4);
-    const mk_type *type = lua_isboolean(L, 2) && lua_isnil(L, 3) ? &mk_bool : check_element_type(L, state, 3);
+    const mk_type *type = lua_isboolean(L, 2) && lua_isnil(L, 3) ? &mk_bool : mk_check_element_type(L, state, 3);
     char *element = push_zero(L, type);
     if (!mk_value_from_lua(L, state, 2, type, element)) return mk_raise(L);
     return push_filled(L, state, type, element, 4);
@@ -125,7 +125,7 @@ static int from_bytes(lua_State *L) {
     lua_settop(L, 4);
     size_t length, size;
     const char *bytes = lua_tolstring(L, 1, &length);
-    const mk_type *type = check_element_type(L, state, 3);
+    const mk_type *type = mk_check_element_type(L, state, 3);
     int64_t shape[MK_MAX_RANK] = {(int64_t)(length / type->size)};
     int rank = lua_isnil(L, 2) ? 1 : mk_check_shape(L, 2, shape);
     if (!mk_shape_size(type, rank, shape, &size, &state->error)) return mk_raise(L);

@@ -33,6 +33,8 @@ const mk_dialect mk_dialects[MK_DIALECT_COUNT] = {
                     {"get_local_size($d)"}},
             .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
             .unroll = "#pragma unroll",
+            .independent = "#pragma clang loop vectorize(assume_safety)",
+            .uncontracted_options = "",
         },
     [MK_DIALECT_CUDA] =
         {
@@ -67,6 +69,7 @@ const mk_dialect mk_dialects[MK_DIALECT_COUNT] = {
                     {"blockDim.$x"}},
             .barrier = "__syncthreads()",
             .unroll = "#pragma unroll",
+            .uncontracted_options = "--fmad=false",
         },
     [MK_DIALECT_C] =
         {
@@ -94,6 +97,8 @@ const mk_dialect mk_dialects[MK_DIALECT_COUNT] = {
             .zero = "0",
             .vectors = MK_VECTORS_EXTENSION,
             .unroll = "#pragma GCC unroll",
+            .independent = "#pragma GCC ivdep",
+            .uncontracted_options = "-ffp-contract=off",
             .has_openmp = true,
         },
 };
@@ -120,6 +125,7 @@ const mk_dialect mk_tree_dialect = {
 const mk_preamble_line mk_preamble[] = {
     {MK_DIALECT_OPENCL, MK_NEEDS_FLOAT64, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable"},
     {MK_DIALECT_OPENCL, MK_NEEDS_INT64_ATOMICS, "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable"},
+    {MK_DIALECT_OPENCL, MK_NEEDS_NO_CONTRACTION, "#pragma OPENCL FP_CONTRACT OFF"},
     {MK_DIALECT_C, MK_NEEDS_MATH, "#include <math.h>"},
     {MK_DIALECT_C, MK_NEEDS_OPENMP, "#include <omp.h>"},
     {MK_DIALECT_C, MK_NEEDS_BOOL, "#include <stdbool.h>"},

@@ -19,7 +19,8 @@ typedef struct {
     enum { MK_VECTORS_BUILT_IN, MK_VECTORS_EXTENSION, MK_VECTORS_AS_STRUCTS } vectors;
     const char
         *ids[MK_LOCAL_SIZE - MK_GLOBAL_ID + 1][2]; /* as they come, and widened; $d is 0, 1 or 2 and $x its letter */
-    const char *barrier, *unroll;
+    const char *barrier, *unroll, *independent;
+    const char *uncontracted_options; /* for the compiler, where no pragma says it */
     bool has_openmp;
 } mk_dialect;
 
@@ -34,7 +35,8 @@ enum {
     MK_NEEDS_OPENMP = 16,
     MK_NEEDS_INTEGERS = 32,
     MK_NEEDS_BOOL = 64,
-    MK_NEEDS_WIDE_VECTORS = 128
+    MK_NEEDS_WIDE_VECTORS = 128,
+    MK_NEEDS_NO_CONTRACTION = 256
 };
 
 typedef struct {

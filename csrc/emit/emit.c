@@ -90,6 +90,7 @@ bool mk_print_lowered(mk_builder *b, const mk_lowered *lowered, const mk_target 
         .b = b, .dialect = dialect, .target = target, .restricted = &lowered->restricted, .prefixes_file_scope = entry};
     mk_node *root = mk_legalize(b, lowered->function, target);
     if (!root) return false;
+    if (root->integer & MK_KERNEL_UNCONTRACTED) p.needs |= MK_NEEDS_NO_CONTRACTION;
     mk_nodes functions = {0};
     list_functions(&p, root, &functions);
     const char *name = mk_name_at_top(&p, root, root->text, true);

@@ -214,6 +214,10 @@ static void print_loop(mk_printer *p, const mk_node *loop) {
     size_t mark = p->scope.count;
     const mk_node *outer = p->next_label, *body = mk_body(loop);
     print_unroll_hint(p, loop);
+    if (loop->integer & MK_LOOP_INDEPENDENT && p->dialect->independent) {
+        mk_text_format(&p->out, "%s\n", p->dialect->independent);
+        start_line(p);
+    }
     p->follows_pragma = false;
     if (loop->op == MK_DO)
         mk_put(p, "do ");

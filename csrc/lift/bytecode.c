@@ -1,32 +1,13 @@
-/* The only file that knows Lua 5.4's dump format and instruction set. Each instruction becomes one flat statement at
+/* The only file that knows Lua 5.4's dump format. Each instruction becomes one flat statement at
  * the same position, with constants and immediates as literals, and with a test and its jump made one. Nothing in the
  * input is trusted: every count, register, constant and jump is checked before a later stage relies on it. */
 #include <string.h>
 
+#include "lift/instruction.h"
 #include "lift/syntax.h"
-
-// clang-format off
-typedef enum {
-    OP_MOVE, OP_LOADI, OP_LOADF, OP_LOADK, OP_LOADKX, OP_LOADFALSE, OP_LFALSESKIP, OP_LOADTRUE, OP_LOADNIL,
-    OP_GETUPVAL, OP_SETUPVAL, OP_GETTABUP, OP_GETTABLE, OP_GETI, OP_GETFIELD,
-    OP_SETTABUP, OP_SETTABLE, OP_SETI, OP_SETFIELD, OP_NEWTABLE, OP_SELF,
-    OP_ADDI, OP_ADDK, OP_SUBK, OP_MULK, OP_MODK, OP_POWK, OP_DIVK, OP_IDIVK, OP_BANDK, OP_BORK, OP_BXORK,
-    OP_SHRI, OP_SHLI, OP_ADD, OP_SUB, OP_MUL, OP_MOD, OP_POW, OP_DIV, OP_IDIV, OP_BAND, OP_BOR, OP_BXOR, OP_SHL, OP_SHR,
-    OP_MMBIN, OP_MMBINI, OP_MMBINK, OP_UNM, OP_BNOT, OP_NOT, OP_LEN, OP_CONCAT, OP_CLOSE, OP_TBC, OP_JMP,
-    OP_EQ, OP_LT, OP_LE, OP_EQK, OP_EQI, OP_LTI, OP_LEI, OP_GTI, OP_GEI, OP_TEST, OP_TESTSET,
-    OP_CALL, OP_TAILCALL, OP_RETURN, OP_RETURN0, OP_RETURN1, OP_FORLOOP, OP_FORPREP, OP_TFORPREP, OP_TFORCALL,
-    OP_TFORLOOP, OP_SETLIST, OP_CLOSURE, OP_VARARG, OP_VARARGPREP, OP_EXTRAARG, OP_NONE
-} opcode;
-// clang-format on
 
 enum { TAG_NIL = 0, TAG_FALSE = 1, TAG_TRUE = 17, TAG_INTEGER = 3, TAG_FLOAT = 19, TAG_SHORT = 4, TAG_LONG = 20 };
 enum { FIRST_ARITHMETIC_EVENT = 6, ABSOLUTE_LINE = -128, MAX_FUNCTION_NESTING = 200 };
-
-typedef struct {
-    opcode op;
-    int a, b, c, bx, ax;
-    bool k;
-} instruction;
 
 typedef struct {
     lua_pool *pool;
@@ -153,13 +134,7 @@ static instruction fetch(const decoder *d, int pc) {
     if (pc < 0 || pc >= d->from->function->code_count) return (instruction){.op = OP_NONE};
     uint32_t word;
     memcpy(&word, d->from->words + sizeof word * (size_t)pc, sizeof word);
-    return (instruction){.op = (opcode)MK_MIN(word & 0x7f, OP_NONE),
-                         .a = (uint8_t)(word >> 7),
-                         .k = word >> 15 & 1,
-                         .b = (uint8_t)(word >> 16),
-                         .c = (int)(word >> 24),
-                         .bx = (int)(word >> 15),
-                         .ax = (int)(word >> 7)};
+    return mk_decode_instruction(word);
 }
 
 static instruction fetch_expected(decoder *d, int pc, opcode op) {

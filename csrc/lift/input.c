@@ -76,7 +76,9 @@ mk_node *mk_lift_parameter_of(const lifter *l, const mk_input *input) {
 static mk_node *parameter(lifter *l, mk_input *input, const mk_type *element, int rank) {
     mk_node **symbol = &l->outside.items[input->index]->parameter;
     if (*symbol) return *symbol;
-    const mk_type *type = rank ? mk_view_type(l->b->types, element, (size_t)rank, input->rank, l->b->error) : element;
+    const mk_type *type =
+        rank ? mk_view_type(l->b->types, element, (size_t)rank, input->rank || l->request->result, l->b->error)
+             : element;
     const char *name = *input->name ? input->name : "captured";
     if (input->step == MK_STEP_LENGTH) name = mk_lift_format(l, "%s length", name);
     if (input->step == MK_STEP_COUNT) name = mk_lift_format(l, "%s count", name);
@@ -161,6 +163,11 @@ static const value *value_of(lifter *l, mk_input *input, values subscripts) {
         v.node = found->kind == MK_FOUND_VALUE ? composed(l, input, subscripts) : number_of(l, input, subscripts);
         v.is_weak = v.node && (v.node->type == &mk_float64 || v.node->type == &mk_complex128);
         break;
+    case MK_FOUND_ELEMENT: { /* it differs between work-items, so nothing may take it for a number from outside */
+        mk_node **symbol = &l->outside.items[input->index]->parameter;
+        if (!*symbol) *symbol = mk_lift_symbol(l, input->name, found->type, (symbol_facts){.is_declared = true});
+        return mk_lift_load(l, *symbol);
+    }
     case MK_FOUND_ARRAY:
         v.kind = VALUE_PLACE;
         v.node = parameter(l, input, found->type, found->rank);

@@ -214,6 +214,25 @@ static values describe_arguments(lifter *l, const lua_function *function) {
     return arguments ? (values){arguments, count} : FAILED_VALUES;
 }
 
+static bool is_element(const value *v) {
+    return v->kind == VALUE_DATA || (v->kind == VALUE_PLACE && v->node->type->kind == MK_TYPE_STRUCT);
+}
+
+static void return_result(lifter *l, const value *result) {
+    const mk_type *type = l->request->result;
+    if (result && !l->request->converts_result) {
+        if (!is_element(result)) {
+            mk_lift_refuse(l, "the function must always return one kind of element, but it returns %s",
+                           mk_lift_describe(l, result));
+            return;
+        }
+        if (!result->is_weak || result->node->type != &mk_float64)
+            type = result->is_weak && type != &mk_float64 ? &mk_complex64 : result->node->type;
+    }
+    l->result = type;
+    if (result) mk_lift_emit(l, MK_MAKE(l->b, MK_RETURN, mk_lift_convert(l, result, type)));
+}
+
 static void run_pass(lifter *l) {
     l->pass++;
     l->generation += l->must_forget;
@@ -233,7 +252,9 @@ static void run_pass(lifter *l) {
     lua_function *function = kernel ? mk_lift_function_of(l, kernel->input) : NULL;
     if (!function) return;
     l->b->location = (mk_location){function->file, function->line};
-    mk_lift_call(l, kernel, (call){.arguments = describe_arguments(l, function)});
+    values results = mk_lift_call(
+        l, kernel, (call){.arguments = describe_arguments(l, function), .wanted = l->request->result != NULL});
+    if (l->request->result) return_result(l, mk_lift_nth(results, 0));
     set_refusal_aside(l);
 }
 

@@ -1,4 +1,4 @@
-/* Lifts a Lua function to a KERNEL.
+/* Lifts a Lua function to a KERNEL, or to a FUNCTION of arrays' elements.
  *
  * The lifter never touches Lua. Each outside value that the function reaches is an input: a path from an argument or
  * from the function itself, which the caller describes when asked. The result holds for as long as every input keeps
@@ -21,6 +21,7 @@ typedef enum {
     MK_FOUND_STRING,  /* text, length */
     MK_FOUND_TYPE,    /* type: a struct */
     MK_FOUND_VALUE,   /* type: a vector or a complex number */
+    MK_FOUND_ELEMENT, /* type: an argument of a function that stands for any element of an array */
     MK_FOUND_ARRAY,   /* type, rank */
     MK_FOUND_TABLE,
     MK_FOUND_LIBRARY,  /* a table whose numbers are constants, as `math` is */
@@ -116,6 +117,10 @@ typedef struct {
     /* Fills `input->found`. */
     bool (*describe)(void *data, mk_input *input, mk_error *error);
     void *data;
+    /* If set, the tree is a FUNCTION that returns the Lua function's result, and has no effect but faults. The result
+     * is converted to this type if it is a weak float, or else only with `converts_result`. */
+    const mk_type *result;
+    bool converts_result;
 } mk_lift_request;
 
 /* A refusal starts with its file and line. Free the result after a failure too. */

@@ -194,6 +194,7 @@ struct lifter {
     bool must_repeat, must_forget, has_used_ids;
     mk_error refusal;
     mk_nodes statements, first_declarations;
+    const mk_type *result; /* of a FUNCTION */
     frame *frame;
     site *context;
     assumption *assumptions;    /* from the conditions around this code */

@@ -1,4 +1,4 @@
-/* Makes the KERNEL, with no more float64 than its results need. Neither step changes a result.
+/* Makes the KERNEL or FUNCTION, with no more float64 than its results need. Neither step changes a result.
  *
  * Lua numbers are computed in float64. Where such arithmetic depends on nothing but numbers from outside and then meets
  * a narrower float, as `dt / 2` does in `x[i] * (dt / 2)`, it becomes a formula that the launch works out. After that,
@@ -249,7 +249,7 @@ static mk_node *with_parameters(signer *s, mk_node *body) {
         mk_node *symbol = mk_lift_parameter_of(l, input);
         if (!symbol || (input->step != MK_STEP_ARGUMENT && !mk_lift_facts(l, symbol)->is_read)) continue;
         if (s->has_narrow_floats && !(symbol = narrowed(s, symbol))) break;
-        if (mk_is_scalar(symbol->type) && ++by_value > MOST_BY_VALUE)
+        if (mk_is_scalar(symbol->type) && input->found.kind != MK_FOUND_ELEMENT && ++by_value > MOST_BY_VALUE)
             unpack(s, symbol, input);
         else
             add_parameter(s, &symbols, symbol, (mk_lifted_parameter){MK_FROM_INPUT, .input = input});
@@ -262,9 +262,11 @@ static mk_node *with_parameters(signer *s, mk_node *body) {
         mk_append_children(l->b, &l->statements, body);
         body = mk_take_block(l->b, &l->statements, 0);
     }
-    mk_attributes attributes = {.text = mk_lift_identifier(l, l->request->name),
+    mk_attributes attributes = {.type = l->result,
+                                .text = mk_lift_identifier(l, l->request->name),
                                 .integer = l->request->is_unchecked ? MK_KERNEL_UNCHECKED : 0};
-    mk_node *kernel = mk_function(l->b, MK_KERNEL, &attributes, symbols.items, symbols.count, body);
+    mk_node *kernel = mk_function(l->b, l->request->result ? MK_FUNCTION : MK_KERNEL, &attributes, symbols.items,
+                                  symbols.count, body);
     mk_free(symbols.items);
     return kernel;
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/copy.h"
+#include "fuse/assign.h"
 #include "runtime/mapping.h"
 
 enum {

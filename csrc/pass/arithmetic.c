@@ -203,6 +203,12 @@ static mk_value guard_integer_operation(mk_guard *g, mk_node *node) {
              right = node->count == 2 ? mk_guard_value(g, node->children[1]) : (mk_value){left.node, 0};
     if (!left.node || !right.node) return (mk_value){0};
     mk_term term = mk_term_operation(&g->v, op, node->type, left.term, right.term);
+    if (node->integer) { /* its builder has vouched for it */
+        mk_node *operands[] = {mk_cast(b, left.node, node->type),
+                               mk_cast(b, right.node, node->children[node->count - 1]->type)};
+        return (mk_value){mk_build(b, op, &(mk_attributes){.integer = node->integer == 1}, operands, node->count),
+                          term};
+    }
     mk_range exact = mk_exact_range_of(&g->v, term);
     bool is_shift = mk_ops[op].rule == MK_RULE_SHIFT,
          counts_bits = op == MK_POPCOUNT || op == MK_CLZ || op == MK_MUL_HI;
@@ -228,17 +234,17 @@ static mk_value guard_integer_operation(mk_guard *g, mk_node *node) {
 
 static mk_node *guard_vector_division(mk_guard *g, mk_node *node) {
     mk_node *left = mk_guard_exactly(g, node->children[0]), *right = mk_guard_exactly(g, node->children[1]);
-    if (node->children[1]->op != MK_CAST || node->children[1]->children[0]->op != MK_CONSTANT ||
-        !node->children[1]->children[0]->integer)
+    const mk_node *lane = node->children[1]->op == MK_CAST ? node->children[1]->children[0] : NULL;
+    if (g->checks && node->integer != MK_DIVISION_UNCHECKED && !(lane && lane->op == MK_CONSTANT && lane->integer))
         right = check_divisor(g, node, right);
-    return mk_rebuild(g->b, node, MK_NODES(left, right));
+    return MK_MAKE(g->b, node->op, left, right);
 }
 
 static mk_node *guard_other(mk_guard *g, mk_node *node) {
     if (node->op == MK_INDEX) return mk_guard_subscript(g, node, true);
     if (node->op == MK_ADDRESS && node->children[0]->op == MK_INDEX) /* one past the end is a fine address */
         return mk_rebuild(g->b, node, MK_NODES(mk_guard_subscript(g, node->children[0], false)));
-    if (node->op >= MK_FLOOR_DIV && node->op <= MK_REM && mk_is_integer(mk_lane_type(node->type)) && g->checks)
+    if (node->op >= MK_FLOOR_DIV && node->op <= MK_REM && mk_is_integer(mk_lane_type(node->type)))
         return guard_vector_division(g, node);
     /* Verbatim text may guard its operands in ways that cannot be seen. */
     bool checks = g->checks;

@@ -157,21 +157,14 @@ static void emit_statements(looping *s, const mk_node *statements) {
 
 static mk_node *loop_over_row(looping *s, mk_node *statement) {
     mk_builder *b = s->b;
-    mk_node *item = s->items[0], *count = s->counts[0], *zero = mk_weak_integer(b, 0);
+    mk_node *item = s->items[0], *count = s->counts[0];
     enum { MOST_CHECKS = 16 }; /* each puts the accesses after it under a mask, which takes long to compile */
     bool is_worth_it = statement && (!(statement->traits & MK_HAS_CALL) || s->l->result->sites.count <= MOST_CHECKS);
     bool is_safe = !(s->l->root->traits & (MK_COMMUNICATES | MK_HAS_VERBATIM | MK_HAS_PRAGMA | MK_TAKES_ADDRESS));
-    size_t lanes = 0;
-    mk_node *in_lanes = is_worth_it && is_safe && !mk_is_listing(s->l)
-                            ? mk_vectorize(b, &s->l->request->target, item, statement, &lanes)
-                            : NULL;
-    if (!in_lanes) return mk_counting_loop(b, item, zero, count, statement, 0);
-    mk_node *whole = MK_MAKE(b, MK_BIT_AND, count, mk_weak_integer(b, -(int64_t)lanes));
-    mk_node *advance = MK_MAKE(b, MK_ASSIGN, item, mk_exact(b, MK_ADD, item, mk_weak_integer(b, (int64_t)lanes)));
-    return MK_MAKE(
-        b, MK_BLOCK,
-        MK_MAKE(b, MK_FOR, MK_MAKE(b, MK_DECLARE, item, zero), MK_MAKE(b, MK_LT, item, whole), advance, in_lanes),
-        mk_counting_loop(b, item, whole, count, statement, 0));
+    /* A kernel that names its own independent loops has its vectors there. */
+    if (is_worth_it && is_safe && !mk_is_listing(s->l) && !(s->l->root->traits & MK_HAS_INDEPENDENT_LOOP))
+        return mk_loop_in_lanes(b, &s->l->request->target, item, count, statement, 0);
+    return mk_counting_loop(b, item, mk_weak_integer(b, 0), count, statement, 0);
 }
 
 static void emit_region(looping *s, mk_node *label, const mk_node *statements) {

@@ -106,6 +106,7 @@ static mk_node *for_the_device(mk_lowering *l, mk_node *body, bool loops_over_it
         body = mk_cut_regions(b, body, &varying);
     else if (loops_over_items)
         body = mk_single_region(b, body);
+    if (loops_over_items) body = mk_vectorize_loops(l, body);
     body = mk_lower_faults(l, body, cuts || loops_over_items);
     if (!loops_over_items)
         body = mk_lower_ids(l, mk_place_local_memory(l, body));
@@ -133,7 +134,9 @@ static mk_node *finish(mk_lowering *l, mk_node *body, bool loops_over_items) {
     mk_nodes parameters = {0};
     mk_make_signature(l, body, &parameters);
     if (l->prologue.count && mk_append_children(b, &l->prologue, body)) body = mk_take_block(b, &l->prologue, 0);
-    mk_attributes attributes = {.text = l->root->text, .type = l->root->type, .integer = MK_FUNCTION_LOWERED};
+    mk_attributes attributes = {.text = l->root->text,
+                                .type = l->root->type,
+                                .integer = MK_FUNCTION_LOWERED | (l->root->integer & MK_KERNEL_UNCONTRACTED)};
     b->location = mk_location_of(l->root);
     mk_node *function = loops_over_items && is_c && has_groups(l)
                             ? mk_loop_over_groups(l, &parameters, body, groups)

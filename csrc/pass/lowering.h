@@ -61,20 +61,19 @@ mk_node *mk_shifted_group(mk_lowering *l, int dimension, mk_node *group);
 mk_node *mk_id_beyond_rank(mk_lowering *l, const mk_node *id);
 /* items.c. The body of one group, as loops over its work-items. `varying` is NULL for a single region. */
 mk_node *mk_loop_over_items(mk_lowering *l, mk_node *body, const mk_map *varying, mk_node *const groups[3]);
-/* vectorize.c. A statement that runs the work-items from `item` to `item + *lanes - 1` as the lanes of vectors, given
- * the statement for one. NULL, with no error, if that would gain nothing, or it holds what has no vector form. */
+/* vectorize.c. A loop of `item` from 0 to below `count` that runs several at a time as the lanes of vectors, where that
+ * gains anything and the statement has a vector form; else a plain one with the flags. */
 enum { MK_MOST_LANES = 8 };
-mk_node *mk_vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_node *statement, size_t *lanes);
+mk_node *mk_loop_in_lanes(mk_builder *b, const mk_target *target, mk_node *item, mk_node *count, mk_node *statement,
+                          int64_t flags);
+/* Does that to each loop that is marked independent. */
+mk_node *mk_vectorize_loops(mk_lowering *l, mk_node *body);
 /* groups.c. The C function that spreads the groups over threads. */
 mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]);
 
 /* The plainer C that a reader is given when groups play no part: one nest of loops over the global ids. */
 mk_node *mk_loop_over_space(mk_lowering *l, mk_node *region);
 
-/* Integer arithmetic that is known not to overflow. */
-static inline mk_node *mk_exact(mk_builder *b, mk_op op, mk_node *left, mk_node *right) {
-    return MK_MAKE_WITH(b, op, 1, left, right);
-}
 /* for (counter = first; counter < limit; counter++) */
 mk_node *mk_counting_loop(mk_builder *b, mk_node *counter, mk_node *first, mk_node *limit, mk_node *body,
                           int64_t flags);

@@ -44,7 +44,9 @@ static mk_node *check_subscript(mk_guard *g, const mk_node *node, bound by) {
     mk_values *v = &g->v;
     mk_value index = mk_guard_value(g, node->children[1]);
     int origin = (int)node->integer;
-    if (!g->checks || !by.array || !index.node) return minus(b, index.node, origin);
+    if (!g->checks || !by.array || !index.node ||
+        (by.array->op == MK_SYMBOL && by.array->integer == MK_SYMBOL_UNCHECKED))
+        return minus(b, index.node, origin);
 
     mk_range extent = by.length ? mk_range_of_value(v, by.length) : extent_range(g, by.argument, by.dimension);
     mk_range first = mk_range_of_value(v, origin),

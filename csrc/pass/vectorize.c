@@ -231,7 +231,8 @@ static mk_node *open_loop(void *data, mk_node *node, mk_node *const *children) {
     return opened ? MK_MAKE(b, MK_FOR, children[0], opened->children[1], nothing, mk_body(opened)) : NULL;
 }
 
-mk_node *mk_vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_node *statement, size_t *lanes) {
+/* NULL, with no error, if vectors would gain nothing, or the statement holds what has no vector form. */
+static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_node *statement, size_t *lanes) {
     if (statement->weight > HEAVIEST || !(statement = mk_scalarize(b, statement)) || statement->weight > HEAVIEST)
         return NULL;
     statement = mk_rewrite(b, statement, &(mk_rewriter){.after = open_loop, .data = b, .traits = MK_HAS_LOOP});
@@ -258,4 +259,32 @@ mk_node *mk_vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_
     mk_free(z.out.items);
     mk_free(z.levels.items);
     return result;
+}
+
+mk_node *mk_loop_in_lanes(mk_builder *b, const mk_target *target, mk_node *item, mk_node *count, mk_node *statement,
+                          int64_t flags) {
+    size_t lanes = 0;
+    mk_node *zero = mk_weak_integer(b, 0), *in_lanes = vectorize(b, target, item, statement, &lanes);
+    if (!in_lanes) return mk_counting_loop(b, item, zero, count, statement, flags);
+    mk_node *whole = MK_MAKE(b, MK_BIT_AND, count, mk_weak_integer(b, -(int64_t)lanes));
+    mk_node *advance = MK_MAKE(b, MK_ASSIGN, item, mk_exact(b, MK_ADD, item, mk_weak_integer(b, (int64_t)lanes)));
+    return MK_MAKE(
+        b, MK_BLOCK,
+        MK_MAKE(b, MK_FOR, MK_MAKE(b, MK_DECLARE, item, zero), MK_MAKE(b, MK_LT, item, whole), advance, in_lanes),
+        mk_counting_loop(b, item, whole, count, statement, 0));
+}
+
+/* A fault leaves the loop, which lanes cannot. */
+static mk_node *vectorize_loop(void *data, mk_node *loop) {
+    const mk_lowering *l = data;
+    if (loop->op != MK_FOR || !(loop->integer & MK_LOOP_INDEPENDENT)) return NULL;
+    if (loop->traits & (MK_HAS_CALL | MK_HAS_FAULT)) return loop;
+    mk_node *const *test = loop->children[1]->children;
+    return mk_loop_in_lanes(l->b, &l->request->target, test[0], test[1], mk_body(loop), loop->integer);
+}
+
+mk_node *mk_vectorize_loops(mk_lowering *l, mk_node *body) {
+    if (mk_is_listing(l)) return body;
+    return mk_rewrite(l->b, body,
+                      &(mk_rewriter){.before = vectorize_loop, .data = l, .traits = MK_HAS_INDEPENDENT_LOOP});
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static void pack_strides(mk_array *array) {
+void mk_array_pack_strides(mk_array *array) {
     int64_t stride = 1;
     for (int i = array->rank - 1; i >= 0; i--) {
         array->strides[i] = stride;
@@ -33,13 +33,13 @@ bool mk_array_new(mk_array *array, mk_queue *queue, const mk_type *type, int ran
     mk_array made = {.storage = mk_storage_new(queue, size, error), .type = type, .rank = rank};
     if (!made.storage) return false;
     memcpy(made.shape, shape, (size_t)rank * sizeof *shape);
-    pack_strides(&made);
+    mk_array_pack_strides(&made);
     *array = made;
     return true;
 }
 
 void mk_array_close(mk_array *array) {
-    if (array->storage) array->storage->queue->context->closed_arrays++;
+    if (array->storage) array->storage->queue->context->changed_arrays++;
     mk_storage *storage = array->storage;
     array->storage = NULL;
     mk_storage_release(storage);
@@ -95,7 +95,7 @@ bool mk_array_reshape(mk_array *array, int rank, const int64_t *shape) {
     mk_array view = {.storage = array->storage, .type = array->type, .rank = rank, .offset = array->offset};
     memcpy(view.shape, shape, (size_t)rank * sizeof *shape);
     if (mk_array_is_contiguous(array))
-        pack_strides(&view);
+        mk_array_pack_strides(&view);
     else if (!restride(&view, *array))
         return false;
     *array = view;

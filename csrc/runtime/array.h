@@ -59,6 +59,7 @@ bool mk_array_new(mk_array *array, mk_queue *queue, const mk_type *type, int ran
 void mk_array_close(mk_array *array);
 
 /* These change a view in place, and trust their arguments. */
+void mk_array_pack_strides(mk_array *array);
 void mk_array_slice(mk_array *array, int dimension, int64_t first, int64_t count, int64_t step);
 /* Drops the dimension. The rank may reach 0, which leaves `offset` naming one element. */
 void mk_array_select(mk_array *array, int dimension, int64_t index);

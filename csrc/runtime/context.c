@@ -3,7 +3,6 @@
 #include <time.h>
 
 #include "runtime/backend.h"
-#include "runtime/copy.h"
 #include "runtime/fault.h"
 #include "runtime/mapping.h"
 #include "runtime/window.h"
@@ -29,7 +28,7 @@ static void free_queue(mk_queue *queue) {
 
 void mk_context_release(mk_context *context) {
     if (--context->references) return;
-    mk_copy_kernels_free(context);
+    if (context->fusion) context->end_fusion(context);
     while (context->queues) {
         mk_queue *next = context->queues->next;
         free_queue(context->queues);

@@ -6,6 +6,7 @@
 #include "runtime/device.h"
 
 typedef struct mk_context mk_context;
+struct mk_region;
 
 /* Lives as long as its context. */
 typedef struct mk_queue {
@@ -26,10 +27,13 @@ struct mk_context {
     struct {
         uint64_t launches, compiles, bytes;
     } stats;
-    uintptr_t closed_arrays;                          /* how many, so far */
+    uintptr_t changed_arrays;                         /* how many have been closed or given another buffer */
     void (*log)(void *log_data, const char *message); /* NULL: nothing is logged or timed */
     void *log_data;
-    struct mk_copy_kernel *copy_kernels; /* copy.c */
+    struct mk_fusion *fusion; /* NULL until an array expression is made; then these two are set */
+    void (*end_fusion)(mk_context *context);
+    /* Before a write to a storage that has readers. `overwrites`: none of the region's old bytes are needed. */
+    bool (*spare_readers)(const struct mk_region *region, bool overwrites, mk_error *error);
 };
 
 mk_context *mk_context_new(mk_error *error);

@@ -175,8 +175,11 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
         room->launch.offset[i] = callable->runs_in_pieces ? 0 : space->offset[i];
         room->is_whole &= room->launch.groups[i] <= device->largest_grid[i];
     }
-    room->command = (mk_command){
-        .kind = MK_COMMAND_LAUNCH, .regions = room->regions, .region_count = region_count, .launch = &room->launch};
+    room->command = (mk_command){.kind = MK_COMMAND_LAUNCH,
+                                 .regions = room->regions,
+                                 .region_count = region_count,
+                                 .has_spared_readers = callable->has_spared_readers,
+                                 .launch = &room->launch};
     return true;
 }
 

@@ -2,14 +2,10 @@
  * proof if its inputs have changed, and takes the variant that relies on no failed claim, compiling it if need be. */
 #include <string.h>
 
-#include "emit/emit.h"
 #include "pass/variables.h"
-#include "runtime/fault.h"
-#include "runtime/kernel.h"
-#include "runtime/program.h"
+#include "runtime/callable.h"
 
 enum {
-    LARGEST_PRIVATE_MEMORY = 256 * 1024,
     /* A variant that checks more than it must is worth replacing only for large launches, and only a few times. */
     MANY_ITEMS = 1 << 16,
     TAILORED_VARIANTS = 4,
@@ -19,7 +15,6 @@ enum {
 typedef struct variant {
     struct variant *next;
     mk_callable callable;
-    int64_t largest_group;
     size_t failed_count;
     uint64_t failed[];
 } variant;
@@ -51,10 +46,7 @@ typedef struct {
 } generated;
 
 static void free_variant(variant *v) {
-    mk_entry_free(v->callable.entry);
-    mk_fault_sites_release(v->callable.fault_sites);
-    mk_free((void *)v->callable.slots);
-    mk_free(v->callable.room);
+    mk_callable_free(&v->callable);
     mk_free(v);
 }
 
@@ -105,12 +97,7 @@ MK_COLD static family *add_family(generated *g, mk_queue *queue, mk_variant trai
     family *f = mk_allocate(sizeof *f, error);
     if (!f) return NULL;
     *f = (family){.next = g->families, .queue = queue, .traits = traits};
-    mk_builder b = builder_for(g, error);
-    mk_lowered unused = {0};
-    if (mk_lower(&b, g->tree, &(mk_request){MK_LOWER_SURVEY, queue->device->target, traits, &f->proof, NULL}, &unused))
-        f->failed = mk_allocate(mk_proof_words(&f->proof) * sizeof *f->failed, error);
-    mk_lowered_free(&unused);
-    mk_builder_release(&b);
+    f->failed = mk_survey_claims(&f->proof, queue, g->tree, traits, error);
     if (f->failed) return g->families = f;
     free_family(f);
     return NULL;
@@ -120,37 +107,6 @@ static family *find_family(generated *g, mk_queue *queue, mk_variant traits, mk_
     for (family *f = g->families; f; f = f->next)
         if (f->queue == queue && !memcmp(&f->traits, &traits, sizeof traits)) return f;
     return add_family(g, queue, traits, error);
-}
-
-static bool compile(generated *g, family *f, variant *v, mk_builder *b, mk_lowered *lowered) {
-    const mk_device *device = f->queue->device;
-    mk_error *error = b->error;
-    if (!mk_lower(b, g->tree, &(mk_request){MK_LOWER_LAUNCH, device->target, f->traits, &f->proof, v->failed}, lowered))
-        return false;
-    if (!mk_check_local_memory(device, lowered->local_memory, error)) return false;
-    if (lowered->private_memory > LARGEST_PRIVATE_MEMORY)
-        return mk_fail(error, "each work-item needs %zu bytes of private memory, and the limit is %d",
-                       lowered->private_memory, LARGEST_PRIVATE_MEMORY);
-    mk_text text = {0}, name = {0};
-    if (mk_print_lowered(b, lowered, &device->target, &text, &name)) {
-        mk_program *program = mk_program_get(f->queue, g->kernel.name, text.data, "-w", error);
-        v->callable.entry = mk_program_entry(program, f->queue, mk_text_string(&name), error);
-        mk_program_release(program);
-    }
-    mk_text_free(&text);
-    mk_text_free(&name);
-    if (!v->callable.entry) return false;
-    v->largest_group = lowered->runs_whole_groups ? device->largest_group : v->callable.entry->largest_group;
-    if (lowered->largest_group) v->largest_group = MK_MIN(v->largest_group, lowered->largest_group);
-    v->callable.slots = lowered->slots.items;
-    v->callable.slot_count = lowered->slots.count;
-    lowered->slots.items = NULL;
-    v->callable.reserved_local_memory = lowered->reserved_local_memory;
-    v->callable.runs_whole_groups = lowered->runs_whole_groups;
-    v->callable.takes_passes = lowered->takes_passes;
-    v->callable.runs_in_pieces = f->traits.is_shifted;
-    return !lowered->sites.count || (v->callable.fault_sites = mk_fault_sites_new(g->kernel.name, lowered->sites.items,
-                                                                                  lowered->sites.count, error));
 }
 
 static size_t count_bits(const uint64_t *words, size_t count) {
@@ -171,12 +127,7 @@ MK_COLD static variant *add_variant(generated *g, family *f, mk_error *error) {
             v->failed[i] |= other->failed[i];
     }
     v->failed_count = count_bits(v->failed, words);
-    mk_builder b = builder_for(g, error);
-    mk_lowered lowered = {0};
-    bool is_compiled = compile(g, f, v, &b, &lowered);
-    mk_lowered_free(&lowered);
-    mk_builder_release(&b);
-    if (!is_compiled) {
+    if (!mk_callable_compile(&v->callable, f->queue, g->tree, f->traits, &f->proof, v->failed, error)) {
         free_variant(v);
         return NULL;
     }
@@ -307,8 +258,8 @@ static bool launch(mk_kernel *kernel, mk_queue *queue, const mk_space *space, co
     if (!g->last.layouts && !learn_accesses(g, error)) return false;
     variant *v;
     /* Only the compiler knows how many work-items fit, and fewer may call for another variant. */
-    while ((v = find_variant(g, queue, arguments, error)) && group_size(&g->last.resolved) > v->largest_group)
-        if (!resolve(g, queue, space, v->largest_group, error)) return false;
+    while ((v = find_variant(g, queue, arguments, error)) && group_size(&g->last.resolved) > v->callable.largest_group)
+        if (!resolve(g, queue, space, v->callable.largest_group, error)) return false;
     if (!v) return false;
     v->callable.is_prepared = v == g->last.dispatched;
     g->last.dispatched = mk_dispatch(kernel, &v->callable, queue, &g->last.resolved, arguments, error) ? v : NULL;

@@ -36,7 +36,7 @@ typedef struct mk_kernel {
     bool is_repeat; /* the caller vouches for the very arrays and addresses of the last launch, which succeeded */
     struct {        /* the caller's notes for that, with each parameter's `last_argument` */
         mk_queue *queue, *default_queue;
-        uintptr_t closed_arrays;
+        uintptr_t changed_arrays;
     } last;
 } mk_kernel;
 
@@ -60,10 +60,12 @@ typedef struct {
     const mk_slot *slots;
     size_t slot_count;
     struct mk_fault_sites *fault_sites; /* NULL if it makes no checks */
-    size_t reserved_local_memory;       /* the start of the launch's block of local memory, which its own arrays use */
-    bool runs_whole_groups;             /* one of the driver's work-items runs a whole group */
-    bool runs_in_pieces;                /* it adds the space's offset and its piece's first group by itself */
-    bool takes_passes;                  /* see MK_PASSES */
+    int64_t largest_group;
+    size_t reserved_local_memory; /* the start of the launch's block of local memory, which its own arrays use */
+    bool runs_whole_groups;       /* one of the driver's work-items runs a whole group */
+    bool runs_in_pieces;          /* it adds the space's offset and its piece's first group by itself */
+    bool takes_passes;            /* see MK_PASSES */
+    bool has_spared_readers;      /* the caller sees to them: see mk_command */
     bool is_prepared; /* set by the caller: the space and the arguments' layouts are those of the last dispatch */
     struct mk_dispatch_room *room; /* made by the first dispatch; free it with mk_free */
 } mk_callable;

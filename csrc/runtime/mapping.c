@@ -78,7 +78,7 @@ bool mk_mapping_open(mk_mapping *mapping, const mk_array *array, bool writes, mk
     mk_region region = mk_array_region(array, true, writes);
     if (!region.size) return writes || mk_storage_read(array->storage, 0, 0, NULL, error);
     *mapping = (mk_mapping){.region = region, .transfer = {.row_size = region.size, .rows = 1, .pitch = region.size}};
-    mk_storage_retain(array->storage);
+    mk_storage_retain(array->storage)->mappings++;
     for (int i = 0; i < array->rank; i++) mapping->strides[i] = array->strides[i] * (int64_t)array->type->size;
 
     mk_transfer *transfer = &mapping->transfer;
@@ -117,6 +117,7 @@ static bool finish(mk_mapping *mapping, bool commits, mk_error *error) {
         }
     }
     *mapping = (mk_mapping){0};
+    storage->mappings--;
     mk_storage_release(storage);
     return ok;
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "runtime/backend.h"
-#include "runtime/copy.h"
 
 typedef struct {
     mk_kernel kernel;
@@ -171,8 +170,11 @@ static bool stage(raw_kernel *raw, const mk_argument *arguments, size_t index, m
                            "starts inside its array: pass a :copy() of one",
                            parameters[MK_MIN(i, index)].name, parameters[MK_MAX(i, index)].name);
     }
-    raw->staged_arguments[index].array = &raw->staged_arrays[index];
-    return mk_array_copy(&raw->staged_arrays[index], array, array->storage->queue, error);
+    mk_array *copy = &raw->staged_arrays[index];
+    mk_region region = mk_array_region(array, true, false);
+    raw->staged_arguments[index].array = copy;
+    return mk_array_new(copy, array->storage->queue, array->type, array->rank, array->shape, error) &&
+           mk_storage_copy(copy->storage, 0, array->storage, region.offset, region.size, error);
 }
 
 static bool run_staged(raw_kernel *raw, const mk_space *space, const mk_argument *arguments, mk_error *error) {

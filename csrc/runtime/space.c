@@ -10,14 +10,6 @@ enum {
     LEAST_GROUP_COST = 1 << 16,
 };
 
-static int64_t divide_up(int64_t value, int64_t by) {
-    return (value + by - 1) / by;
-}
-
-static int64_t power_of_two_above(int64_t value) {
-    return value <= 1 ? 1 : (int64_t)1 << (64 - __builtin_clzll((uint64_t)value - 1));
-}
-
 /* Work-items that loop end at different times. Smaller, squarer groups keep fewer of them waiting for the last. */
 static bool diverges(const mk_group_rules *rules) {
     return rules->may_mask && rules->item_cost == MK_UNKNOWN_COST;
@@ -29,17 +21,17 @@ static int64_t wanted_items(const mk_space *space, const mk_device *device, cons
     if (!rules->may_mask && (!space->round || device->target.is_cpu)) return USUAL_GROUP;
     if (device->target.is_cpu) {
         /* A group is whole vectors if there are enough to go round, and no less work than repays handing it out. */
-        int64_t share = divide_up(items, (int64_t)device->compute_units * GROUPS_PER_CORE),
+        int64_t share = mk_divide_up(items, (int64_t)device->compute_units * GROUPS_PER_CORE),
                 least = LEAST_GROUP_COST / rules->item_cost;
-        return power_of_two_above(MK_MAX(MK_MAX(share, least), MK_MIN(CPU_LANES, items / device->compute_units)));
+        return mk_power_of_two_above(MK_MAX(MK_MAX(share, least), MK_MIN(CPU_LANES, items / device->compute_units)));
     }
     return MK_MAX(WARP, MK_MIN(diverges(rules) ? USUAL_GROUP / 2 : USUAL_GROUP,
-                               power_of_two_above(items / (2 * (int64_t)device->compute_units))));
+                               mk_power_of_two_above(items / (2 * (int64_t)device->compute_units))));
 }
 
 /* Powers of two come first: kernels expect them, and PoCL compiles again for each new size. */
 static int64_t dividing_size(int64_t size, int64_t most, bool is_cpu) {
-    int64_t power = MK_MIN(size & -size, power_of_two_above(most + 1) / 2);
+    int64_t power = MK_MIN(size & -size, mk_power_of_two_above(most + 1) / 2);
     if (is_cpu || power >= MK_MIN(WARP, most)) return power;
     int64_t divisor = MK_MIN(most, size);
     while (size % divisor) divisor--;
@@ -65,7 +57,7 @@ static void choose(mk_space *space, const mk_device *device, const mk_group_rule
         if (!rules->may_mask && !space->round)
             local[i] = dividing_size(size, most, is_cpu);
         else
-            local[i] = MK_MIN(most, is_cpu && rules->may_mask ? size : power_of_two_above(size));
+            local[i] = MK_MIN(most, is_cpu && rules->may_mask ? size : mk_power_of_two_above(size));
         room /= local[i];
     }
 }
@@ -94,7 +86,7 @@ bool mk_space_resolve(mk_space *space, const mk_device *device, const mk_group_r
         return mk_fail(error, "a group of %lld work-items is too large: %s runs %lld of this kernel at most",
                        (long long)items, device->name, (long long)rules->largest_group);
     for (int i = 0; i < space->rank && !rules->may_mask; i++) {
-        int64_t rounded = divide_up(space->global_size[i], local[i]) * local[i];
+        int64_t rounded = mk_divide_up(space->global_size[i], local[i]) * local[i];
         if (rounded != space->global_size[i] && !space->round)
             return mk_fail(error,
                            "the local size %lld does not divide the global size %lld, and this kernel's work-items "

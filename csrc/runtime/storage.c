@@ -152,3 +152,15 @@ void mk_storage_release(mk_storage *storage) {
     retire(storage);
     if (owner) mk_context_release(owner);
 }
+
+bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error) {
+    mk_queue *queue = first->queue;
+    mk_region both[] = {{first, 0, first->size, true, true}, {second, 0, second->size, true, true}};
+    if (queue->windows && !mk_windows_settle(queue, &(mk_command){.regions = both, .region_count = 2}, error))
+        return false;
+    mk_buffer buffer = first->buffer;
+    first->buffer = second->buffer;
+    second->buffer = buffer;
+    queue->context->changed_arrays++;
+    return true;
+}

@@ -11,6 +11,9 @@ typedef struct mk_storage {
     mk_buffer buffer; /* zero when the size is */
     size_t size;
     bool is_internal;
+    unsigned mappings;             /* while any is open, it keeps its buffer */
+    struct mk_expression *readers; /* the pending expressions' leaves */
+    size_t readers_passed;         /* by writes that did not touch them */
     struct mk_storage *next_idle;
 } mk_storage;
 
@@ -19,6 +22,9 @@ mk_storage *mk_storage_new(mk_queue *queue, size_t size, mk_error *error);
 /* For the queue's own use: it does neither, and reading it collects no fault. Release it before the queue ends. */
 mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *error);
 void mk_storage_release(mk_storage *storage); /* takes NULL */
+
+/* Two storages of one queue and size take each other's contents. */
+bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error);
 
 static inline mk_storage *mk_storage_retain(mk_storage *storage) {
     storage->references++;

@@ -33,8 +33,19 @@ static bool shows_results(const mk_command *command) {
            !command->regions->storage->is_internal;
 }
 
+static bool spare_readers(const mk_command *command, mk_error *error) {
+    if (command->has_spared_readers || command->kind == MK_COMMAND_UNMAP) return true;
+    for (const mk_region *region = command->regions; region < command->regions + command->region_count; region++) {
+        bool has_gaps =
+            command->kind == MK_COMMAND_LAUNCH || (command->kind == MK_COMMAND_WRITE && command->transfer->rows > 1);
+        if (region->is_written && !mk_spare_readers(region, !region->is_read && !has_gaps, error)) return false;
+    }
+    return true;
+}
+
 bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error) {
     const mk_backend *backend = queue->device->backend;
+    if (!spare_readers(command, error)) return false;
     if (queue->windows && !mk_windows_settle(queue, command, error)) return false;
     if (command->kind != MK_COMMAND_LAUNCH) {
         if (command->regions->size && !backend->move(queue->stream, command, error)) return false;

@@ -4,7 +4,7 @@
 
 #include "runtime/storage.h"
 
-typedef struct {
+typedef struct mk_region {
     mk_storage *storage;
     size_t offset, size; /* in bytes */
     bool is_read, is_written;
@@ -29,6 +29,7 @@ typedef struct {
     } kind;
     const mk_region *regions;
     size_t region_count;
+    bool has_spared_readers; /* no pending expression needs what it overwrites */
     union {
         const mk_launch *launch;
         const mk_transfer *transfer;
@@ -42,6 +43,11 @@ typedef struct {
 
 /* Commands run in order. Nothing that the command points to is needed after the call. */
 bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error);
+
+/* Gives the pending expressions that read a region their own copy of it. A command does this by itself. */
+static inline bool mk_spare_readers(const mk_region *region, bool overwrites, mk_error *error) {
+    return !region->storage->readers || region->storage->queue->context->spare_readers(region, overwrites, error);
+}
 
 /* Commands on plain ranges of bytes, which may be empty. Reading waits, and fails with a kernel's fault. */
 bool mk_storage_read(mk_storage *storage, size_t offset, size_t size, void *out, mk_error *error);

@@ -33,8 +33,13 @@ static bool flush(struct mk_windows *all, int slot, mk_error *error) {
     window own = all->windows[slot];
     if (own.dirty_begin == own.dirty_end) return true;
     drop(all, slot);
-    bool ok = mk_storage_write(own.storage, own.start + own.dirty_begin, own.dirty_end - own.dirty_begin,
-                               all->pages[slot] + own.dirty_begin, error);
+    size_t size = own.dirty_end - own.dirty_begin;
+    mk_command command = {.kind = MK_COMMAND_WRITE,
+                          .regions = &(mk_region){own.storage, own.start + own.dirty_begin, size, false, true},
+                          .region_count = 1,
+                          .has_spared_readers = true, /* those that came since are to see it */
+                          .transfer = &(mk_transfer){all->pages[slot] + own.dirty_begin, size, 1, size, false}};
+    bool ok = mk_submit(own.storage->queue, &command, error);
     if (ok) own.dirty_begin = own.dirty_end = 0;
     all->windows[slot] = own;
     all->used |= 1U << slot;
@@ -144,5 +149,6 @@ bool mk_array_get(const mk_array *array, int64_t offset, void *out, mk_error *er
 }
 
 bool mk_array_set(const mk_array *array, int64_t offset, const void *value, mk_error *error) {
-    return access_element(array, offset, (char *)value, true, error);
+    mk_region region = {array->storage, (size_t)offset * array->type->size, array->type->size, false, true};
+    return mk_spare_readers(&region, false, error) && access_element(array, offset, (char *)value, true, error);
 }

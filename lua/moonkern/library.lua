@@ -4,9 +4,10 @@ local mk = require "moonkern.core"
 
 --- By module: the functions that are methods of their first argument too, and then the rest.
 local modules = {
+  generate = { "outer", "range linspace eye rand randn" },
   scan = { "cumsum cumprod", "scan" },
   sort = { "sort argsort", "" },
-  mask = { "select nonzero", "" },
+  mask = { "select nonzero put", "" },
   gather = { "gather scatter", "" },
   assemble = { "diag tile", "concat stack" },
 }

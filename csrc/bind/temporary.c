@@ -1,0 +1,216 @@
+/* A result is followed through straight-line code to the first instruction that reads its register. Anything unexpected
+ * on the way makes it an ordinary value, which is always safe. */
+#include "bind/temporary.h"
+
+#include <string.h>
+
+#include "bind/expression.h"
+#include "lift/instruction.h"
+
+enum { FARTHEST = 256, MOST_SPARES = 16 };
+
+/* Lua's API tells a frame's line but not its instruction. In every 5.4 release a CallInfo (lstate.h) starts with four
+ * pointers and then `savedpc`; mk_open_temporaries tests that before anything is read through it. */
+static const uint32_t *saved_pc(const lua_Debug *frame) {
+    const uint32_t *pc;
+    memcpy(&pc, (const char *)frame->i_ci + 4 * sizeof(void *), sizeof pc);
+    return pc;
+}
+
+static void find_frame(lua_State *L, int level, mk_call *call) {
+    bool has_lines =
+        lua_getstack(L, level, &call->frame) && lua_getinfo(L, "l", &call->frame) && call->frame.currentline > 0;
+    call->next = has_lines ? saved_pc(&call->frame) : NULL;
+}
+
+void mk_find_call(lua_State *L, const mk_state *state, mk_call *call) {
+    call->next = NULL;
+    if (state->temporaries.can_read_calls) find_frame(L, 1, call);
+}
+
+bool mk_is_temporary(lua_State *L, mk_call *call, const mk_array_object *object) {
+    if (!call->next || object->fate.user != call->next) return false;
+    if (!object->fate.named_if_local) return true;
+    const char *name = lua_getlocal(L, &call->frame, object->fate.named_if_local);
+    if (name) lua_pop(L, 1);
+    return name && !strcmp(name, "(temporary)");
+}
+
+/* Whether a register holds what will hand the operation to us. */
+static bool leads_to_us(lua_State *L, const mk_state *state, mk_call *call, int reg, opcode op) {
+    if (!lua_getlocal(L, &call->frame, reg + 1)) return false;
+    bool is_ours = op == OP_CALL
+                       ? mk_uses_up_arguments(lua_tocfunction(L, -1))
+                       : (op == OP_ADD && lua_type(L, -1) == LUA_TNUMBER) || mk_test_array_object(L, state, -1);
+    lua_pop(L, 1);
+    return is_ours;
+}
+
+static const struct mk_fate unknown = {NULL, 0};
+
+/* How far a result has been followed. */
+typedef struct {
+    const uint32_t *start, *next;
+    int reg;
+    bool is_fresh;    /* it came from a call, so its register was no variable's before */
+    bool is_receiver; /* of a method, which is ours */
+} trail;
+
+static bool has_just_started(const trail *t) {
+    return t->next - 1 == t->start;
+}
+
+/* An instruction that overwrites the register ends any variable that was declared there on the way. One that is older
+ * could have been read through an upvalue meanwhile. */
+static struct mk_fate used_by(const trail *t, bool overwrites, int length) {
+    return (struct mk_fate){t->next + length - 1, overwrites && (t->is_fresh || has_just_started(t)) ? 0 : t->reg + 1};
+}
+
+typedef enum { PASSES, ENDS, RETURNS } verdict;
+
+static verdict judge_store(lua_State *L, const mk_state *state, mk_call *call, const trail *t, instruction i,
+                           struct mk_fate *fate) {
+    bool is_value = !i.k && i.c == t->reg;
+    if (i.op == OP_SETTABLE && i.b == t->reg) return ENDS;
+    if (i.op != OP_SETFIELD &&
+        (i.a == t->reg ? !is_value : is_value && has_just_started(t) && leads_to_us(L, state, call, i.a, i.op)))
+        *fate = used_by(t, false, 1);
+    return i.a > t->reg && !is_value ? PASSES : ENDS;
+}
+
+/* What builds other operands writes only higher registers. */
+static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *t, instruction i,
+                     struct mk_fate *fate) {
+    int reg = t->reg;
+    bool reads_b = false, reads_c = false;
+    switch (i.op) {
+    case OP_MMBIN:
+    case OP_MMBINI:
+    case OP_MMBINK:
+    case OP_EXTRAARG: return PASSES;
+    case OP_LOADI:
+    case OP_LOADF:
+    case OP_LOADK:
+    case OP_LOADFALSE:
+    case OP_LOADTRUE:
+    case OP_LOADNIL:
+    case OP_GETUPVAL:
+    case OP_GETTABUP:
+    case OP_NEWTABLE:
+    case OP_SETLIST: break;
+    case OP_MOVE:
+    case OP_GETFIELD:
+    case OP_LEN: reads_b = true; break;
+    case OP_SELF:
+        if (i.a == reg && i.b == reg && i.k) {
+            t->reg++;
+            t->is_receiver = true;
+            return PASSES;
+        }
+        reads_b = true;
+        reads_c = !i.k;
+        break;
+    case OP_SETTABLE:
+    case OP_SETI:
+    case OP_SETFIELD: return judge_store(L, state, call, t, i, fate);
+    case OP_CALL:
+    case OP_TAILCALL:
+        if (i.a < reg && (t->is_receiver || leads_to_us(L, state, call, i.a, OP_CALL)) && (!i.b || reg < i.a + i.b))
+            *fate = (struct mk_fate){t->next, 0};
+        break;
+    case OP_RETURN: return i.a == reg && !i.k && (i.b == 2 || !i.b) ? RETURNS : ENDS;
+    case OP_RETURN1: return i.a == reg ? RETURNS : ENDS;
+    default: {
+        bool is_arithmetic = i.op >= OP_ADDI && i.op <= OP_SHR;
+        if (!is_arithmetic && i.op != OP_UNM && i.op != OP_BNOT && i.op != OP_GETI && i.op != OP_GETTABLE) return ENDS;
+        reads_b = true;
+        reads_c = i.op == OP_GETTABLE || (is_arithmetic && i.op >= OP_ADD);
+        bool is_second = reads_c && i.c == reg;
+        if (i.b == reg ? !is_second
+                       : is_second && is_arithmetic && has_just_started(t) && leads_to_us(L, state, call, i.b, OP_ADD))
+            *fate = used_by(t, i.a == reg, is_arithmetic ? 2 : 1);
+    }
+    }
+    return i.a > reg && !(reads_b && i.b == reg) && !(reads_c && i.c == reg) ? PASSES : ENDS;
+}
+
+static verdict follow(lua_State *L, const mk_state *state, mk_call *call, struct mk_fate *fate) {
+    instruction maker = mk_decode_instruction(call->next[-1]);
+    if (maker.op >= OP_MMBIN && maker.op <= OP_MMBINK)
+        maker = mk_decode_instruction(call->next[-2]);
+    else if (maker.op == OP_TAILCALL)
+        return RETURNS;
+    else if (maker.op == OP_CALL
+                 ? maker.c != 0 && maker.c != 2
+                 : maker.op != OP_UNM && maker.op != OP_BNOT && maker.op != OP_GETI && maker.op != OP_GETTABLE)
+        return ENDS;
+    trail t = {call->next, call->next, maker.a, maker.op == OP_CALL, false};
+    verdict outcome = PASSES;
+    while (outcome == PASSES && t.next < t.start + FARTHEST)
+        outcome = judge(L, state, call, &t, mk_decode_instruction(*t.next++), fate);
+    return outcome;
+}
+
+struct mk_fate mk_fate_of_result(lua_State *L, const mk_state *state, mk_call *call) {
+    enum { MOST_RETURNS = 8 };
+    struct mk_fate fate = unknown;
+    mk_call outer;
+    for (int level = 2; call->next && follow(L, state, call, &fate) == RETURNS && level < MOST_RETURNS; level++)
+        find_frame(L, level, call = &outer);
+    return fate;
+}
+
+mk_array_object *mk_push_result(lua_State *L, mk_state *state, mk_call *call) {
+    struct mk_fate fate = mk_fate_of_result(L, state, call);
+    mk_array_object *object;
+    /* A spare may be old, and then only a major collection would find it once it is dropped. */
+    if (fate.user && state->temporaries.spare_count) {
+        lua_rawgeti(L, LUA_REGISTRYINDEX, state->temporaries.spares);
+        lua_rawgeti(L, -1, state->temporaries.spare_count);
+        lua_pushboolean(L, false);
+        lua_rawseti(L, -3, state->temporaries.spare_count--);
+        lua_replace(L, -2);
+        object = lua_touserdata(L, -1);
+    } else {
+        object = mk_new_object(L, state, MK_CLASS_ARRAY, sizeof *object, 0);
+    }
+    mk_remember_object(state, object, MK_CLASS_ARRAY);
+    object->fate = fate;
+    return object;
+}
+
+void mk_retire(lua_State *L, mk_state *state, int index) {
+    mk_close_array_object(lua_touserdata(L, index));
+    if (state->temporaries.spare_count == MOST_SPARES) return;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->temporaries.spares);
+    lua_pushvalue(L, index);
+    lua_rawseti(L, -2, ++state->temporaries.spare_count);
+    lua_pop(L, 1);
+}
+
+void mk_retire_if_temporary(lua_State *L, mk_state *state, int index) {
+    const mk_array_object *object = lua_touserdata(L, index);
+    if (!object->fate.user) return;
+    mk_call call;
+    mk_find_call(L, state, &call);
+    if (mk_is_temporary(L, &call, object)) mk_retire(L, state, index);
+}
+
+static int push_saved_pc(lua_State *L) {
+    lua_Debug frame;
+    lua_getstack(L, 1, &frame);
+    lua_pushinteger(L, (lua_Integer)(uintptr_t)saved_pc(&frame));
+    return 1;
+}
+
+void mk_open_temporaries(lua_State *L) {
+    mk_state *state = lua_touserdata(L, 1);
+    lua_createtable(L, MOST_SPARES, 0);
+    state->temporaries.spares = luaL_ref(L, LUA_REGISTRYINDEX);
+    /* The two calls are two instructions apart. */
+    if (luaL_loadstring(L, "local here = ... local first = here() return here() - first") != LUA_OK) lua_error(L);
+    lua_pushcfunction(L, push_saved_pc);
+    lua_call(L, 1, 1);
+    state->temporaries.can_read_calls = lua_tointeger(L, -1) == 2 * sizeof(uint32_t);
+    lua_pop(L, 1);
+}

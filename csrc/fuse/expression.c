@@ -1,0 +1,268 @@
+#include "fuse/expression.h"
+
+#include <string.h>
+
+#include "fuse/launch.h"
+#include "fuse/readers.h"
+
+enum {
+    MOST_UNUSED = 1024,
+    HEAVIEST = 192,
+    HEAVIEST_NAMED = 48,
+    MOST_NAMED_ARRAYS = 8, /* nothing else may be keeping them alive */
+};
+
+static void end_fusion(mk_context *context) {
+    mk_fusion *fusion = context->fusion;
+    for (mk_expression *e = fusion->unused, *next; e; e = next) {
+        next = e->next;
+        mk_free(e);
+    }
+    mk_forget_kernels(fusion);
+    mk_free(fusion->plan);
+    mk_free(fusion);
+}
+
+MK_COLD static mk_expression *allocate(mk_context *context, mk_error *error) {
+    if (!context->fusion && !(context->fusion = mk_allocate(sizeof(mk_fusion), error))) return NULL;
+    context->end_fusion = end_fusion;
+    context->spare_readers = mk_spare_region;
+    return mk_reallocate(NULL, sizeof(mk_expression), error);
+}
+
+/* With no storage and rank 0. */
+static mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, const mk_type *type, mk_error *error) {
+    mk_fusion *fusion = queue->context->fusion;
+    mk_expression *e = fusion ? fusion->unused : NULL;
+    if (e) {
+        fusion->unused = e->next;
+        fusion->unused_count--;
+    } else if (!(e = allocate(queue->context, error))) {
+        return NULL;
+    }
+    queue->context->references++;
+    memset(e, 0, offsetof(mk_expression, array.shape));
+    e->references = 1;
+    e->queue = queue;
+    e->kind = (uint8_t)kind;
+    e->operands = e->few;
+    e->array.type = type;
+    return e;
+}
+
+/* Lets go of all that the node refers to. */
+static void empty(mk_expression *e) {
+    if (e->array.storage) {
+        *e->link = e->next;
+        if (e->next) e->next->link = e->link;
+        mk_storage_release(e->array.storage);
+    }
+    for (uint32_t i = 0; i < e->count; i++) mk_expression_release(e->operands[i]);
+    if (e->operands != e->few) mk_free(e->operands);
+    if (e->function) mk_release(e->function);
+}
+
+void mk_expression_release(mk_expression *e) {
+    if (!e || --e->references) return;
+    mk_context *context = e->queue->context;
+    mk_fusion *fusion = context->fusion;
+    empty(e);
+    if (fusion->unused_count == MOST_UNUSED) {
+        mk_free(e);
+    } else {
+        e->next = fusion->unused;
+        fusion->unused = e;
+        fusion->unused_count++;
+    }
+    mk_context_release(context);
+}
+
+static void read_from(mk_expression *e, const mk_array *array) {
+    e->array = *array;
+    e->arrays = 1;
+    e->inputs = mk_array_count(array);
+    e->link = &array->storage->readers;
+    if ((e->next = *e->link)) e->next->link = &e->next;
+    *e->link = e;
+}
+
+void mk_expression_settle(mk_expression *e, const mk_array *array) {
+    empty(e);
+    if (e->kind != MK_EXPRESSION_WHOLE) e->kind = MK_EXPRESSION_ARRAY;
+    e->count = e->weight = 0;
+    e->operands = e->few;
+    e->function = NULL;
+    read_from(e, array);
+}
+
+mk_expression *mk_expression_of(const mk_array *array, mk_error *error) {
+    mk_expression *e = new_node(array->storage->queue, MK_EXPRESSION_ARRAY, array->type, error);
+    if (!e) return NULL;
+    mk_storage_retain(array->storage);
+    read_from(e, array);
+    return e;
+}
+
+mk_expression *mk_expression_whole(const mk_array *array, mk_error *error) {
+    mk_expression *e = mk_expression_of(array, error);
+    if (e) e->kind = MK_EXPRESSION_WHOLE;
+    return e;
+}
+
+mk_expression *mk_expression_scalar(mk_queue *queue, const mk_type *type, const void *bytes, mk_error *error) {
+    _Static_assert(sizeof(mk_array) - offsetof(mk_array, shape) >= MK_LARGEST_SCALAR, "a scalar must fit");
+    mk_expression *e = new_node(queue, MK_EXPRESSION_SCALAR, type, error);
+    if (e) memcpy(mk_scalar_bytes(e), bytes, type->size);
+    return e;
+}
+
+mk_expression *mk_expression_position(mk_queue *queue, const mk_array *layout, mk_error *error) {
+    mk_expression *e = new_node(queue, MK_EXPRESSION_POSITION, &mk_int64, error);
+    if (!e) return NULL;
+    e->array = *layout;
+    e->array.storage = NULL;
+    e->array.type = &mk_int64;
+    return e;
+}
+
+static mk_expression *with_operands(mk_expression *e, mk_expression *const *operands, size_t count, mk_error *error) {
+    if (!e) return NULL;
+    if (count > MK_FEW_OPERANDS && !(e->operands = mk_allocate(count * sizeof *operands, error))) {
+        mk_expression_release(e);
+        return NULL;
+    }
+    e->count = (uint32_t)count;
+    e->weight = 1;
+    for (size_t i = 0; i < count; i++) {
+        e->operands[i] = mk_expression_retain(operands[i]);
+        e->weight += operands[i]->weight;
+        e->arrays += operands[i]->arrays;
+        if (__builtin_add_overflow(e->inputs, operands[i]->inputs, &e->inputs)) e->inputs = INT64_MAX;
+    }
+    return e;
+}
+
+mk_expression *mk_expression_axes(mk_expression *operand, int rank, const int8_t *axes, mk_error *error) {
+    if (!operand) return NULL;
+    mk_expression *e =
+        with_operands(new_node(operand->queue, MK_EXPRESSION_AXES, operand->array.type, error), &operand, 1, error);
+    if (!e) return NULL;
+    e->array.rank = rank;
+    for (int i = 0; i < rank; i++) e->array.shape[i] = 1;
+    for (int i = 0; i < operand->array.rank; i++)
+        if ((e->axes[i] = axes[i]) != MK_NO_DIMENSION) e->array.shape[axes[i]] = operand->array.shape[i];
+    return e;
+}
+
+MK_COLD static bool refuse_shapes(const char *name, mk_expression *const *operands, size_t count, mk_error *error) {
+    mk_text text = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (!operands[i]->array.rank || operands[i]->kind == MK_EXPRESSION_WHOLE) continue;
+        if (text.length) mk_text_add(&text, " and ");
+        mk_text_shape(&text, operands[i]->array.rank, operands[i]->array.shape);
+    }
+    mk_fail(error, "%s: the shapes %s do not broadcast together", name, mk_text_string(&text));
+    mk_text_free(&text);
+    return false;
+}
+
+static bool broadcast(mk_expression *e, const char *name, mk_error *error) {
+    mk_array *result = &e->array;
+    for (uint32_t i = 0; i < e->count; i++) {
+        const mk_expression *operand = e->operands[i];
+        if (operand->queue != e->queue)
+            return mk_fail(error, "%s: one array is on %s and another on %s: move one with :to(device)", name,
+                           e->queue->device->selector, operand->queue->device->selector);
+        if (operand->kind != MK_EXPRESSION_WHOLE) result->rank = MK_MAX(result->rank, operand->array.rank);
+    }
+    for (int d = 0; d < result->rank; d++) result->shape[d] = 1;
+    bool has_grown = false, has_shape = false;
+    for (uint32_t i = 0; i < e->count; i++) {
+        const mk_array *own = &e->operands[i]->array;
+        int64_t *shape = result->shape + result->rank - own->rank;
+        if (!own->rank || e->operands[i]->kind == MK_EXPRESSION_WHOLE) continue;
+        for (int d = 0; d < own->rank; d++) {
+            if (own->shape[d] == shape[d] || own->shape[d] == 1) continue;
+            if (shape[d] != 1) return refuse_shapes(name, e->operands, e->count, error);
+            shape[d] = own->shape[d];
+            has_grown |= has_shape;
+        }
+        has_shape = true;
+    }
+    size_t size;
+    return !has_grown || mk_shape_size(result->type, result->rank, result->shape, &size, error);
+}
+
+mk_expression *mk_expression_over(mk_expression_kind kind, const char *name, const mk_type *type,
+                                  mk_expression *const *operands, size_t count, mk_error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (!operands[i]) return NULL;
+    mk_expression *e = with_operands(new_node(operands[0]->queue, kind, type, error), operands, count, error);
+    if (!e || broadcast(e, name, error)) return e;
+    mk_expression_release(e);
+    return NULL;
+}
+
+mk_expression *mk_expression_call(mk_node *function, mk_expression *const *operands, size_t count, mk_error *error) {
+    mk_expression *e = mk_expression_over(MK_EXPRESSION_CALL, function->text, function->type, operands, count, error);
+    if (e) e->function = mk_retain(function);
+    return e;
+}
+
+typedef struct {
+    uint64_t serial;
+    uint32_t weight, arrays;
+    const mk_storage *storages[MOST_NAMED_ARRAYS + 1];
+} census;
+
+static void count_distinct(census *c, mk_expression *e) {
+    if (e->visit.serial == c->serial) return;
+    e->visit.serial = c->serial;
+    c->weight += !mk_is_leaf(e);
+    for (uint32_t i = 0; i < e->count; i++) count_distinct(c, e->operands[i]);
+    if (!e->array.storage || c->arrays == MK_COUNT(c->storages)) return;
+    for (uint32_t i = 0; i < c->arrays; i++)
+        if (c->storages[i] == e->array.storage) return;
+    c->storages[c->arrays++] = e->array.storage;
+}
+
+static bool is_over(const mk_expression *e, bool is_named) {
+    return is_named ? e->weight > HEAVIEST_NAMED || e->arrays > MOST_NAMED_ARRAYS : e->weight > HEAVIEST;
+}
+
+/* The bounds count a shared node at each use, so they are made exact before they are believed. */
+bool mk_expression_is_overgrown(mk_expression *e, bool is_named) {
+    if (!is_over(e, is_named)) return false;
+    census c = {.serial = ++e->queue->context->fusion->visits};
+    count_distinct(&c, e);
+    e->weight = c.weight;
+    e->arrays = c.arrays;
+    return is_over(e, is_named);
+}
+
+/* The map holds a reference to each copy. */
+static mk_expression *clone(mk_expression *e, mk_map *copies, mk_error *error) {
+    mk_expression *copy = mk_is_leaf(e) && e->kind != MK_EXPRESSION_POSITION ? e : mk_map_get(copies, e).pointer;
+    if (copy || !(copy = new_node(e->queue, e->kind, e->array.type, error))) return copy;
+    *copy = *e;
+    copy->references = 1;
+    copy->count = 0;
+    copy->operands = e->count > MK_FEW_OPERANDS ? mk_allocate(e->count * sizeof *e->operands, error) : copy->few;
+    if (copy->function) mk_retain(copy->function);
+    for (mk_expression *own;
+         copy->operands && copy->count < e->count && (own = clone(e->operands[copy->count], copies, error));)
+        copy->operands[copy->count++] = mk_expression_retain(own);
+    if (!error->status && mk_map_set(copies, e, copy, error)) return copy;
+    mk_expression_release(copy);
+    return NULL;
+}
+
+mk_expression *mk_expression_clone(mk_expression *e, mk_error *error) {
+    mk_map copies = {0};
+    mk_expression *copy = clone(e, &copies, error);
+    if (copy) mk_expression_retain(copy);
+    for (size_t i = 0; i < copies.capacity; i++)
+        if (copies.entries[i].key) mk_expression_release(copies.entries[i].fact.pointer);
+    mk_map_free(&copies);
+    return copy;
+}

@@ -1,0 +1,160 @@
+#include "fuse/readers.h"
+
+#include <stdlib.h>
+
+#include "fuse/assign.h"
+
+enum {
+    SMALL_STORAGE = 1 << 20, /* one copy of it takes less time than the commands for its parts */
+    BYTES_PER_READER = 256,  /* copied in the time that passing one takes */
+    FEW_READERS = 32,
+};
+
+/* The elements' offsets modulo a period lie in [*first, *first + result). */
+static int64_t footprint(const mk_array *view, int64_t period, int64_t *first) {
+    int64_t length = 1;
+    *first = view->offset;
+    for (int i = 0; i < view->rank; i++) {
+        if (view->strides[i] % period == 0) continue;
+        length += (view->shape[i] - 1) * llabs(view->strides[i]);
+        if (view->strides[i] < 0) *first += (view->shape[i] - 1) * view->strides[i];
+    }
+    return length;
+}
+
+bool mk_views_collide(const mk_array *a, const mk_array *b) {
+    if (!mk_arrays_may_overlap(a, b)) return false;
+    for (int i = 0; i < a->rank && a->type == b->type; i++) {
+        int64_t period = llabs(a->strides[i]), a_first, b_first;
+        if (period < 2) continue;
+        int64_t a_length = footprint(a, period, &a_first), b_length = footprint(b, period, &b_first);
+        int64_t distance = ((b_first - a_first) % period + period) % period;
+        if (distance >= a_length && distance + b_length <= period) return false;
+    }
+    return true;
+}
+
+static size_t bytes_in(const mk_array *view) {
+    return (size_t)mk_array_count(view) * view->type->size;
+}
+
+bool mk_is_most_of_storage(const mk_array *view) {
+    return bytes_in(view) > view->storage->size / 2;
+}
+
+static void move_reader(mk_expression *reader, mk_storage *to) {
+    mk_array array = reader->array;
+    array.storage = mk_storage_retain(to);
+    mk_expression_settle(reader, &array);
+}
+
+static bool is_at_risk(const mk_expression *reader, const mk_array *view, uint64_t serial) {
+    return !(serial && reader->visit.serial == serial && reader->visit.is_spared) &&
+           mk_views_collide(&reader->array, view);
+}
+
+/* All of them, since the copy is made anyway. */
+static bool move_readers_to_copy(mk_storage *storage, mk_error *error) {
+    mk_storage *copy = mk_storage_new(storage->queue, storage->size, error);
+    bool ok = copy && mk_storage_copy(copy, 0, storage, 0, storage->size, error);
+    while (ok && storage->readers) move_reader(storage->readers, copy);
+    mk_storage_release(copy);
+    storage->readers_passed = 0;
+    return ok;
+}
+
+static bool give_own_copy(mk_expression *reader, mk_error *error) {
+    mk_array copy;
+    if (!mk_array_copy(&copy, &reader->array, reader->queue, error)) return false;
+    mk_expression_settle(reader, &copy);
+    return true;
+}
+
+bool mk_spare_view(const mk_array *view, uint64_t serial, bool *detour, mk_error *error) {
+    mk_storage *storage = view->storage;
+    size_t passed = 0, small = 0;
+    bool has_large = false;
+    for (mk_expression *reader = storage->readers; reader && !has_large; reader = reader->next) {
+        bool is_hit = is_at_risk(reader, view, serial);
+        /* Copying runs a traversal of its own, which ends this one's marks. */
+        reader->visit.is_spared = !is_hit;
+        passed += !is_hit;
+        small += is_hit;
+        has_large = is_hit && bytes_in(&reader->array) > storage->size / 4;
+    }
+    if (small && detour && !storage->mappings &&
+        (bytes_in(view) == storage->size || (storage->size > SMALL_STORAGE && mk_is_most_of_storage(view))) &&
+        (has_large || small > 1))
+        return *detour = true;
+    bool is_crowded = passed > FEW_READERS && (storage->readers_passed += passed) > storage->size / BYTES_PER_READER;
+    if (has_large || is_crowded) return move_readers_to_copy(storage, error);
+    for (mk_expression *reader = storage->readers, *next; small && reader; reader = next) {
+        next = reader->next;
+        if (!reader->visit.is_spared && !give_own_copy(reader, error)) return false;
+    }
+    return true;
+}
+
+/* The view's dimensions, forwards, from the widest stride down. */
+static mk_array in_memory_order(mk_array view) {
+    int order[MK_MAX_RANK] = {0};
+    mk_array_squeeze(&view);
+    for (int i = 0; i < view.rank; i++) {
+        if (view.strides[i] < 0) mk_array_slice(&view, i, view.shape[i] - 1, view.shape[i], -1);
+        int place = i;
+        for (; place && view.strides[order[place - 1]] < view.strides[i]; place--) order[place] = order[place - 1];
+        order[place] = i;
+    }
+    mk_array_permute(&view, order);
+    return view;
+}
+
+static bool copy_part(mk_array part, mk_storage *to, mk_error *error) {
+    mk_array target = part;
+    target.storage = to;
+    return mk_array_assign(&target, &part, error);
+}
+
+/* What lies before the view, after it, and between its neighbours along each dimension. */
+static bool copy_around(const mk_array *given, mk_storage *to, mk_error *error) {
+    mk_array view = in_memory_order(*given);
+    mk_region region = mk_array_region(&view, true, false);
+    size_t end = region.offset + region.size;
+    bool ok = mk_storage_copy(to, 0, view.storage, 0, region.offset, error) &&
+              mk_storage_copy(to, end, view.storage, end, to->size - end, error);
+    int64_t span = 1;
+    for (int i = view.rank - 1; ok && i >= 0; span += (view.shape[i] - 1) * view.strides[i], i--) {
+        if (view.strides[i] <= span) continue;
+        mk_array gaps = view;
+        gaps.offset += span;
+        gaps.shape[i]--;
+        gaps.rank = i + 1;
+        if (view.strides[i] - span > 1) {
+            gaps.shape[gaps.rank] = view.strides[i] - span;
+            gaps.strides[gaps.rank++] = 1;
+        }
+        ok = copy_part(gaps, to, error);
+    }
+    return ok;
+}
+
+bool mk_take_detour(const mk_array *view, mk_storage *fresh, mk_error *error) {
+    mk_storage *storage = view->storage;
+    if (bytes_in(view) < storage->size && !copy_around(view, fresh, error)) return false;
+    if (!mk_storage_exchange(storage, fresh, error)) return false;
+    while (storage->readers) move_reader(storage->readers, fresh);
+    return true;
+}
+
+bool mk_spare_region(const mk_region *region, bool overwrites, mk_error *error) {
+    mk_storage *storage = region->storage;
+    const mk_type *type = storage->readers->array.type;
+    size_t first = region->offset / type->size, end = (region->offset + region->size + type->size - 1) / type->size;
+    mk_array view = {storage, type, 1, (int64_t)first, {(int64_t)(end - first)}, {1}};
+    bool detours = false, is_whole = overwrites && region->size == storage->size;
+    if (!mk_spare_view(&view, 0, is_whole ? &detours : NULL, error)) return false;
+    mk_storage *fresh = detours ? mk_storage_new(storage->queue, storage->size, error) : NULL;
+    bool ok = !detours || (fresh && mk_take_detour(&view, fresh, error));
+    mk_storage_release(fresh);
+    return ok;
+}

@@ -1,0 +1,139 @@
+#include "fuse/schedule.h"
+
+#define MEASURE(name) (s->measures[MK_MEASURE_##name])
+
+enum {
+    WARP = 32,
+    USUAL_GROUP = 256,
+    ITEMS_PER_PROCESSOR = 2048,
+    ITEMS_ALONG_ROW = 256,
+    ITEMS_ALONG_TILE = 4,
+    ITEMS_ALONG_COLUMNS = 32,
+    ROW_BATCHES = 4, /* for each work-item of a row */
+    CHAIN_BATCHES = 2,
+    LEAST_SPLIT_BATCHES = 16, /* for each work-item: fewer take less time than another launch */
+    ITEMS_PER_CORE = 8,
+    LEAST_ITEM_COST = 1 << 17,
+    LEAST_SPLIT_ROW = 1 << 16,
+};
+
+/* Cuts an extent into about this many spans, each a multiple of the unit. */
+static void cut(int64_t *measures, int64_t parts, int64_t unit) {
+    int64_t extent = measures[0], span = MK_MAX(mk_divide_up(extent, parts * unit), 1) * unit;
+    measures[1] = span;
+    measures[2] = MK_MAX(mk_divide_up(extent, span), 1);
+}
+
+static void cut_by(int64_t *measures, int64_t span) {
+    measures[1] = span;
+    measures[2] = MK_MAX(mk_divide_up(measures[0], span), 1);
+}
+
+/* The depth is cut first, and the width only once each part has one depth: that keeps the parts in order. */
+static void split(mk_schedule *s, const mk_recipe *recipe, int64_t parts, int64_t width_unit, int64_t depth_unit) {
+    cut(&MEASURE(DEPTH), parts, depth_unit);
+    if (recipe->reduces_width)
+        cut(&MEASURE(WIDTH), MEASURE(DEPTH_SPAN) == 1 ? mk_divide_up(parts, MEASURE(DEPTH_PARTS)) : 1, width_unit);
+}
+
+static int64_t vector_limit(const mk_plan *plan, const mk_grain *grain) {
+    const mk_recipe *recipe = &plan->recipe;
+    int64_t bits = 0;
+    for (const mk_view *view = plan->views; view < plan->views + plan->view_count; view++) {
+        const mk_plan_step *step = &recipe->steps[view->step];
+        if (step->access != MK_ACCESS_UNIT || !step->is_full || step->kind == MK_EXPRESSION_POSITION) continue;
+        bits |= view->array->offset;
+        for (int i = 1; i <= recipe->row_rank + recipe->depth_rank; i++)
+            if (plan->dimensions[i].extent > 1) bits |= view->strides[plan->dimensions[i].axis];
+    }
+    if (bits & (grain->vector - 1)) return 0;
+    return plan->dimensions->extent & (grain->vector - 1) ? plan->dimensions->extent
+           : recipe->is_wide                              ? INT64_MAX
+                                                          : INT32_MAX;
+}
+
+/* Halves the work-items along the width while too many of the last would be idle. */
+static int64_t fitting(int64_t batches, int64_t most) {
+    int64_t items = MK_MIN(mk_power_of_two_above(batches), most);
+    while (items > WARP && (-batches & (items - 1)) * 16 > batches) items /= 2;
+    return items;
+}
+
+static void for_gpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) {
+    const mk_recipe *recipe = &plan->recipe;
+    int64_t rows = MEASURE(ROWS), depth = MEASURE(DEPTH),
+            batches = MK_MAX(mk_divide_up(MEASURE(WIDTH), grain->batch), 1);
+    int64_t wanted = (int64_t)recipe->queue->device->compute_units * ITEMS_PER_PROCESSOR;
+    int64_t group = MK_MIN(USUAL_GROUP, grain->largest_group), along, down = 1;
+    if (!recipe->stages) {
+        along = fitting(batches, grain->has_across ? ITEMS_ALONG_TILE
+                                 : rows > 1        ? MK_MIN(group, ITEMS_ALONG_ROW)
+                                                   : group);
+    } else if (!recipe->reduces_width) {
+        bool is_shallow = rows * batches >= wanted || depth < 8;
+        along = fitting(batches, is_shallow ? group : ITEMS_ALONG_COLUMNS);
+        if (!is_shallow) down = MK_MIN(group / along, mk_power_of_two_above(depth / 4));
+    } else {
+        /* A chain reads its row again at each stage, so few rows should be under way: they then stay in the cache. */
+        bool rereads = recipe->last_loop > 0;
+        if (rereads)
+            group = MK_MAX(group, MK_MIN(mk_power_of_two_above(batches / CHAIN_BATCHES), grain->largest_group));
+        int64_t most = MK_MIN(group, rereads || rows * group < wanted
+                                         ? group
+                                         : MK_MAX(WARP, mk_power_of_two_above(batches / ROW_BATCHES)));
+        along = recipe->is_ordered && depth > 1 ? 1 : MK_MIN(mk_power_of_two_above(batches), most);
+        down = MK_MIN(group / along, mk_power_of_two_above(depth));
+    }
+    s->group_size = MK_MAX(WARP, MK_MIN(group, mk_power_of_two_above(rows) * along * down));
+    s->row_blocks = mk_divide_up(rows, MEASURE(ROW_SPAN) = s->group_size / (along * down));
+    MEASURE(WIDTH_BITS) = __builtin_ctzll((uint64_t)along);
+    MEASURE(DEPTH_BITS) = __builtin_ctzll((uint64_t)down);
+    MEASURE(VECTOR_LIMIT) = vector_limit(plan, grain);
+    if (!recipe->reduces_width) cut_by(&MEASURE(WIDTH), along * grain->batch);
+    if (!recipe->stages) return;
+
+    int64_t items = s->row_blocks * s->group_size * (recipe->reduces_width ? 1 : MEASURE(WIDTH_PARTS));
+    int64_t turns = mk_divide_up(depth, down) * (recipe->reduces_width ? mk_divide_up(batches, along) : 1);
+    bool splits = turns >= LEAST_SPLIT_BATCHES && items * 4 <= wanted;
+    int64_t parts = splits ? MK_MIN(wanted / items, turns / 2) : 1;
+    /* In order, a work-item's elements lie together, and only short runs leave its neighbours' in the same pages. */
+    split(s, recipe, parts, along * grain->batch, down);
+    MEASURE(WIDTH_RUN) = MEASURE(WIDTH_SPAN) / along;
+    MEASURE(DEPTH_RUN) = MEASURE(DEPTH_SPAN) / down;
+}
+
+static void for_cpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) {
+    const mk_recipe *recipe = &plan->recipe;
+    int64_t rows = MEASURE(ROWS), cores = recipe->queue->device->compute_units;
+    double row = (double)MEASURE(WIDTH) * (double)MEASURE(DEPTH),
+           shares = row * (double)rows * (double)grain->cost / LEAST_ITEM_COST;
+    int64_t items = (int64_t)MK_MAX(1, MK_MIN(shares, (double)(cores * ITEMS_PER_CORE)));
+    if (!recipe->reduces_width && (recipe->stages || grain->has_across))
+        cut_by(&MEASURE(WIDTH), grain->batch);
+    else if (!recipe->stages)
+        cut(&MEASURE(WIDTH), mk_divide_up(items, rows), WARP);
+    int64_t columns = recipe->reduces_width ? 1 : MEASURE(WIDTH_PARTS);
+    MEASURE(ROW_SPAN) = mk_divide_up(rows, mk_divide_up(items, columns) * grain->vector) * grain->vector;
+    s->row_blocks = mk_divide_up(rows, MEASURE(ROW_SPAN));
+    s->group_size = 1;
+    if (!recipe->stages) return;
+    int64_t busy = s->row_blocks * columns;
+    bool splits =
+        row >= LEAST_SPLIT_ROW && (busy < cores || (!recipe->reduces_width && busy % cores && busy < 4 * cores));
+    split(s, recipe, splits ? mk_divide_up(items, busy) : 1, grain->batch, 1);
+}
+
+void mk_make_schedule(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) {
+    const mk_recipe *recipe = &plan->recipe;
+    *s = (mk_schedule){.measures = {[MK_MEASURE_WIDTH] = plan->dimensions->extent,
+                                    [MK_MEASURE_ROWS] = 1,
+                                    [MK_MEASURE_DEPTH] = 1,
+                                    [MK_MEASURE_DEPTH_PARTS] = 1,
+                                    [MK_MEASURE_PHASE] = -1}};
+    for (int i = 1; i <= recipe->row_rank + recipe->depth_rank; i++)
+        s->measures[i <= recipe->row_rank ? MK_MEASURE_ROWS : MK_MEASURE_DEPTH] *= plan->dimensions[i].extent;
+    (recipe->queue->device->target.is_cpu ? for_cpu : for_gpu)(s, plan, grain);
+    MEASURE(PARTIALS) = MEASURE(DEPTH_PARTS) * (recipe->reduces_width ? MEASURE(WIDTH_PARTS) : 1);
+    int64_t bits = MEASURE(DEPTH_BITS) + (recipe->reduces_width ? MEASURE(WIDTH_BITS) : 0);
+    MEASURE(PARTIAL_RUN) = ((MEASURE(PARTIALS) - 1) >> bits) + 1;
+}

@@ -1,0 +1,47 @@
+/* How a plan's domain is shared out. Everything that depends on sizes is a number that the kernel is given, so one
+ * kernel serves them all.
+ *
+ * A group takes some rows, a span of the width and a span of the depth. If a row's reduction is spread over several
+ * groups, the kernel runs once for each stage: that *phase* leaves a partial result for each group, which later phases
+ * combine in a fixed order. */
+#ifndef MK_FUSE_SCHEDULE_H
+#define MK_FUSE_SCHEDULE_H
+
+#include "fuse/plan.h"
+
+#define MK_MEASURES(X)                                                                                              \
+    X(WIDTH, width)                                                                                                 \
+    X(WIDTH_SPAN, width_span)                                                                                       \
+    X(WIDTH_PARTS, width_parts) X(DEPTH, depth) X(DEPTH_SPAN, depth_span) X(DEPTH_PARTS, depth_parts) X(ROWS, rows) \
+        X(ROW_SPAN, row_span) X(PHASE, phase)             /* negative if one launch does it all */                  \
+        X(PARTIALS, partials)                             /* of each result */                                      \
+        X(PARTIAL_RUN, partial_run)                       /* how many of them one work-item combines */             \
+        X(WIDTH_BITS, width_bits)                         /* log2 of the work-items that lie along the width */     \
+        X(DEPTH_BITS, depth_bits) X(WIDTH_RUN, width_run) /* what one work-item takes, where the order matters */   \
+        X(DEPTH_RUN, depth_run)                                                                                     \
+            X(VECTOR_LIMIT, vector_limit) /* a batch that ends by here is loaded and stored as vectors */
+
+typedef enum {
+#define X(ID, name) MK_MEASURE_##ID,
+    MK_MEASURES(X)
+#undef X
+        MK_MEASURE_COUNT
+} mk_measure;
+
+/* What the kernel's code has fixed. */
+typedef struct {
+    int64_t batch;  /* elements along the width that a work-item holds at once */
+    int64_t vector; /* of those, how many one access moves; on a CPU, the rows of a tile */
+    int64_t largest_group;
+    int64_t cost; /* operations for each point, roughly */
+    bool has_across;
+} mk_grain;
+
+typedef struct {
+    int64_t measures[MK_MEASURE_COUNT];
+    int64_t row_blocks, group_size;
+} mk_schedule;
+
+void mk_make_schedule(mk_schedule *schedule, const mk_plan *plan, const mk_grain *grain);
+
+#endif
