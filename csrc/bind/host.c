@@ -1,5 +1,6 @@
 /* `moonkern.core.host`: what the library's own Lua files need in order to run kernel code on the host. */
-#include "bind/bind.h"
+#include "bind/array.h"
+#include "bind/node.h"
 
 static int raise_at_caller(lua_State *L) {
     mk_state_of(L);
@@ -52,6 +53,20 @@ static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
     lua_setfield(L, -2, "fields");
 }
 
+static int may_overlap(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    const mk_array *first = mk_check_array(L, state, 1), *second = mk_check_array(L, state, 2);
+    lua_pushboolean(L, mk_arrays_may_overlap(first, second));
+    return 1;
+}
+
+/* The node `array[subscript]`, counted as in a Lua kernel. */
+static int index_from_one(lua_State *L) {
+    mk_node *array = mk_check_node(L, mk_state_of(L), 1);
+    mk_call call = mk_begin_call(L);
+    return mk_end_call(&call, MK_MAKE_WITH(call.b, MK_INDEX, 1, array, mk_to_node(&call, 2, NULL)));
+}
+
 static int type_layout(lua_State *L) {
     mk_state *state = mk_state_of(L);
     const mk_type *type = mk_check_type(L, state, 1, NULL);
@@ -65,6 +80,8 @@ void mk_open_host(lua_State *L) {
                                          {"describe", describe_value},
                                          {"caller", caller},
                                          {"type_layout", type_layout},
+                                         {"may_overlap", may_overlap},
+                                         {"index_from_one", index_from_one},
                                          {NULL, NULL}};
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);

@@ -1,0 +1,310 @@
+--- The kernels behind gather and scatter. Every array here has x's rank, and the indices run along one dimension of it.
+--- The other dimensions of the indices have size 1, or with `along`, either that or x's size.
+local host = require "moonkern.core.host"
+local mk = require "moonkern.core"
+local A = require "moonkern.ast"
+
+--- All that a tree depends on.
+---@class moonkern.gather_form
+---@field type moonkern.type
+---@field index_type string
+---@field rank integer
+---@field dimension integer
+---@field along boolean
+---@field adds? boolean
+---@field broadcasts? boolean the values have a size of 1 where they should have more
+---@field owner_type? string
+
+---@alias moonkern.gather_builder fun(form: moonkern.gather_form): moonkern.ast_kernel
+
+local KEPT_KERNELS = 256
+local GOLDEN_RATIO = 0x9e3779b97f4a7c15
+local SMALLEST_PART = 64 -- elements of a row, so that cores do not share cache lines
+
+local function view(form, name, type, is_written)
+  return A.symbol(name, (is_written and "" or "const ") .. type .. ("[]"):rep(form.rank))
+end
+
+local function extent(array, dimension) return A.extent(array, dimension - 1) end
+
+--- A copy of a list, with one item changed.
+local function with(list, position, item)
+  local copy = table.move(list, 1, #list, 1, {})
+  copy[position] = item
+  return copy
+end
+
+--- The launch for a shape. Ids 0 and 1 take its last two dimensions, and id 2 counts through the rest.
+local function space(shape)
+  local sizes = {}
+  for d = #shape, 1, -1 do
+    local id = math.min(#shape - d + 1, 3)
+    sizes[id] = (sizes[id] or 1) * shape[d]
+  end
+  return sizes
+end
+
+--- A work-item's position in such a launch, from 0, given each dimension's size.
+local function position(rank, size_of)
+  local at, rest = {}, A.get_global_id(2)
+  for d = rank, 1, -1 do
+    if d > rank - 2 then
+      at[d] = A.get_global_id(rank - d)
+    elseif d > 1 then
+      at[d], rest = A.rem(rest, size_of(d)), A.quot(rest, size_of(d))
+    else
+      at[d] = rest
+    end
+  end
+  return at
+end
+
+local function position_in(form, array)
+  return position(form.rank, function(d) return extent(array, d) end)
+end
+
+local function element(array, at, broadcasts)
+  local place = array
+  for d, subscript in ipairs(at) do
+    place = place[broadcasts and A.min(subscript, extent(array, d) - 1) or subscript]
+  end
+  return place
+end
+
+--- The element of x that an index names. The subscript counts from 1, so that a fault quotes the user's own index.
+local function chosen(form, x, at, index, broadcasts)
+  local place = x
+  for d, subscript in ipairs(at) do
+    if d == form.dimension then
+      place = host.index_from_one(place, index)
+    else
+      place = place[broadcasts and A.min(subscript, extent(x, d) - 1) or subscript]
+    end
+  end
+  return place
+end
+
+--- Item `item` of the line through `at`, in an array shaped like the indices.
+local function in_line(form, array, at, item)
+  local place = array
+  for d, subscript in ipairs(at) do
+    place = place[d == form.dimension and item or form.along and A.min(subscript, extent(array, d) - 1) or 0]
+  end
+  return place
+end
+
+local function read_index(form, indices, at, item) return A.cast(in_line(form, indices, at, item), "int64") end
+
+local function add_to(form, place, value) return A.update(place, form.type:find("^bool") and "|" or "+", value) end
+
+---@type moonkern.gather_builder
+local function gather(form)
+  local x, indices = view(form, "x", form.type), view(form, "indices", form.index_type)
+  local out = view(form, "out", form.type, true)
+  local at = position_in(form, out)
+  local index = read_index(form, indices, at, at[form.dimension])
+  return A.kernel("gather", { x, indices, out }, A.assign(element(out, at), chosen(form, x, at, index, form.along)))
+end
+
+--- The parameters that every scatter starts with, and a work-item's position among the values.
+local function scatter_parts(form)
+  local x, indices = view(form, "x", form.type, true), view(form, "indices", form.index_type)
+  local at = position(form.rank, function(d) return extent(d == form.dimension and indices or x, d) end)
+  return x, indices, view(form, "values", form.type), at
+end
+
+--- For CPUs. A work-item goes through all the indices in turn, for its own part of the dimension that follows theirs.
+---@type moonkern.gather_builder
+local function scatter_in_order(form)
+  local x, indices, values = scatter_parts(form)
+  local part_size, part = A.symbol("part_size", "int64"), A.get_global_id(0)
+  local dimension, at, rest = form.dimension, {}, A.get_global_id(1)
+  for d = form.rank, 1, -1 do
+    if d >= dimension then
+      at[d] = A.symbol("i" .. d, "int64")
+    elseif d > 1 then
+      at[d], rest = A.rem(rest, extent(x, d)), A.quot(rest, extent(x, d))
+    else
+      at[d] = rest
+    end
+  end
+  local index = A.symbol("index", "int64")
+  local place, value = chosen(form, x, at, index), element(values, at, form.broadcasts)
+  local read = A.declare(index, read_index(form, indices, at, at[dimension]))
+  local body = { form.along and read or {}, form.adds and add_to(form, place, value) or A.assign(place, value) }
+  for d = form.rank, dimension + 2, -1 do
+    body = { A.for_range(at[d], 0, extent(x, d), body) }
+  end
+  if dimension < form.rank then
+    local limit = A.min((part + 1) * part_size, extent(x, dimension + 1))
+    body = { A.for_range(at[dimension + 1], part * part_size, limit, body) }
+  end
+  local loop = A.for_range(at[dimension], 0, extent(indices, dimension), { form.along and {} or read, body })
+  return A.kernel("scatter", { x, indices, values, part_size }, loop)
+end
+
+---@type moonkern.gather_builder
+local function scatter_atomically(form)
+  local x, indices, values, at = scatter_parts(form)
+  local place = chosen(form, x, at, read_index(form, indices, at, at[form.dimension]))
+  return A.kernel("scatter", { x, indices, values }, A.atomic_add(place, element(values, at, true)))
+end
+
+--- The owners are a hash table for each line, of the last position, from 1, where each index occurs. This searches it
+--- until `owner` is 0 or a position of `index`. Where every index in 1..`size` has its own slot, none is hashed.
+---@param read fun(slot: moonkern.node): moonkern.node
+---@return moonkern.node[] statements, moonkern.node owner, moonkern.node slot
+local function find_owner(form, indices, owners, at, index, size, read)
+  local slots, last = extent(owners, form.dimension), extent(indices, form.dimension) - 1
+  local number, owner = A.symbol("slot", "int64"), A.symbol("owner", form.owner_type)
+  local slot = in_line(form, owners, at, A.clamp(number, 0, slots - 1))
+  local hash = A.mul_hi(A.cast(index * GOLDEN_RATIO, "uint64"), A.cast(slots, "uint64"))
+  local owned = read_index(form, indices, at, A.clamp(A.cast(owner, "int64") - 1, 0, last))
+  local statements = {
+    A.declare(number, A.select(A.eq(slots, size), index - 1, A.cast(hash, "int64"))),
+    A.declare(owner, read(slot)),
+    A.while_loop(A.land(A.lt(slots, size), A.ne(owner, 0), A.ne(owned, index)), {
+      A.assign(number, A.select(A.lt(number + 1, slots), number + 1, 0)),
+      A.assign(owner, read(slot)),
+    }),
+  }
+  return statements, owner, slot
+end
+
+---@type moonkern.gather_builder
+local function claim(form)
+  local indices, owners = view(form, "indices", form.index_type), view(form, "owners", form.owner_type, true)
+  local size, index, at = A.symbol("size", "int64"), A.symbol("index", "int64"), position_in(form, indices)
+  local own = A.cast(at[form.dimension] + 1, form.owner_type)
+  local function take_if_free(slot) return A.atomic_compare_exchange(slot, 0, own) end
+  local search, owner, slot = find_owner(form, indices, owners, at, index, size, take_if_free)
+  return A.kernel("claim", { indices, owners, size }, {
+    A.declare(index, A.cast(element(indices, at), "int64")),
+    A.when(A.land(A.ge(index, 1), A.le(index, size)), {
+      search,
+      A.when(A.land(A.ne(owner, 0), A.lt(owner, own)), A.atomic_max(slot, own)),
+    }),
+  })
+end
+
+--- A bad index has no owner, and goes on to the store so that it is reported.
+---@type moonkern.gather_builder
+local function scatter_by_owners(form)
+  local x, indices, values, at = scatter_parts(form)
+  local owners, index = view(form, "owners", form.owner_type), A.symbol("index", "int64")
+  local size = extent(x, form.dimension)
+  local search, owner = find_owner(form, indices, owners, at, index, size, function(slot) return slot end)
+  return A.kernel("scatter", { x, indices, values, owners }, {
+    A.declare(index, read_index(form, indices, at, at[form.dimension])),
+    A.when(A.land(A.ge(index, 1), A.le(index, size)), { search, A.when(A.ne(owner, at[form.dimension] + 1), A.ret()) }),
+    A.assign(chosen(form, x, at, index), element(values, at, true)),
+  })
+end
+
+--- The first work-item of each run of equal indices, in their stable order, adds the whole run. It finds the run's end
+--- beforehand, by doubling and halving a step, so that the loads of its loop do not wait for each other.
+---@type moonkern.gather_builder
+local function add_by_runs(form)
+  local x, indices, values, at = scatter_parts(form)
+  local order, count, first = view(form, "order", "int64"), extent(indices, form.dimension), at[form.dimension]
+  local index, last = A.symbol("index", "int64"), A.symbol("last", "int64")
+  local step, k, sum = A.symbol("step", "int64"), A.symbol("k", "int64"), A.symbol("sum", form.type)
+  local function origin(sorted)
+    return A.clamp(in_line(form, order, at, A.clamp(sorted, 0, count - 1)) - 1, 0, count - 1)
+  end
+  local function index_at(sorted) return read_index(form, indices, at, origin(sorted)) end
+  local reaches = A.land(A.lt(last + step, count), A.eq(index_at(last + step), index))
+  local place, value = chosen(form, x, at, index), element(values, with(at, form.dimension, origin(k)), true)
+  return A.kernel("scatter", { x, indices, values, order }, {
+    A.declare(index, index_at(first)),
+    A.when(A.land(A.gt(first, 0), A.eq(index_at(first - 1), index)), A.ret()),
+    A.declare(last, first),
+    A.declare(step, 1),
+    A.while_loop(reaches, { A.update(last, "+", step), A.update(step, "*", 2) }),
+    A.while_loop(A.gt(step, 1), { A.update(step, ">>", 1), A.when(reaches, A.update(last, "+", step)) }),
+    A.declare(sum, place),
+    A.unroll(A.for_range(k, first, last + 1, add_to(form, sum, value)), 8),
+    A.assign(place, sum),
+  })
+end
+
+local recent, older, recent_count = {}, {}, 0
+
+--- A node keeps the user's line that built it, and a fault names that line. So each calling line gets its own tree,
+--- although trees of one form print the same source and compile once.
+---@param build moonkern.gather_builder
+---@param form moonkern.gather_form
+---@return moonkern.ast_kernel
+local function kernel_for(build, form)
+  local key = ("%p %s %s %d %d %s %s %s %s %s"):format(
+    build,
+    form.type,
+    form.index_type,
+    form.rank,
+    form.dimension,
+    form.along,
+    form.adds,
+    form.broadcasts,
+    form.owner_type,
+    host.caller()
+  )
+  if not recent[key] then
+    local kernel = older[key] or build(form)
+    if recent_count == KEPT_KERNELS then
+      recent, older, recent_count = {}, recent, 0
+    end
+    recent[key], recent_count = kernel, recent_count + 1
+  end
+  return recent[key]
+end
+
+local kernels = {}
+
+local infos = {}
+
+--- What decides how a device scatters.
+---@param device moonkern.device
+---@return { is_cpu: boolean, compute_units: integer, has_int64_atomics: boolean }
+function kernels.traits(device)
+  infos[device] = infos[device] or device:info()
+  return infos[device]
+end
+
+---@param form moonkern.gather_form
+function kernels.gather(form, x, indices, out) kernel_for(gather, form):launch(space(out:shape()), x, indices, out) end
+
+local function scatter_on_cpu(form, x, indices, values, cores)
+  local shape, dimension = x:shape(), form.dimension
+  local before, after, next_size = 1, 1, shape[dimension + 1] or 1
+  for d, size in ipairs(shape) do
+    before, after = d < dimension and before * size or before, d > dimension and after * size or after
+  end
+  local parts = math.max(1, math.min(cores // before, after // SMALLEST_PART, next_size))
+  local sizes =
+    { global_size = { parts, before }, local_size = { 1, math.max(1, math.min(before // (8 * cores), 256)) } }
+  kernel_for(scatter_in_order, form):launch(sizes, x, indices, values, (next_size - 1) // parts + 1)
+end
+
+--- Every way gives the result of going through the indices in order. Only x may be empty, along the dimension.
+---@param form moonkern.gather_form
+function kernels.scatter(form, x, indices, values)
+  local traits, dimension = kernels.traits(x:device()), form.dimension
+  if traits.is_cpu then return scatter_on_cpu(form, x, indices, values, traits.compute_units) end
+  form.broadcasts = nil
+  local size, count = x:size(dimension), indices:size(dimension)
+  local sizes, bits = space(with(x:shape(), dimension, count)), tostring(form.type):match("^u?int(%d+)$")
+  if not form.adds then
+    form.owner_type = count < 1 << 31 and "int32" or "int64"
+    local slots = math.max(1, math.min(size, 4 * count))
+    local owners <close> = mk.zeros(with(indices:shape(), dimension, slots), form.owner_type, x:device())
+    kernel_for(claim, form):launch(space(indices:shape()), indices, owners, size)
+    kernel_for(scatter_by_owners, form):launch(sizes, x, indices, values, owners)
+  elseif bits == "32" or (bits == "64" and traits.has_int64_atomics) then
+    kernel_for(scatter_atomically, form):launch(sizes, x, indices, values)
+  else
+    local order <close> = indices:argsort(dimension)
+    kernel_for(add_by_runs, form):launch(sizes, x, indices, values, order)
+  end
+end
+
+return kernels
