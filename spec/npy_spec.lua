@@ -99,6 +99,8 @@ describe(".npy files", function()
       end
     end)
 
+    it("take an expression", function() assert.same({ 2, 4 }, load(saved(mk.array { 1, 2 } * 2)):totable()) end)
+
     it("stream arrays of many blocks", function()
       local random = support.random(2)
       local noise = pack("i8", support.list(5003, function() return random(0) end))

@@ -32,6 +32,8 @@ describe("a printed array", function()
       assert.equal(before, mk.stats().launches)
     end)
 
+    it("may be an expression", function() shows(mk.array { 1, 2 } * 2, "[2 4]") end)
+
     it("raises a kernel's fault, as any read does", function()
       local x = mk.zeros(2, "int32")
       mk.kernel(function(y) y[mk.global_id()] = 1 end):launch(3, x)
