@@ -7,6 +7,7 @@ local floor = {}
 ---@field items integer
 ---@field launch fun(count: integer, step: number)
 ---@field launch_and_wait fun(count: integer)
+---@field launch_and_read fun(count: integer)
 ---@field upload fun(bytes: string)
 ---@field download fun(size: integer): integer
 

@@ -46,15 +46,16 @@ function measure.once(action, ...)
   return probe.now() - start
 end
 
---- Each rival repeats its work `count` times and waits for it. The first call, which compiles, is not timed.
----@param ... fun(count: integer)
+---@param rivals fun(count: integer)[]
+---@param rounds integer
+---@param sample_seconds number
 ---@return bench.timing ...
-function measure.race(...)
+local function race(rivals, rounds, sample_seconds)
   local samplers = {}
-  for k, rival in ipairs { ... } do
+  for k, rival in ipairs(rivals) do
     rival(1)
     local count = 1
-    while math.min(measure.once(rival, count), measure.once(rival, count)) < SAMPLE_SECONDS / 2 do
+    while math.min(measure.once(rival, count), measure.once(rival, count)) < sample_seconds / 2 do
       count = count * 2
     end
     samplers[k] = function()
@@ -62,8 +63,18 @@ function measure.race(...)
       return measure.once(rival, count) / count
     end
   end
-  return measure.in_turns(samplers)
+  return measure.in_turns(samplers, rounds)
 end
+
+--- Each rival repeats its work `count` times and waits for it. The first call, which compiles, is not timed.
+---@param ... fun(count: integer)
+---@return bench.timing ...
+function measure.race(...) return race({ ... }, ROUNDS, SAMPLE_SECONDS) end
+
+--- A shorter race, for benchmarks of many cases.
+---@param ... fun(count: integer)?
+---@return bench.timing ...
+function measure.sprint(...) return race({ ... }, 5, SAMPLE_SECONDS / 2) end
 
 --- A rival for `race` that repeats an action, then waits for the device.
 ---@param action function

@@ -1,4 +1,5 @@
 --- Measures moonkern against its speed targets, on the device in MOONKERN_DEVICE or else on every device.
+--- MOONKERN_BENCH_DEVICES, such as "cuda opencl", names several. A name is one benchmark's, or a group's.
 ---
 ---     make bench-programs && lua5.4 bench/run.lua [name...]
 local root = (arg[0]:match("^(.*)/") or ".") .. "/.."
@@ -11,9 +12,11 @@ local paths = require "bench.paths"
 paths.root, paths.programs = root, build .. "/bench"
 
 local building = require "bench.building"
+local expressions = require "bench.expressions"
 local measure = require "bench.measure"
 local overheads = require "bench.overheads"
 local report = require "bench.report"
+local stepping = require "bench.stepping"
 local throughput = require "bench.throughput"
 
 local benchmarks = {
@@ -29,15 +32,39 @@ for _, workload in ipairs(require "bench.workloads") do
   benchmarks[#benchmarks + 1] = { name = workload.name, on_device = function(device) throughput(device, workload) end }
 end
 
+for _, size in ipairs { "small", "large" } do
+  for _, formula in ipairs(require "bench.formulas") do
+    benchmarks[#benchmarks + 1] = {
+      name = ("%s.%s"):format(formula.name, size),
+      groups = { "expressions", size },
+      on_device = function(device) expressions[size](device, formula) end,
+    }
+  end
+end
+for _, entry in ipairs {
+  { "first", expressions.first_result },
+  { "steps", stepping.steps },
+  { "dropped", stepping.dropped },
+} do
+  benchmarks[#benchmarks + 1] = { name = entry[1], groups = { "expressions" }, on_device = entry[2] }
+end
+
 local known, chosen = {}, {}
-for k, benchmark in ipairs(benchmarks) do
-  known[k], known[benchmark.name] = benchmark.name, true
+for _, benchmark in ipairs(benchmarks) do
+  for _, name in ipairs { benchmark.name, table.unpack(benchmark.groups or {}) } do
+    if not known[name] then
+      known[#known + 1], known[name] = name, {}
+    end
+    table.insert(known[name], benchmark.name)
+  end
 end
 for _, name in ipairs(arg) do
   if not known[name] then
     error(("there is no benchmark '%s': choose from %s"):format(name, table.concat(known, " ")), 0)
   end
-  chosen[name] = true
+  for _, member in ipairs(known[name]) do
+    chosen[member] = true
+  end
 end
 
 local failures = 0
@@ -64,8 +91,11 @@ end
 io.stdout:setvbuf("line")
 print("Times are the best of several rounds, then the median. Targets are judged on the best.")
 run_all("No device", "once")
-local only = os.getenv("MOONKERN_DEVICE") or ""
-for _, device in ipairs(only ~= "" and { (assert(mk.device(only))) } or mk.devices()) do
+local devices, only = {}, os.getenv("MOONKERN_DEVICE") or ""
+for selector in (os.getenv("MOONKERN_BENCH_DEVICES") or ""):gmatch("[^%s,]+") do
+  devices[#devices + 1] = assert(mk.device(selector))
+end
+for _, device in ipairs(devices[1] and devices or only ~= "" and { (assert(mk.device(only))) } or mk.devices()) do
   mk.use(device)
   run_all(tostring(device), "on_device", device)
 end

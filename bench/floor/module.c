@@ -27,6 +27,14 @@ static int launch_and_wait(lua_State *L) {
     return 0;
 }
 
+static int launch_and_read(lua_State *L) {
+    for (lua_Integer count = luaL_checkinteger(L, 1); count > 0; count--) {
+        floor_launch(2);
+        floor_first_y();
+    }
+    return 0;
+}
+
 static int upload(lua_State *L) {
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
@@ -48,9 +56,13 @@ static int download(lua_State *L) {
 int luaopen_floor(lua_State *L);
 
 int luaopen_floor(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"open", open_device}, {"launch", launch},     {"launch_and_wait", launch_and_wait},
-        {"upload", upload},    {"download", download}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"open", open_device},
+                                         {"launch", launch},
+                                         {"launch_and_wait", launch_and_wait},
+                                         {"launch_and_read", launch_and_read},
+                                         {"upload", upload},
+                                         {"download", download},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_pushinteger(L, FLOOR_ITEMS);
     lua_setfield(L, -2, "items");

@@ -15,7 +15,7 @@ from typing import Any, Callable
 
 ROUNDS = 5
 ROUND_SECONDS = 0.01
-LONG_SECONDS = 0.1  # work that takes this long gets two rounds
+SPARE_SECONDS = 0.3  # for the rounds after the first, so slow work gets fewer
 SAMPLES = 101
 
 
@@ -89,6 +89,7 @@ def samples(peer, result):
     import numpy
 
     if getattr(result, "shape", ()) == ():
+        result = result.get() if hasattr(result, "get") else result
         values = [result.item() if hasattr(result, "item") else result]
     else:
         last = int(numpy.prod(tuple(result.shape))) - 1
@@ -110,7 +111,7 @@ def measure(peer, work):
     count = 1
     while (first := seconds(count)) < ROUND_SECONDS:
         count *= 2
-    rest = [seconds(count) for _ in range(1 if first > LONG_SECONDS else ROUNDS - 1)]
+    rest = [seconds(count) for _ in range(min(ROUNDS - 1, int(SPARE_SECONDS / first)))]
     times = sorted(total / count for total in [first, *rest])
     return times[0], times[(len(times) - 1) // 2]
 
