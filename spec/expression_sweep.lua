@@ -134,7 +134,9 @@ local function simplifications(text)
   for at = 1, #text do
     local inside, after = text:match("^(%b())()", at)
     local callee = text:sub(1, at - 1):match("[%w.:]*$")
-    if inside and (callee == "" or callee:find("^mk%.%w+$")) then
+    -- A fold must stay associative.
+    local is_in_fold = text:sub(1, at):gsub("function%(p, q%).- end,", ""):find("function%(p, q%)")
+    if inside and not is_in_fold and (callee == "" or callee:find("^mk%.%w+$")) then
       for _, operand in ipairs(operands(inside:sub(2, -2))) do
         replace(at - #callee, after, operand)
       end

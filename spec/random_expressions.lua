@@ -546,9 +546,10 @@ local SIZES = { 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 31, 32, 33, 64, 1
 local LONG_SIZES = { 255, 256, 1000, 1024, 1031, 2050, 4099, 20000, 70001 }
 
 -- A few are large enough to be split among groups or threads.
-local function random_shape()
+local function random_shape(is_large)
   local rank, shape = roll.pick { 1, 1, 2, 2, 2, 2, 3, 3, 4 }, {}
   local room = roll.pick { 30, 30, 300, 300, 300, 3000, 3000, 10000, roll.chance(0.4) and 80000 or 1100 }
+  if is_large then room = roll.pick { 20000, 80000, 200000 } end
   local is_square = roll.chance(0.2) and math.floor(room ^ (1 / rank) * (0.5 + roll.unit() / 2))
   for _, d in ipairs(roll.shuffled(rank)) do
     local size = is_square or roll.pick(room > 1000 and roll.chance(0.6) and LONG_SIZES or SIZES)
@@ -572,6 +573,7 @@ function generator.scope(mk, data, check, refused)
   return globals
 end
 
+-- Seeds from a million up all have large shapes.
 function generator.generate(seed)
   roll, lines, variables, palette, name_count = dice(seed), {}, {}, {}, 0
   scope = generator.scope(oracle, generator.oracle_data, function() end)
@@ -579,7 +581,7 @@ function generator.generate(seed)
     palette[k] = roll.chance(0.35) and roll.pick(COMMON) or roll.pick(types.SCALARS).name
   end
   if roll.chance(0.04) then palette = roll.pick(VECTORS) end
-  weighted(PROGRAMS)(random_shape())
+  weighted(PROGRAMS)(random_shape(seed >= 1000000))
   if scope.held[1] then lines[#lines + 1] = "for k = 1, #held do check(held[k]) end" end
   for _, variable in ipairs(variables) do -- which also shows a stray write
     if variable.text:find("a%d") then statement("check(%s)", variable) end

@@ -390,6 +390,7 @@ end
 
 function oracle.reduce(fn, initial, x, ...)
   local t = kernel_type { x }
+  if x.type.name == "float16" or x.type.name == "uint64" then leave_open("the type of this fold") end
   local function fold(values, slacks)
     local result, is_known = types.cast(types.int64, t, initial), true
     for k, value in ipairs(values) do
