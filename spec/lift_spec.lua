@@ -127,6 +127,18 @@ describe("mk.kernel", function()
       assert.same({ { weight = 1.5, count = 4 }, { weight = 3, count = 0 } }, out:totable())
     end)
 
+    it("stores what may be a struct or a table, and copies a struct by a cast", function()
+      local pair = mk.struct { { "weight", "float32" }, { "count", "int8" } }
+      local given, out = mk.array({ { 1, 2 }, { 3, 4 } }, pair), mk.zeros(2, pair)
+      mk.kernel(function()
+        local i = mk.global_id()
+        local copy = mk.cast(given[i], pair)
+        given[i].count = 0
+        out[i] = i == 1 and copy or { weight = -copy.weight, count = copy.count }
+      end):launch(2)
+      assert.same({ { weight = 1, count = 2 }, { weight = -3, count = 4 } }, out:totable())
+    end)
+
     it("reads numbers from outside at each launch, and compiles once", function()
       local globals, out = { offset = 0 }, mk.zeros(2, "float64")
       local make = compile(

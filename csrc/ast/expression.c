@@ -241,6 +241,15 @@ static bool check_exchange(mk_builder *b, mk_draft *draft) {
     if (!value) return false;
     const mk_type *type = value->type;
     if (!mk_is_scalar(type)) return mk_refuse(b, draft, "expected a scalar, got a %s", type->name);
+    if (draft->op == MK_MATCH) {
+        const mk_node *bits = draft->children[1];
+        if (!mk_is_integer(type) && type != &mk_bool)
+            return mk_refuse(b, draft, "expected an integer, got a %s", type->name);
+        if (!mk_is_integer_constant(bits) || bits->integer < 1 || bits->integer > 32)
+            return mk_refuse(b, draft, "expected a constant number of bits, from 1 to 32");
+        draft->children[1] = mk_integer(b, &mk_int32, bits->integer);
+        return (draft->children[0] = mk_cast(b, value, draft->attributes.type = &mk_uint32));
+    }
     if (type->size < 4) type = type == &mk_float16 ? &mk_float32 : &mk_int32;
     draft->children[0] = mk_cast(b, value, draft->attributes.type = type);
     if (draft->count == 1) return true;

@@ -16,7 +16,7 @@ enum {
     MK_USES_IDS = 1 << 3,
     MK_HAS_BARRIER = 1 << 4,
     MK_USES_SUB_GROUPS = 1 << 5,
-    MK_EXCHANGES_LANES = 1 << 6, /* a sub-group shuffle or reduction */
+    MK_EXCHANGES_LANES = 1 << 6, /* a sub-group shuffle, reduction or match */
     MK_USES_LOCAL_MEMORY = 1 << 7,
     MK_COMMUNICATES = 1 << 8, /* atomics, fences, volatile memory or printing: the order of work-items can show */
     MK_HAS_VERBATIM = 1 << 9,
@@ -189,6 +189,7 @@ typedef enum {
     MK_EXCHANGE(X, REDUCE_ADD, "sub_group_reduce_add", 1) \
     MK_EXCHANGE(X, REDUCE_MIN, "sub_group_reduce_min", 1) \
     MK_EXCHANGE(X, REDUCE_MAX, "sub_group_reduce_max", 1) \
+    MK_EXCHANGE(X, MATCH, "sub_group_match", 2) /* integer, how many bits; gives a uint32 of lanes, in runs of 32 */ \
     /* Any expression is a statement too. Every body below is a BLOCK. */ \
     X(BLOCK, "block", STATEMENT, -1, 0) \
     X(DECLARE, "declare", STATEMENT, -1, 0) /* SYMBOL, [value]: zero without one, but local memory starts undefined */ \

@@ -133,6 +133,7 @@ static int device_info(lua_State *L) {
     mk_set_string(L, "backend", device->backend->name);
     mk_set_string(L, "selector", device->selector);
     mk_set_boolean(L, "is_cpu", device->target.is_cpu);
+    mk_set_boolean(L, "has_warps", device->target.has_warps);
     mk_set_boolean(L, "has_float64", device->target.has_float64);
     mk_set_boolean(L, "has_int64_atomics", device->target.has_int64_atomics);
     mk_set_integer(L, "compute_units", (uint64_t)device->compute_units);

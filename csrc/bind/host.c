@@ -22,6 +22,11 @@ static int caller(lua_State *L) {
     return 1;
 }
 
+static int is_contiguous(lua_State *L) {
+    lua_pushboolean(L, mk_array_is_contiguous(mk_check_array(L, mk_state_of(L), 1)));
+    return 1;
+}
+
 static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
     static const char *const kinds[] = {
         [MK_TYPE_BOOL] = "bool",     [MK_TYPE_SIGNED] = "integer",  [MK_TYPE_UNSIGNED] = "integer",
@@ -80,6 +85,7 @@ void mk_open_host(lua_State *L) {
                                          {"describe", describe_value},
                                          {"caller", caller},
                                          {"type_layout", type_layout},
+                                         {"is_contiguous", is_contiguous},
                                          {"may_overlap", may_overlap},
                                          {"index_from_one", index_from_one},
                                          {NULL, NULL}};

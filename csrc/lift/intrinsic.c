@@ -91,6 +91,8 @@ static values new_array(lifter *l, const call *c) {
 
 static values cast(lifter *l, const call *c) {
     const mk_type *type = type_argument(l, c, 1);
+    if (type && type->kind == MK_TYPE_STRUCT)
+        return mk_lift_one(l, mk_lift_data(l, mk_lift_convert(l, c->arguments.items[0], type), false));
     const value *v = mk_lift_narrow(l, c->arguments.items[0], mk_lift_is_number, "cast");
     if (!type || !v) return FAILED_VALUES;
     if (mk_lift_is_table(v)) return mk_lift_one(l, mk_lift_data(l, mk_lift_convert(l, v, type), false));
@@ -131,6 +133,13 @@ static values exchange(lifter *l, const call *c) {
         operands[1] = mk_lift_fold(l, MK_MAKE(l->b, MK_SUB, operands[1], mk_integer(l->b, &mk_int64, 1)));
     mk_node *operation = mk_build(l->b, c->builtin->op, NULL, operands, (size_t)c->arguments.count);
     return perform(l, c, operation, v->node->type, v->is_weak);
+}
+
+static values match(lifter *l, const call *c) {
+    int64_t bits;
+    if (!mk_lift_constant(l, c->arguments.items[1], "the number of bits", &bits)) return FAILED_VALUES;
+    mk_node *word = mk_lift_to_integer(l, c->arguments.items[0], "call mk.sub_group_match on");
+    return perform(l, c, MK_MAKE(l->b, MK_MATCH, word, mk_weak_integer(l->b, bits)), &mk_uint32, false);
 }
 
 static values vector(lifter *l, const call *c) {
@@ -211,7 +220,7 @@ const builtin mk_lift_intrinsics[] = {
     FIXED(sub_group_shuffle, exchange, 2, SHUFFLE), FIXED(sub_group_shuffle_xor, exchange, 2, SHUFFLE_XOR),
     FIXED(sub_group_shuffle_up, exchange, 2, SHUFFLE_UP), FIXED(sub_group_shuffle_down, exchange, 2, SHUFFLE_DOWN),
     FIXED(sub_group_reduce_add, exchange, 1, REDUCE_ADD), FIXED(sub_group_reduce_min, exchange, 1, REDUCE_MIN),
-    FIXED(sub_group_reduce_max, exchange, 1, REDUCE_MAX),
+    FIXED(sub_group_reduce_max, exchange, 1, REDUCE_MAX), FIXED(sub_group_match, match, 2, MATCH),
     FIXED(hypot, operation, 2, HYPOT), FIXED(copysign, operation, 2, COPYSIGN), FIXED(fma, operation, 3, FMA),
     FIXED(mul_hi, operation, 2, MUL_HI),
     UNARY(abs, ABS), UNARY(conj, CONJ), UNARY(sqrt, SQRT), UNARY(rsqrt, RSQRT), UNARY(cbrt, CBRT),

@@ -220,12 +220,18 @@ static bool is_aggregate(const value *v) {
     return is_operand(v) || mk_lift_is_container(v);
 }
 
+static values convert_option(lifter *l, const value *option, const void *type) {
+    return mk_lift_one(l, mk_lift_data(l, mk_lift_convert(l, option, type), false));
+}
+
 mk_node *mk_lift_convert(lifter *l, const value *v, const mk_type *type) {
     v = mk_lift_narrow(l, v,
                        type == &mk_bool     ? mk_lift_is_boolean
                        : mk_is_scalar(type) ? mk_lift_is_number
                                             : is_aggregate,
                        "store");
+    if (v && v->kind == VALUE_CHOICE && mk_part_count(type))
+        v = mk_lift_nth(mk_lift_distribute(l, v->parts, convert_option, type), 0);
     if (!v) return NULL;
     if (mk_lift_is_table(v) && mk_part_count(type)) return convert_table(l, v, type);
     const mk_type *from = v->kind == VALUE_DATA || v->kind == VALUE_PLACE ? v->node->type : &mk_void;

@@ -1,6 +1,6 @@
-/* Sub-groups. With warps they are runs of 32 work-items, and everything is built on one 32-bit shuffle. Without, the
- * whole group is one sub-group that exchanges through local memory: then whatever is uniform in a sub-group is uniform
- * in the group, so the barriers that this takes are always safe. */
+/* Sub-groups. With warps they are runs of 32 work-items, and all but matches is built on one 32-bit shuffle. Without,
+ * the whole group is one sub-group that exchanges through local memory: then whatever is uniform in a sub-group is
+ * uniform in the group, so the barriers that this takes are always safe. */
 #include <string.h>
 
 #include "pass/lowering.h"
@@ -12,6 +12,7 @@ typedef struct {
     mk_builder *b;
     mk_nodes statements, declarations;
     mk_node *functions[MK_REDUCE_MAX - MK_SHUFFLE + 1][2][3], *scratch[2][3], *primitive; /* by size, then kind */
+    mk_node *matches[WARP + 1];                                                           /* by the number of bits */
 } exchanging;
 
 static mk_node *number(mk_builder *b, int64_t value) {
@@ -116,6 +117,33 @@ static mk_node *warp_shuffle(exchanging *e, mk_node *value, mk_node *lane, mk_no
     return mk_bitcast(b, MK_MAKE(b, MK_BIT_OR, halves[0], mk_exact(b, MK_SHL, halves[1], number(b, 32))), value->type);
 }
 
+static mk_node *warp_mask(mk_builder *b, mk_node *size) {
+    return mk_exact(b, MK_SHR, mk_integer(b, &mk_uint32, -1), mk_exact(b, MK_SUB, number(b, WARP), size));
+}
+
+/* A vote for each bit: PTX's own match takes a step for each distinct value. Written in C, a vote takes twice the
+ * instructions. */
+static mk_node *warp_match(exchanging *e, int64_t bits) {
+#define VOTE                                                                                                       \
+    " volatile(\"{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, %1; @!p not.b32 %0, %0; }\" : " \
+    "\"+r\"($1) : \"r\"($2));\x1e"
+    mk_builder *b = e->b;
+    size_t first = e->statements.count;
+    mk_node *value = mk_symbol(b, "value", &mk_uint32),
+            *mask = hold(e, "mask", warp_mask(b, sub_group_id(e->l, MK_SUB_GROUP_SIZE)));
+    mk_node *peers = hold(e, "peers", mask), *votes = hold(e, "votes", mask);
+    for (int64_t bit = 0; bit < bits; bit++) {
+        emit(e,
+             MK_MAKE(b, MK_ASSIGN, votes, MK_MAKE(b, MK_BIT_AND, value, mk_integer(b, &mk_uint32, INT64_C(1) << bit))));
+        emit(e, mk_build(b, MK_VERBATIM, &(mk_attributes){.type = &mk_void, .text = "__asm__" VOTE "asm" VOTE},
+                         MK_NODES(votes, mask)));
+        emit(e, MK_MAKE(b, MK_ASSIGN, peers, MK_MAKE(b, MK_BIT_AND, peers, votes)));
+    }
+    emit(e, MK_MAKE(b, MK_RETURN, peers));
+    return helper(b, "match", MK_NODES(value), mk_take_block(b, &e->statements, first));
+#undef VOTE
+}
+
 static mk_node *warp_function(exchanging *e, const mk_node *node) {
     mk_builder *b = e->b;
     size_t first = e->statements.count;
@@ -123,8 +151,7 @@ static mk_node *warp_function(exchanging *e, const mk_node *node) {
             *value = parameters[0];
     mk_node *lane = hold(e, "lane", sub_group_id(e->l, MK_SUB_GROUP_LOCAL_ID)),
             *size = hold(e, "size", sub_group_id(e->l, MK_SUB_GROUP_SIZE));
-    mk_node *mask =
-        hold(e, "mask", mk_exact(b, MK_SHR, mk_integer(b, &mk_uint32, -1), mk_exact(b, MK_SUB, number(b, WARP), size)));
+    mk_node *mask = hold(e, "mask", warp_mask(b, size));
     mk_node *source = number(b, 0); /* a reduction gathers in lane 0, so every lane gets the same rounding */
     if (node->count == 2) source = hold(e, "from", source_lane(e, node->op, parameters[1], lane, size));
     for (int distance = WARP / 2; distance && node->count == 1; distance /= 2) {
@@ -146,6 +173,20 @@ static mk_node *combine_run(exchanging *e, mk_op op, mk_node *total, mk_node *sc
                         combine(b, op, total, MK_MAKE(b, MK_INDEX, scratch, k)));
 }
 
+static mk_node *match_in(exchanging *e, mk_node *scratch, mk_node *lane, mk_node *size, int64_t bits) {
+    mk_builder *b = e->b;
+    mk_node *run = MK_MAKE(b, MK_BIT_AND, lane, number(b, -WARP)), *k = mk_symbol(b, "k", &mk_int32);
+    mk_node *peers = hold(e, "peers", mk_integer(b, &mk_uint32, 0));
+    mk_node *difference = MK_MAKE(b, MK_BIT_XOR, MK_MAKE(b, MK_INDEX, scratch, lane),
+                                  MK_MAKE(b, MK_INDEX, scratch, mk_exact(b, MK_ADD, run, k)));
+    mk_node *is_same = MK_MAKE(b, MK_EQ, mk_exact(b, MK_SHL, difference, number(b, WARP - bits)), number(b, 0));
+    mk_node *add = MK_MAKE(b, MK_ASSIGN, peers,
+                           MK_MAKE(b, MK_BIT_OR, peers, mk_exact(b, MK_SHL, mk_cast(b, is_same, &mk_uint32), k)));
+    mk_node *count = MK_MAKE(b, MK_MIN, mk_exact(b, MK_SUB, size, run), number(b, WARP));
+    emit(e, mk_counting_loop(b, k, number(b, 0), count, add, 0));
+    return peers;
+}
+
 static mk_node *through_local_memory(exchanging *e, const mk_node *node, mk_node *const *operands, mk_node *scratch) {
     mk_builder *b = e->b;
     size_t first = e->statements.count;
@@ -154,8 +195,9 @@ static mk_node *through_local_memory(exchanging *e, const mk_node *node, mk_node
             *own = MK_MAKE(b, MK_INDEX, scratch, lane), *source = number(b, 0);
     emit(e, MK_MAKE(b, MK_ASSIGN, own, operands[0]));
     emit(e, barrier);
+    mk_node *peers = node->op == MK_MATCH ? match_in(e, scratch, lane, size, node->children[1]->integer) : NULL;
     if (node->count == 2) {
-        source = source_lane(e, node->op, operands[1], lane, size);
+        if (!peers) source = source_lane(e, node->op, operands[1], lane, size);
     } else {
         mk_node *stride = number(b, PARTIAL_SUMS), *partials = MK_MAKE(b, MK_MIN, size, stride);
         emit(e, mk_when(b, MK_MAKE(b, MK_LT, lane, stride),
@@ -166,7 +208,7 @@ static mk_node *through_local_memory(exchanging *e, const mk_node *node, mk_node
                         combine_run(e, node->op, own, scratch, (mk_node *[]){number(b, 1), partials, number(b, 1)})));
         emit(e, barrier);
     }
-    mk_node *result = hold(e, "exchanged", MK_MAKE(b, MK_INDEX, scratch, source));
+    mk_node *result = peers ? peers : hold(e, "exchanged", MK_MAKE(b, MK_INDEX, scratch, source));
     emit(e, barrier);
     return MK_MAKE(b, MK_SEQUENCE, mk_take_block(b, &e->statements, first), result);
 }
@@ -176,6 +218,11 @@ static mk_node *replace_exchange(void *data, mk_node *node, mk_node *const *chil
     mk_builder *b = e->b;
     if (mk_ops[node->op].rule != MK_RULE_EXCHANGE) return mk_rebuild(b, node, children, node->count);
     size_t size = node->type->size == 8, kind = node->type->kind - MK_TYPE_SIGNED;
+    if (e->l->request->target.has_warps && node->op == MK_MATCH) {
+        int64_t bits = node->children[1]->integer;
+        if (!e->matches[bits]) e->matches[bits] = warp_match(e, bits);
+        return MK_MAKE(b, MK_CALL, e->matches[bits], children[0]);
+    }
     if (e->l->request->target.has_warps) {
         mk_node **function = &e->functions[node->op - MK_SHUFFLE][size][kind];
         if (!*function) *function = warp_function(e, node);

@@ -165,4 +165,23 @@ for _, operation in ipairs { "add", "min", "max" } do
   end
 end
 
+local function match(stops)
+  local results = {}
+  for lane, stop in ipairs(stops) do
+    local before, peers = lane - 1 & -32, 0
+    for other = before + 1, math.min(before + 32, #stops) do
+      if stops[other].value == stop.value then peers = peers | 1 << other - before - 1 end
+    end
+    results[lane] = peers
+  end
+  return results
+end
+
+function built_ins.sub_group_match(scheduler, value, bits)
+  local name = "sub_group_match"
+  value, bits = check_integer(name, "the value", value), check_integer(name, "the number of bits", bits)
+  if bits < 1 or bits > 32 then fail("mk.%s: expected a number of bits from 1 to 32, got %d", name, bits) end
+  return scheduler:wait({ name = name, combine = match, value = value & (1 << bits) - 1 })
+end
+
 return built_ins

@@ -19,7 +19,7 @@ local work_item_functions = [[
   atomic_add atomic_sub atomic_min atomic_max atomic_and atomic_or atomic_xor atomic_exchange atomic_compare_exchange
   sub_group_local_id sub_group_size sub_group_id num_sub_groups
   sub_group_shuffle sub_group_shuffle_xor sub_group_shuffle_up sub_group_shuffle_down
-  sub_group_reduce_add sub_group_reduce_min sub_group_reduce_max]]
+  sub_group_reduce_add sub_group_reduce_min sub_group_reduce_max sub_group_match]]
 
 for name in work_item_functions:gmatch("%S+") do
   intrinsics[name] = function(...)

@@ -141,6 +141,7 @@ function kernel:close() end
 ---@field sub_group_reduce_add moonkern.unary
 ---@field sub_group_reduce_min moonkern.unary
 ---@field sub_group_reduce_max moonkern.unary
+---@field sub_group_match moonkern.binary
 ---@field add moonkern.binary
 ---@field sub moonkern.binary
 ---@field mul moonkern.binary

@@ -9,6 +9,7 @@
 ---@field backend moonkern.backend
 ---@field selector string
 ---@field is_cpu boolean
+---@field has_warps boolean whether it is an NVIDIA GPU, whose sub-groups are 32 work-items
 ---@field has_float64 boolean
 ---@field has_int64_atomics boolean
 ---@field compute_units integer

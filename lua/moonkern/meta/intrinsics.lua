@@ -54,7 +54,7 @@ function mk.private(type, ...) end
 
 --- Integers wrap and floats round. A float becomes an integer by truncating and saturating, and NaN gives 0.
 ---@param value any
----@param type string
+---@param type moonkern.type
 ---@return any
 function mk.cast(value, type) end
 
@@ -188,6 +188,13 @@ function mk.sub_group_reduce_min(value) end
 ---@param value T
 ---@return T
 function mk.sub_group_reduce_max(value) end
+
+--- A bit for each lane whose value has the same low bits, the first lane's lowest. A sub-group of more than 32 is
+--- matched in runs of 32.
+---@param value integer
+---@param bits integer a constant, from 1 to 32
+---@return integer
+function mk.sub_group_match(value, bits) end
 
 --- A vector of a type such as "float32x4", from its lanes or from one scalar.
 ---@param type string
