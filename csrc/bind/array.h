@@ -56,7 +56,10 @@ int mk_check_shape(lua_State *L, int index, int64_t shape[static MK_MAX_RANK]);
 int64_t mk_check_integer(lua_State *L, int index, const char *what);
 
 /* collector.c. Lua's collector does not see array memory, so this collects once enough has been added. */
-void mk_pace_collector(lua_State *L, mk_state *state, const mk_device *device);
+void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *device);
+static inline void mk_pace_collector(lua_State *L, mk_state *state, const mk_device *device) {
+    if (state->context->stats.bytes != state->paced_bytes) mk_pace_collector_now(L, state, device);
+}
 /* After a failure: if it was for lack of memory, clears it, collects garbage and is true. Finalisers may run. */
 bool mk_collect_for_retry(lua_State *L, mk_state *state);
 

@@ -47,8 +47,9 @@ typedef struct {
         const void *object;
         mk_class class;
     } known[64];
-    uint64_t settled_bytes, stepped_bytes; /* collector.c: array memory after the last full collection, and any */
-    struct {                               /* temporary.c */
+    /* collector.c: array memory after the last full collection, the last of any kind, and the last look */
+    uint64_t settled_bytes, stepped_bytes, paced_bytes;
+    struct { /* temporary.c */
         bool can_read_calls;
         int spares, spare_count; /* registry reference to a list of closed array objects that no Lua code holds */
     } temporaries;

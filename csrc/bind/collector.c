@@ -5,8 +5,9 @@
  * A GPU fills memory far faster than the collector sweeps it, while a CPU gains from reusing what its caches hold. */
 static const struct { uint64_t least, heap_factor; } paces[] = {{384 << 20, 128}, {32 << 20, 16}};
 
-void mk_pace_collector(lua_State *L, mk_state *state, const mk_device *device) {
+void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *device) {
     const uint64_t *bytes = &state->context->stats.bytes;
+    state->paced_bytes = *bytes;
     uint64_t settled = state->settled_bytes = MK_MIN(state->settled_bytes, *bytes);
     uint64_t stepped = state->stepped_bytes = MK_MIN(state->stepped_bytes, *bytes);
     uint64_t most = device->memory / 8, least = MK_MIN(paces[device->target.is_cpu].least, most);

@@ -43,12 +43,12 @@ bool mk_prepare_operand(lua_State *L, mk_state *state, mk_call *call, mk_array_o
     return is_temporary;
 }
 
-mk_array_object *mk_make_room(lua_State *L, mk_state *state, mk_call *call, const mk_queue *queue,
-                              uint64_t temporaries) {
+void mk_make_room(lua_State *L, mk_state *state, mk_call *call, const mk_queue *queue, uint64_t temporaries) {
     mk_pace_collector(L, state, queue->device);
-    if (!temporaries) return mk_push_result(L, state, call);
-    lua_pushvalue(L, __builtin_ctzll(temporaries) + 1);
-    return lua_touserdata(L, -1);
+    if (temporaries)
+        lua_pushvalue(L, __builtin_ctzll(temporaries) + 1);
+    else
+        mk_push_result(L, state, call);
 }
 
 int mk_return_expression(lua_State *L, mk_state *state, mk_call *call, mk_expression *e, uint64_t temporaries) {
@@ -87,9 +87,16 @@ static void read_value(lua_State *L, mk_state *state, const mk_operation *operat
     if (!mk_value_from_lua(L, state, index, beside, bytes)) mk_raise(L);
 }
 
+/* An operator's second upvalue: one lookup gives it both. */
+typedef struct {
+    mk_state *state;
+    const mk_operation *operation;
+} bound_operation;
+
 static int operate(lua_State *L) {
-    mk_state *state = mk_state_of(L);
-    const mk_operation *operation = lua_touserdata(L, lua_upvalueindex(2));
+    const bound_operation *bound = lua_touserdata(L, lua_upvalueindex(2));
+    const mk_operation *operation = bound->operation;
+    mk_state *state = bound->state->context ? bound->state : mk_state_of(L);
     mk_array_object *objects[MK_FEW_OPERANDS] = {0}, *last = NULL;
     int count = operation->arity;
     for (int i = 0; i < count; i++)
@@ -178,7 +185,8 @@ static void define_function_and_method(lua_State *L, const char *name) {
 static void define_operations(lua_State *L) {
     for (const mk_operation *operation = mk_operations; operation->name; operation++) {
         lua_pushvalue(L, STATE);
-        lua_pushlightuserdata(L, (void *)operation);
+        *(bound_operation *)lua_newuserdatauv(L, sizeof(bound_operation), 0) =
+            (bound_operation){lua_touserdata(L, STATE), operation};
         lua_pushvalue(L, ON_NUMBERS);
         lua_pushcclosure(L, operate, 3);
         if (operation->event) {

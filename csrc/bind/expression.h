@@ -14,8 +14,7 @@ bool mk_read_weak_operand(lua_State *L, int index, bool takes_pair, mk_operand *
 bool mk_prepare_operand(lua_State *L, mk_state *state, mk_call *call, mk_array_object *object);
 /* Pushes the object for a result, once all operands are prepared. `temporaries` has a bit for each such argument, from
  * bit 0. */
-mk_array_object *mk_make_room(lua_State *L, mk_state *state, mk_call *call, const mk_queue *queue,
-                              uint64_t temporaries);
+void mk_make_room(lua_State *L, mk_state *state, mk_call *call, const mk_queue *queue, uint64_t temporaries);
 /* Gives that object the expression, uses up the temporaries, and returns 1. For NULL it raises. */
 int mk_return_expression(lua_State *L, mk_state *state, mk_call *call, mk_expression *e, uint64_t temporaries);
 /* Whether a temporary that is passed to this function goes nowhere else. */

@@ -19,16 +19,10 @@ static void *room_for(lua_State *L, const mk_type *type, small_room *small) {
     return type->size <= sizeof *small ? small->bytes : lua_newuserdatauv(L, type->size, 0);
 }
 
-static int64_t slice_number(lua_State *L, int position, int64_t absent) {
-    int64_t number = lua_rawgeti(L, -1, position) == LUA_TNIL ? absent : mk_check_integer(L, -1, "a slice's bound");
-    lua_pop(L, 1);
-    return number;
-}
-
 /* Whether the table on top of the stack has no keys but 1 to `most`. */
 static bool has_only_positions(lua_State *L, int most) {
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-        if (lua_isinteger(L, -2) && lua_tointeger(L, -2) >= 1 && lua_tointeger(L, -2) <= most) continue;
+        if (lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < (lua_Unsigned)most) continue;
         lua_pop(L, 2);
         return false;
     }
@@ -37,13 +31,25 @@ static bool has_only_positions(lua_State *L, int most) {
 
 /* The {first, last, step} on top of the stack. `number` is the dimension as the user counts it. */
 static void apply_range(lua_State *L, mk_array *view, int dimension, int number) {
-    if (!has_only_positions(L, 3)) mk_raise_format(L, "dimension %d: a slice is {first, last, step}", number);
-    int64_t size = view->shape[dimension], step = slice_number(L, 3, 1);
+    int64_t bounds[3] = {0, 0, 1};
+    bool is_given[3] = {0};
+    int table = lua_gettop(L);
+    for (lua_pushnil(L); lua_next(L, table); lua_settop(L, table + 1)) {
+        lua_Integer position = lua_isinteger(L, table + 1) ? lua_tointeger(L, table + 1) : 0;
+        if (position < 1 || position > 3) {
+            mk_raise_format(L, "dimension %d: a slice is {first, last, step}", number);
+            return;
+        }
+        bounds[position - 1] = mk_check_integer(L, table + 2, "a slice's bound");
+        is_given[position - 1] = true;
+    }
+    int64_t size = view->shape[dimension], step = bounds[2];
     if (!step) {
         mk_raise_format(L, "dimension %d: a slice's step cannot be 0", number);
         return;
     }
-    int64_t given_first = slice_number(L, 1, step > 0 ? 1 : size), given_last = slice_number(L, 2, step > 0 ? size : 1);
+    int64_t given_first = is_given[0] ? bounds[0] : step > 0 ? 1 : size;
+    int64_t given_last = is_given[1] ? bounds[1] : step > 0 ? size : 1;
     int64_t first = given_first < 0 ? given_first + size + 1 : given_first;
     int64_t last = given_last < 0 ? given_last + size + 1 : given_last;
     int64_t low = step > 0 ? first : last, high = step > 0 ? last : first;
@@ -53,7 +59,7 @@ static void apply_range(lua_State *L, mk_array *view, int dimension, int number)
     if (high < low - 1)
         mk_raise_format(L, "dimension %d: the slice {%" PRId64 ", %" PRId64 "} runs against its step of %" PRId64,
                         number, given_first, given_last, step);
-    int64_t count = high < low ? 0 : (last - first) / step + 1;
+    int64_t count = high < low ? 0 : (step == 1 ? last - first : (last - first) / step) + 1;
     mk_array_slice(view, dimension, first - 1, count, step);
 }
 

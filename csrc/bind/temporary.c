@@ -2,6 +2,7 @@
  * on the way makes it an ordinary value, which is always safe. */
 #include "bind/temporary.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "bind/expression.h"
@@ -9,31 +10,47 @@
 
 enum { FARTHEST = 256, MOST_SPARES = 16 };
 
-/* Lua's API tells a frame's line but not its instruction. In every 5.4 release a CallInfo (lstate.h) starts with four
- * pointers and then `savedpc`; mk_open_temporaries tests that before anything is read through it. */
-static const uint32_t *saved_pc(const lua_Debug *frame) {
-    const uint32_t *pc;
-    memcpy(&pc, (const char *)frame->i_ci + 4 * sizeof(void *), sizeof pc);
-    return pc;
-}
+/* Lua's API tells a frame's line but not its instruction. This is how a CallInfo (lstate.h) starts in every 5.4
+ * release; mk_open_temporaries tests that before anything is read through it. */
+typedef struct {
+    void *function, *top, *previous, *next;
+    union {
+        const uint32_t *saved_pc;
+        struct {
+            lua_KFunction continuation;
+            ptrdiff_t handler;
+            lua_KContext context;
+        } of_c;
+    };
+    int transfer;
+    short results;
+    unsigned short status;
+} call_info;
+
+enum { RUNS_C = 1 << 1 };
 
 static void find_frame(lua_State *L, int level, mk_call *call) {
-    bool has_lines =
-        lua_getstack(L, level, &call->frame) && lua_getinfo(L, "l", &call->frame) && call->frame.currentline > 0;
-    call->next = has_lines ? saved_pc(&call->frame) : NULL;
+    const call_info *info = lua_getstack(L, level, &call->frame) ? (const call_info *)call->frame.i_ci : NULL;
+    call->next = info && !(info->status & RUNS_C) ? info->saved_pc : NULL;
 }
 
 void mk_find_call(lua_State *L, const mk_state *state, mk_call *call) {
     call->next = NULL;
+    call->lowest_unnamed = INT_MAX;
     if (state->temporaries.can_read_calls) find_frame(L, 1, call);
 }
 
 bool mk_is_temporary(lua_State *L, mk_call *call, const mk_array_object *object) {
     if (!call->next || object->fate.user != call->next) return false;
-    if (!object->fate.named_if_local) return true;
-    const char *name = lua_getlocal(L, &call->frame, object->fate.named_if_local);
+    int reg = object->fate.named_if_local;
+    if (!reg || reg >= call->lowest_unnamed) return true;
+    const char *name = lua_getlocal(L, &call->frame, reg);
     if (name) lua_pop(L, 1);
-    return name && !strcmp(name, "(temporary)");
+    /* In a stripped function, which has no lines, every variable is called that. */
+    if (!name || strcmp(name, "(temporary)") != 0 || !lua_getinfo(L, "l", &call->frame) || call->frame.currentline <= 0)
+        return false;
+    call->lowest_unnamed = reg;
+    return true;
 }
 
 /* Whether a register holds what will hand the operation to us. */
@@ -196,10 +213,12 @@ void mk_retire_if_temporary(lua_State *L, mk_state *state, int index) {
     if (mk_is_temporary(L, &call, object)) mk_retire(L, state, index);
 }
 
+/* The caller's next instruction, or 0 if this frame does not show as C's. */
 static int push_saved_pc(lua_State *L) {
-    lua_Debug frame;
-    lua_getstack(L, 1, &frame);
-    lua_pushinteger(L, (lua_Integer)(uintptr_t)saved_pc(&frame));
+    mk_call own, caller;
+    find_frame(L, 0, &own);
+    find_frame(L, 1, &caller);
+    lua_pushinteger(L, own.next ? 0 : (lua_Integer)(uintptr_t)caller.next);
     return 1;
 }
 

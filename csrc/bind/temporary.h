@@ -10,7 +10,8 @@
 /* The code that called the running C function. */
 typedef struct {
     lua_Debug frame;
-    const uint32_t *next; /* its next instruction; NULL if it is not Lua, or is stripped of its variables' names */
+    const uint32_t *next; /* its next instruction; NULL if it is not Lua */
+    int lowest_unnamed;   /* register known so far; variables lie below temporaries */
 } mk_call;
 
 void mk_find_call(lua_State *L, const mk_state *state, mk_call *call);

@@ -57,6 +57,7 @@ const mk_dialect mk_dialects[MK_DIALECT_COUNT] = {
             .float32_function_suffix = "f",
             .infinity = "(1.0f / 0.0f)",
             .not_a_number = "(0.0f / 0.0f)",
+            .non_finite_in_code = {"__int_as_float(0x7f800000)", "__int_as_float(0x7fc00000)"},
             .aligned = "__align__(%zu)",
             .compound = {"", "{", "}"},
             .zero = "",

@@ -13,6 +13,7 @@ typedef struct {
     const char *pointer_spaces[4], *variable_spaces[4], *launch_block, *restrict_word;
     const char *int64_suffix, *printf_int64, *float32_function_suffix;
     const char *infinity, *not_a_number; /* as float32 */
+    const char *non_finite_in_code[2];   /* the same two outside tables, where those would be divisions at run time */
     const char *aligned;                 /* takes the bytes */
     const char *compound[3];             /* around the type's name and after the parts of a struct's value */
     const char *zero;                    /* the parts of an all-zero value */

@@ -268,7 +268,9 @@ static void print_table(mk_printer *p, const mk_node *table) {
         if (!*p->dialect->pointer_spaces[MK_SPACE_CONSTANT]) mk_put(p, "const "); /* as its pointers are printed */
         mk_print_declarator(p, table->type, name, true);
         mk_put(p, " = ");
+        p->is_in_table = true;
         mk_print_initializer(p, table->children[0]);
+        p->is_in_table = false;
         mk_put(p, ";\n");
         mk_end_definition(p, outer);
     }

@@ -23,7 +23,7 @@ typedef struct {
     const mk_node *next_label; /* leaving it is `continue` */
     mk_map label_depths;       /* label -> the loops around it */
     int indent, depth;
-    bool follows_pragma;
+    bool follows_pragma, is_in_table;
 } mk_printer;
 
 enum { MK_IS_READ = 1, MK_IS_ADDRESSED = 2 /* by a pointer or a goto */, MK_IS_LEFT_FROM_LOOP = 4 };

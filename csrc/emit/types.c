@@ -139,7 +139,8 @@ static void print_real(mk_printer *p, const mk_node *node, bool is_converted) {
         p->needs |= MK_NEEDS_MATH;
         if (value < 0) mk_put(p, "-");
         if (node->type == &mk_float64 && !is_converted && p->target) mk_print_cast_to(p, node->type);
-        mk_put(p, isnan(value) ? p->dialect->not_a_number : p->dialect->infinity);
+        const char *in_code = p->is_in_table ? NULL : p->dialect->non_finite_in_code[isnan(value) != 0];
+        mk_put(p, in_code ? in_code : isnan(value) ? p->dialect->not_a_number : p->dialect->infinity);
     }
 }
 

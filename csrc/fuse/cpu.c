@@ -48,7 +48,8 @@ static void place_batch(mk_generator *g, mk_node *first, int64_t most) {
     g->count = mk_define(g, "count", mk_cast(b, count, &mk_int32));
 }
 
-static size_t open_lanes(mk_generator *g) {
+static size_t open_lanes(mk_generator *g, bool may_repeat) {
+    (void)may_repeat;
     g->lane = mk_symbol(g->b, "k", &mk_int32);
     g->at = mk_exact(g->b, MK_ADD, g->start, g->lane);
     return g->out.count;
@@ -92,7 +93,7 @@ static mk_node *start_lanes(mk_generator *g, int stage) {
             g->code[i].inner = mk_declare_accumulator(g, i, g->grain->batch, true);
     place_batch(g, g->width_first, g->grain->batch);
     mk_node *used = mk_define(g, "used", MK_MAKE(b, MK_MAX, g->count, mk_weak_integer(b, 1)));
-    size_t mark = open_lanes(g);
+    size_t mark = open_lanes(g, false);
     for (int i = 0; i < g->recipe->step_count; i++)
         if (mk_reduces_in(&g->recipe->steps[i], stage)) mk_clear_accumulator(g, i, &g->code[i].inner, g->lane);
     put_independent_loop(g, mark, g->lane, used);
@@ -109,16 +110,16 @@ static void loop(mk_generator *g, int stage) {
     size_t outer = g->out.count;
     mk_enter_depth(g, stage, depth);
     for (int i = 0; i < recipe->step_count; i++)
-        if (is_tiled(&recipe->steps[i])) g->code[i].loaded = MK_MAKE(b, MK_INDEX, g->code[i].tile, g->down);
+        if (is_tiled(&recipe->steps[i])) g->code[i].loaded = MK_MAKE(b, MK_INDEX, g->code[i].tile, g->tile_row);
     size_t inner = g->out.count;
     int64_t most = reduces ? g->grain->batch : LONGEST_LOOP;
     if (reduces && recipe->reduces_width && recipe->is_ordered) {
         g->at = first;
-        mk_put_point(g, stage);
+        mk_put_point(g, stage, NULL);
     } else {
         if (walks_width) place_batch(g, first, most);
-        size_t mark = open_lanes(g);
-        mk_put_point(g, stage);
+        size_t mark = open_lanes(g, false);
+        mk_put_point(g, stage, NULL);
         close_lanes(g, mark);
     }
     if (walks_width) mk_put_loop(g, inner, first, g->width_first, g->width_end, mk_index_constant(g, most), 0);
@@ -138,7 +139,7 @@ static void fill_tiles(mk_generator *g, mk_node *first_row, mk_node *end_row) {
         size_t length = (size_t)g->grain->batch + 64 / type->size;
         g->code[i].tile =
             mk_declare_array(g, "tile", mk_array_type(b->types, type, length, b->error), g->grain->vector);
-        size_t outer = open_lanes(g), inner = outer;
+        size_t outer = open_lanes(g, false), inner = outer;
         mk_node *down = mk_symbol(b, "t", g->index);
         mk_node *element = mk_view_element(g, i, mk_view_at_row(g, i, mk_exact(b, MK_ADD, first_row, down)), g->at);
         mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, MK_MAKE(b, MK_INDEX, g->code[i].tile, down), g->lane),
@@ -152,7 +153,7 @@ static void put_rows(mk_generator *g, mk_node *first, mk_node *end) {
     mk_builder *b = g->b;
     size_t mark = g->out.count;
     g->row = mk_symbol(b, "row", g->index);
-    g->down = mk_exact(b, MK_SUB, g->row, first);
+    g->tile_row = mk_exact(b, MK_SUB, g->row, first);
     g->leave = mk_leaf(b, MK_CONTINUE, 0);
     mk_generate_row(g);
     mk_put_loop(g, mark, g->row, first, end, mk_index_constant(g, 1), 0);

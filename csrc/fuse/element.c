@@ -93,7 +93,9 @@ static mk_node *compute(mk_builder *b, int op, mk_node **operands, size_t count)
     case MK_POW: return mk_is_integer(x->type) ? integer_power(b, x, y) : MK_MAKE(b, MK_POW, x, y);
     case MK_ELEMENT_SMALL_POWER: return small_power(b, x, y);
     case MK_SHL:
-    case MK_SHR: return MK_MAKE(b, (mk_op)op, own_bits(b, x), y);
+    case MK_SHR: /* the tree would take a uint64's upper half for negative counts */
+        return MK_MAKE(b, (mk_op)op, own_bits(b, x),
+                       mk_lane_type(y->type) == &mk_uint64 ? MK_MAKE(b, MK_MIN, y, number(b, 64)) : y);
     case MK_POPCOUNT: return MK_MAKE(b, MK_POPCOUNT, own_bits(b, x));
     case MK_CLZ: {
         mk_node *zeros = MK_MAKE(b, MK_CLZ, own_bits(b, x));

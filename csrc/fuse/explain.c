@@ -67,7 +67,7 @@ static bool add_source(void *data, const mk_plan *plan, mk_error *error) {
     mk_node *kernel = mk_generate(&b, &plan->recipe, r->target, &grain, &bindings);
     if (r->kernels++) mk_text_format(r->out, "\n/* Kernel %d, a file of its own */\n\n", r->kernels);
     bool ok = kernel && mk_print_source(&b, kernel, r->target, false, r->out);
-    mk_free(bindings.items);
+    mk_bindings_free(&bindings);
     mk_builder_release(&b);
     return ok;
 }

@@ -31,7 +31,7 @@ MK_COLD static mk_expression *allocate(mk_context *context, mk_error *error) {
 }
 
 /* With no storage and rank 0. */
-static mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, const mk_type *type, mk_error *error) {
+static inline mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, const mk_type *type, mk_error *error) {
     mk_fusion *fusion = queue->context->fusion;
     mk_expression *e = fusion ? fusion->unused : NULL;
     if (e) {
@@ -41,7 +41,17 @@ static mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, const m
         return NULL;
     }
     queue->context->references++;
-    memset(e, 0, offsetof(mk_expression, array.shape));
+    /* Field by field, since clearing it all would cost more than the rest of an operation. */
+    e->op = e->reduced = 0;
+    e->is_costly = kind > MK_EXPRESSION_OPERATION;
+    e->count = e->weight = e->arrays = 0;
+    e->inputs = 0;
+    e->last_computed = e->visit.serial = 0;
+    e->operand_type = NULL;
+    e->function = NULL;
+    e->array.storage = NULL;
+    e->array.rank = 0;
+    e->array.offset = 0;
     e->references = 1;
     e->queue = queue;
     e->kind = (uint8_t)kind;
@@ -51,7 +61,7 @@ static mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, const m
 }
 
 /* Lets go of all that the node refers to. */
-static void empty(mk_expression *e) {
+static inline void empty(mk_expression *e) {
     if (e->array.storage) {
         *e->link = e->next;
         if (e->next) e->next->link = e->link;
@@ -62,8 +72,7 @@ static void empty(mk_expression *e) {
     if (e->function) mk_release(e->function);
 }
 
-void mk_expression_release(mk_expression *e) {
-    if (!e || --e->references) return;
+void mk_expression_free(mk_expression *e) {
     mk_context *context = e->queue->context;
     mk_fusion *fusion = context->fusion;
     empty(e);
@@ -74,7 +83,10 @@ void mk_expression_release(mk_expression *e) {
         fusion->unused = e;
         fusion->unused_count++;
     }
-    mk_context_release(context);
+    if (context->references > 1)
+        context->references--;
+    else
+        mk_context_release(context);
 }
 
 static void read_from(mk_expression *e, const mk_array *array) {
@@ -90,6 +102,7 @@ void mk_expression_settle(mk_expression *e, const mk_array *array) {
     empty(e);
     if (e->kind != MK_EXPRESSION_WHOLE) e->kind = MK_EXPRESSION_ARRAY;
     e->count = e->weight = 0;
+    e->is_costly = false;
     e->operands = e->few;
     e->function = NULL;
     read_from(e, array);
@@ -137,6 +150,7 @@ static mk_expression *with_operands(mk_expression *e, mk_expression *const *oper
         e->operands[i] = mk_expression_retain(operands[i]);
         e->weight += operands[i]->weight;
         e->arrays += operands[i]->arrays;
+        e->is_costly |= operands[i]->is_costly;
         if (__builtin_add_overflow(e->inputs, operands[i]->inputs, &e->inputs)) e->inputs = INT64_MAX;
     }
     return e;
@@ -166,28 +180,39 @@ MK_COLD static bool refuse_shapes(const char *name, mk_expression *const *operan
     return false;
 }
 
+/* Widens the result's shape to take in another. */
+static bool widen(mk_array *result, const mk_array *own, bool *has_grown) {
+    int added = own->rank - result->rank;
+    if (added > 0) {
+        memmove(result->shape + added, result->shape, (size_t)result->rank * sizeof *result->shape);
+        for (int d = 0; d < added; d++) result->shape[d] = 1;
+        result->rank = own->rank;
+    }
+    int64_t *shape = result->shape + result->rank - own->rank;
+    for (int d = 0; d < own->rank; d++) {
+        if (own->shape[d] == shape[d] || own->shape[d] == 1) continue;
+        if (shape[d] != 1) return false;
+        shape[d] = own->shape[d];
+        *has_grown = true;
+    }
+    return true;
+}
+
 static bool broadcast(mk_expression *e, const char *name, mk_error *error) {
     mk_array *result = &e->array;
+    bool has_grown = false;
     for (uint32_t i = 0; i < e->count; i++) {
         const mk_expression *operand = e->operands[i];
         if (operand->queue != e->queue)
             return mk_fail(error, "%s: one array is on %s and another on %s: move one with :to(device)", name,
                            e->queue->device->selector, operand->queue->device->selector);
-        if (operand->kind != MK_EXPRESSION_WHOLE) result->rank = MK_MAX(result->rank, operand->array.rank);
-    }
-    for (int d = 0; d < result->rank; d++) result->shape[d] = 1;
-    bool has_grown = false, has_shape = false;
-    for (uint32_t i = 0; i < e->count; i++) {
-        const mk_array *own = &e->operands[i]->array;
-        int64_t *shape = result->shape + result->rank - own->rank;
-        if (!own->rank || e->operands[i]->kind == MK_EXPRESSION_WHOLE) continue;
-        for (int d = 0; d < own->rank; d++) {
-            if (own->shape[d] == shape[d] || own->shape[d] == 1) continue;
-            if (shape[d] != 1) return refuse_shapes(name, e->operands, e->count, error);
-            shape[d] = own->shape[d];
-            has_grown |= has_shape;
+        if (!operand->array.rank || operand->kind == MK_EXPRESSION_WHOLE) continue;
+        if (!result->rank) {
+            result->rank = operand->array.rank;
+            memcpy(result->shape, operand->array.shape, sizeof result->shape);
+        } else if (!widen(result, &operand->array, &has_grown)) {
+            return refuse_shapes(name, e->operands, e->count, error);
         }
-        has_shape = true;
     }
     size_t size;
     return !has_grown || mk_shape_size(result->type, result->rank, result->shape, &size, error);

@@ -24,6 +24,7 @@ typedef struct mk_expression {
     size_t references;
     mk_queue *queue;
     uint8_t kind, op;         /* op: an mk_element_op or an mk_reduction_op */
+    bool is_costly;           /* something in it takes longer to compute than to read */
     uint8_t reduced;          /* a bit for each dimension that a reduction runs over */
     int8_t axes[MK_MAX_RANK]; /* of AXES: where each of the operand's dimensions goes */
     uint32_t count;
@@ -49,14 +50,19 @@ typedef struct mk_fusion {
     size_t unused_count;
     uint64_t visits, evaluations;
     struct mk_plan *plan;
-    mk_words kernels; /* launch.c: a recipe's bytes -> its compiled kernel */
+    mk_words kernels;    /* launch.c: a recipe's bytes -> its compiled kernel */
+    mk_word *recent[32]; /* by the number of steps, to save hashing */
 } mk_fusion;
 
 static inline mk_expression *mk_expression_retain(mk_expression *e) {
     e->references++;
     return e;
 }
-void mk_expression_release(mk_expression *e); /* takes NULL */
+void mk_expression_free(mk_expression *e);
+/* Takes NULL. */
+static inline void mk_expression_release(mk_expression *e) {
+    if (e && !--e->references) mk_expression_free(e);
+}
 
 static inline bool mk_is_leaf(const mk_expression *e) {
     return e->kind <= MK_EXPRESSION_POSITION;

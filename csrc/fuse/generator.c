@@ -1,5 +1,6 @@
 #include "fuse/generator.h"
 
+#include "ast/walk.h"
 #include "fuse/operation.h"
 #include "fuse/reduction.h"
 #include "pass/lower.h"
@@ -27,7 +28,7 @@ static mk_node *unchecked_symbol(mk_builder *b, const char *name, const mk_type 
 mk_node *mk_declare_array(mk_generator *g, const char *name, const mk_type *type, int64_t length) {
     mk_builder *b = g->b;
     mk_node *array = unchecked_symbol(b, name, mk_array_type(b->types, type, (size_t)length, b->error));
-    mk_put_code(g, MK_MAKE_WITH(b, MK_DECLARE, MK_DECLARES_UNSET, array));
+    mk_put_code(g, MK_MAKE_WITH(b, MK_DECLARE, g->strategy->merge ? 0 : MK_DECLARES_UNSET, array));
     return array;
 }
 
@@ -48,7 +49,8 @@ mk_node *mk_index_constant(mk_generator *g, int64_t value) {
 static mk_node *parameter(mk_generator *g, mk_binding binding, const mk_type *type, const char *format, ...)
     MK_FORMATS(4);
 static mk_node *parameter(mk_generator *g, mk_binding binding, const mk_type *type, const char *format, ...) {
-    for (const mk_binding *own = g->bindings->items; own < g->bindings->items + g->bindings->count; own++)
+    mk_binding_list *list = binding.kind >= MK_BIND_START ? &g->bindings->integers : &g->bindings->parameters;
+    for (const mk_binding *own = list->items; own < list->items + list->count; own++)
         if (own->kind == binding.kind && own->step == binding.step && own->index == binding.index) return own->symbol;
     mk_text name = {0};
     va_list arguments;
@@ -60,7 +62,7 @@ static mk_node *parameter(mk_generator *g, mk_binding binding, const mk_type *ty
         binding.symbol =
             type->kind == MK_TYPE_POINTER ? unchecked_symbol(g->b, text, type) : mk_symbol(g->b, text, type);
     mk_free(text);
-    return binding.symbol && MK_PUSH(g->bindings, g->b->error, binding) ? binding.symbol : NULL;
+    return binding.symbol && MK_PUSH(list, g->b->error, binding) ? binding.symbol : NULL;
 }
 
 mk_node *mk_measure_of(mk_generator *g, mk_measure measure) {
@@ -113,13 +115,22 @@ static mk_node *moved(mk_generator *g, mk_node *cursor, mk_node *offset) {
                                                            : mk_exact(g->b, MK_ADD, cursor, offset);
 }
 
+/* Leaves the quotient in `number`, and returns the remainder. Neither is negative, and unsigned division is quicker. */
+static mk_node *divide(mk_generator *g, mk_node **number, mk_node *by, const char *name) {
+    mk_builder *b = g->b;
+    const mk_type *bits = mk_integer_type(g->index->size, false);
+    mk_node *whole = *number;
+    *number = mk_define(g, "outer",
+                        mk_cast(b, mk_exact(b, MK_QUOT, mk_cast(b, whole, bits), mk_cast(b, by, bits)), g->index));
+    return mk_define(g, name, mk_exact(b, MK_SUB, whole, mk_exact(b, MK_MUL, *number, by)));
+}
+
 /* Splits a number that counts through some dimensions into a coordinate for each. */
 static void split_number(mk_generator *g, mk_node *number, int first, int rank, mk_node **coordinates) {
     for (int i = 0; i < rank - 1; i++) {
         mk_node *extent =
             parameter(g, (mk_binding){MK_BIND_EXTENT, .index = first + i}, g->index, "extent%d", first + i);
-        coordinates[i] = mk_define(g, "coordinate", mk_exact(g->b, MK_REM, number, extent));
-        number = mk_define(g, "outer", mk_exact(g->b, MK_QUOT, number, extent));
+        coordinates[i] = divide(g, &number, extent, "coordinate");
     }
     coordinates[rank - 1] = number;
 }
@@ -229,7 +240,14 @@ static void put_store(mk_generator *g, int index, mk_node *cursor) {
         g, MK_MAKE(g->b, MK_ASSIGN, loaded ? in_lane(g, loaded) : mk_view_element(g, index, cursor, g->at), value));
 }
 
-void mk_put_point(mk_generator *g, int stage) {
+static mk_tally tally_if(mk_generator *g, int step, mk_node *counts) {
+    mk_tally tally = mk_tally_of(g, step), identity = mk_identity(g, step);
+    for (int i = 0; i < tally.count && counts; i++)
+        tally.parts[i] = MK_MAKE(g->b, MK_SELECT, counts, tally.parts[i], identity.parts[i]);
+    return tally;
+}
+
+void mk_put_point(mk_generator *g, int stage, mk_node *counts) {
     const mk_recipe *recipe = g->recipe;
     for (int i = 0; i < recipe->step_count; i++) {
         const struct mk_step_code *code = &g->code[i];
@@ -237,7 +255,7 @@ void mk_put_point(mk_generator *g, int stage) {
         if (!mk_reduces_in(&recipe->steps[i], stage)) continue;
         const mk_accumulator *into = code->inner.sums.count ? &code->inner : &code->total;
         const mk_node *sum = into->sums.parts[0];
-        mk_accumulate(g, i, into, sum && sum->type->kind == MK_TYPE_ARRAY ? g->lane : NULL, mk_tally_of(g, i));
+        mk_accumulate(g, i, into, sum && sum->type->kind == MK_TYPE_ARRAY ? g->lane : NULL, tally_if(g, i, counts));
     }
     /* Only now, since one output may be what another's value reads. */
     for (int i = 0; i < recipe->step_count; i++)
@@ -245,8 +263,8 @@ void mk_put_point(mk_generator *g, int stage) {
     mk_forget_values(g);
 }
 
-static size_t open_row(mk_generator *g) {
-    return g->recipe->reduces_width ? g->out.count : g->strategy->open_lanes(g);
+static size_t open_row(mk_generator *g, bool may_repeat) {
+    return g->recipe->reduces_width ? g->out.count : g->strategy->open_lanes(g, may_repeat);
 }
 
 static void close_row(mk_generator *g, size_t mark) {
@@ -287,7 +305,7 @@ static void put_row_values(mk_generator *g, int stage) {
                                         : mk_declare_array(g, name, step->type, g->grain->batch));
     }
     if (variables.count && !g->b->error->status) {
-        size_t start = g->out.count, mark = open_row(g), next = 0;
+        size_t start = g->out.count, mark = open_row(g, false), next = 0;
         for (int i = 0; i < recipe->step_count; i++) {
             if (!g->code[i].is_held || recipe->steps[i].stage != stage) continue;
             mk_node *value = mk_step_value(g, i);
@@ -325,12 +343,12 @@ static void gather_partials(mk_generator *g, int stage) {
         first = mk_define(g, "first_part", mk_exact(b, MK_MUL, g->rank, run));
         end = mk_define(g, "end_part", MK_MAKE(b, MK_MIN, mk_exact(b, MK_ADD, first, run), end));
     }
-    size_t loop = g->out.count, mark = open_row(g);
+    size_t loop = g->out.count, mark = open_row(g, true);
     for (int i = 0; i < g->recipe->step_count; i++)
         if (mk_reduces_in(&g->recipe->steps[i], stage))
             mk_accumulate(g, i, &g->code[i].total, row_lane(g), mk_unpack_tally(g, partial_result(g, i, part)));
     close_row(g, mark);
-    mk_put_loop(g, loop, part, first, end, mk_index_constant(g, 1), 0);
+    mk_put_loop(g, loop, part, first, end, mk_index_constant(g, 1), 1);
     put_only_if(g, start, g->is_active);
 }
 
@@ -341,7 +359,7 @@ static void put_by_leader(mk_generator *g, size_t mark) {
 }
 
 static void leave_partials(mk_generator *g, int stage) {
-    size_t start = g->out.count, mark = open_row(g);
+    size_t start = g->out.count, mark = open_row(g, false);
     for (int i = 0; i < g->recipe->step_count; i++) {
         if (!mk_reduces_in(&g->recipe->steps[i], stage)) continue;
         mk_node *state = mk_pack_tally(g, i, mk_tally_at(g, g->code[i].total.sums, row_lane(g)));
@@ -358,15 +376,10 @@ static void put_stage(mk_generator *g, int stage) {
     for (int i = 0; i < recipe->step_count; i++)
         if (mk_reduces_in(&recipe->steps[i], stage))
             g->code[i].total = mk_declare_accumulator(g, i, recipe->reduces_width ? 0 : g->grain->batch, true);
-    /* Every lane, since on a GPU those past the end are merged too. */
-    mk_node *lane = recipe->reduces_width ? NULL : mk_symbol(g->b, "k", &mk_int32);
-    size_t mark = g->out.count;
+    size_t mark = open_row(g, true);
     for (int i = 0; i < recipe->step_count; i++)
-        if (mk_reduces_in(&recipe->steps[i], stage)) mk_clear_accumulator(g, i, &g->code[i].total, lane);
-    if (lane)
-        mk_put_loop(g, mark, lane, mk_weak_integer(g->b, 0),
-                    g->count ? g->count : mk_weak_integer(g->b, g->grain->batch), mk_weak_integer(g->b, 1),
-                    g->count ? MK_LOOP_INDEPENDENT : MK_UNROLL_FULLY);
+        if (mk_reduces_in(&recipe->steps[i], stage)) mk_clear_accumulator(g, i, &g->code[i].total, row_lane(g));
+    close_row(g, mark);
 
     mark = g->out.count;
     g->strategy->loop(g, stage);
@@ -385,7 +398,7 @@ static void put_row_stores(mk_generator *g) {
     for (int i = 0; i < recipe->step_count; i++)
         has_any |= recipe->steps[i].kind == MK_PLAN_STORE && !recipe->steps[i].is_full;
     if (!has_any) return;
-    size_t start = g->out.count, mark = open_row(g);
+    size_t start = g->out.count, mark = open_row(g, false);
     for (int i = 0; i < recipe->step_count; i++)
         if (recipe->steps[i].kind == MK_PLAN_STORE && !recipe->steps[i].is_full) put_store(g, i, g->code[i].row);
     close_row(g, mark);
@@ -417,8 +430,7 @@ static mk_node *place_part(mk_generator *g, mk_node **group, mk_measure extent, 
     const char *const *name = names[extent == MK_MEASURE_DEPTH];
     mk_builder *b = g->b;
     mk_node *span = mk_measure_of(g, extent + 1), *parts = mk_measure_of(g, extent + 2);
-    mk_node *part = mk_define(g, name[0], mk_exact(b, MK_REM, *group, parts));
-    *group = mk_exact(b, MK_QUOT, *group, parts);
+    mk_node *part = divide(g, group, parts, name[0]);
     *first = mk_define(g, name[1], mk_exact(b, MK_MUL, part, span));
     *end = mk_define(g, name[2], MK_MAKE(b, MK_MIN, mk_exact(b, MK_ADD, *first, span), mk_measure_of(g, extent)));
     return part;
@@ -435,12 +447,33 @@ static int64_t cost_of(const mk_recipe *recipe) {
     enum { LIBM_CALL = 24, HEAVIEST_CALL = 1000 };
     int64_t cost = 0;
     for (const mk_plan_step *step = recipe->steps; step < recipe->steps + recipe->step_count; step++) {
-        bool is_heavy = step->kind == MK_EXPRESSION_OPERATION && step->op < MK_OP_COUNT &&
-                        (mk_ops[step->op].traits & MK_CALLS_LIBM || step->op == MK_MOD || step->op == MK_FLOOR_DIV);
+        bool is_heavy = step->kind == MK_EXPRESSION_OPERATION && mk_is_costly_operation(step->op);
         if (step->function) cost += MK_MIN(mk_item_cost(step->function), HEAVIEST_CALL);
         cost += is_heavy ? LIBM_CALL * (step->type->kind == MK_TYPE_COMPLEX ? 4 : 1) : 1;
     }
     return cost;
+}
+
+static mk_node *with_integers_in_struct(mk_generator *g, mk_node *body, mk_nodes *parameters) {
+    mk_builder *b = g->b;
+    const mk_binding_list *integers = &g->bindings->integers;
+    mk_field *fields = body ? mk_allocate(integers->count * sizeof *fields, b->error) : NULL;
+    if (!fields) return NULL;
+    for (size_t i = 0; i < integers->count; i++) fields[i] = (mk_field){integers->items[i].symbol->text, g->index, 0};
+    const mk_type *type = mk_struct_type(b->types, "geometry", fields, integers->count, b->error);
+    mk_node *whole = type ? mk_symbol(b, "g", type) : NULL;
+    mk_map replacements = {0};
+    for (size_t i = 0; i < integers->count; i++)
+        mk_map_set(&replacements, integers->items[i].symbol, mk_extract(b, whole, i), b->error);
+    body = mk_append(b, parameters, whole) ? mk_substitute(b, body, &replacements) : NULL;
+    mk_map_free(&replacements);
+    mk_free(fields);
+    return body;
+}
+
+void mk_bindings_free(mk_bindings *bindings) {
+    mk_free(bindings->parameters.items);
+    mk_free(bindings->integers.items);
 }
 
 static mk_node *finish_kernel(mk_generator *g) {
@@ -450,8 +483,9 @@ static mk_node *finish_kernel(mk_generator *g) {
     for (int i = 0, named = 0; i < g->recipe->step_count && named < 3; i++)
         if (g->recipe->steps[i].kind == MK_EXPRESSION_REDUCTION && ++named)
             mk_text_format(&name, "_%s", mk_reduction_names[g->recipe->steps[i].op]);
-    for (size_t i = 0; i < g->bindings->count; i++) mk_append(g->b, &parameters, g->bindings->items[i].symbol);
-    mk_append_children(g->b, &g->shared, mk_take_code(g, 0));
+    for (size_t i = 0; i < g->bindings->parameters.count; i++)
+        mk_append(g->b, &parameters, g->bindings->parameters.items[i].symbol);
+    mk_append_children(g->b, &g->shared, with_integers_in_struct(g, mk_take_code(g, 0), &parameters));
     mk_attributes attributes = {.text = mk_text_take(&name, g->b->error), .integer = MK_KERNEL_UNCONTRACTED};
     mk_node *kernel = mk_function(g->b, MK_KERNEL, &attributes, parameters.items, parameters.count,
                                   mk_take_block(g->b, &g->shared, 0));

@@ -10,19 +10,25 @@ typedef struct {
     enum {
         MK_BIND_VIEW,     /* step */
         MK_BIND_LEAF,     /* step: a scalar or a whole array */
-        MK_BIND_START,    /* step: the first position */
+        MK_BIND_PARTIALS, /* step */
+        MK_BIND_START,    /* step: the first position. This and the rest are integers */
         MK_BIND_STRIDE,   /* step, index: the dimension */
         MK_BIND_EXTENT,   /* index: the dimension */
         MK_BIND_MEASURE,  /* index */
-        MK_BIND_PARTIALS, /* step */
     } kind;
     int step, index;
     mk_node *symbol;
 } mk_binding;
 
-typedef MK_LIST(mk_binding) mk_bindings;
+/* The integers travel as the fields of one struct, which is the last parameter: drivers take time for each one. */
+typedef MK_LIST(mk_binding) mk_binding_list;
+typedef struct {
+    mk_binding_list parameters, integers;
+} mk_bindings;
 
-/* The KERNEL, whose parameters are those of `bindings`. The caller frees that list. */
+void mk_bindings_free(mk_bindings *bindings);
+
+/* The KERNEL, whose parameters are those of `bindings`. The caller frees those. */
 mk_node *mk_generate(mk_builder *b, const mk_recipe *recipe, const mk_target *target, mk_grain *grain,
                      mk_bindings *bindings);
 
@@ -44,8 +50,9 @@ typedef struct {
     void (*choose_grain)(mk_generator *g);
     /* Sets the fields that place a work-item, and calls mk_generate_row for each of its rows. */
     void (*place_rows)(mk_generator *g);
-    /* These enclose code for each point of the width that the work-item holds, and set `lane` and `at`. */
-    size_t (*open_lanes)(mk_generator *g);
+    /* These enclose code for each point of the width that the work-item holds, and set `lane` and `at`. With
+     * `may_repeat`, lanes past the end may run too, at the last point. */
+    size_t (*open_lanes)(mk_generator *g, bool may_repeat);
     void (*close_lanes)(mk_generator *g, size_t mark);
     /* One loop over the row's points, for the reductions that end at `stage + 1` and the stores if it is the last. */
     void (*loop)(mk_generator *g, int stage);
@@ -70,24 +77,26 @@ struct mk_generator {
         mk_node *value;        /* at this point */
         mk_node *row, *cursor; /* a view's pointer or position at the row's start, and at this depth */
         mk_node *loaded;       /* a view's element if the lanes share it, or else an array with each lane's */
+        mk_node *batch;        /* gpu.c: a view's pointer at the batch's start */
         mk_node *tile;         /* cpu.c */
         mk_accumulator total, inner;
     } * code;
 
     mk_node *row, *row_block, *width_part, *depth_part, *width_first, *width_end, *depth_first, *depth_end;
-    mk_node *is_active; /* NULL for always */
-    mk_node *rank;      /* among the work-items that reduce one row together; NULL if there is just one */
-    mk_node *leave;     /* the statement that ends the row */
-    mk_node *lane, *at; /* in the work-item's arrays, and along the width */
-    mk_node *item, *along, *down, *start, *gap, *is_vector; /* gpu.c */
-    mk_node *count;                                         /* cpu.c */
+    mk_node *is_active;     /* NULL for always */
+    mk_node *rank;          /* among the work-items that reduce one row together; NULL if there is just one */
+    mk_node *leave;         /* the statement that ends the row */
+    mk_node *lane, *at;     /* in the work-item's arrays, and along the width */
+    mk_node *start, *count; /* of the batch: its first point, and how many lanes have one */
+    mk_node *item, *along, *items_along, *items_down, *is_vector, *is_present; /* gpu.c */
+    mk_node *tile_row;                                                         /* cpu.c */
 };
 
 /* generator.c */
 void mk_put_code(mk_generator *g, mk_node *statement);
 mk_node *mk_take_code(mk_generator *g, size_t mark);
 mk_node *mk_define(mk_generator *g, const char *name, mk_node *value);
-/* An array whose subscripts are not checked. It starts undefined. */
+/* An array whose subscripts are not checked. On a CPU it starts undefined. */
 mk_node *mk_declare_array(mk_generator *g, const char *name, const mk_type *type, int64_t length);
 /* for (counter = first; counter < end; counter += step) around the code since `mark`. */
 void mk_put_loop(mk_generator *g, size_t mark, mk_node *counter, mk_node *first, mk_node *end, mk_node *step,
@@ -107,8 +116,14 @@ mk_node *mk_view_element(mk_generator *g, int step, mk_node *cursor, mk_node *at
 /* A step's value at this point, computed if it has not been. */
 mk_node *mk_step_value(mk_generator *g, int step);
 void mk_forget_values(mk_generator *g);
-/* Adds this point to each reduction of the loop, and stores it: in a view's `loaded` array if it has one. */
-void mk_put_point(mk_generator *g, int stage);
+/* Adds this point to each reduction of the loop, if it `counts` (NULL for always), and stores it: in a view's `loaded`
+ * array if it has one. */
+void mk_put_point(mk_generator *g, int stage, mk_node *counts);
+
+/* merge.c, for GPUs. */
+void mk_unroll_lanes(mk_generator *g, size_t mark);
+int64_t mk_largest_merged_group(mk_generator *g);
+void mk_merge_totals(mk_generator *g, int step);
 
 static inline bool mk_reduces_in(const mk_plan_step *step, int stage) {
     return step->kind == MK_EXPRESSION_REDUCTION && step->stage == stage + 1;

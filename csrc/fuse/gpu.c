@@ -4,21 +4,36 @@
  * is shared. */
 #include "fuse/generator.h"
 
-enum { WARP = 32, VECTOR_BYTES = 16, BATCH_BYTES = 32, LARGEST_GROUP = 1024, EXCHANGE_BYTES = 16384 };
+enum {
+    VECTOR_BYTES = 16,
+    BATCH_BYTES = 32,
+    COLUMN_BYTES = 16,
+    PLAIN_BYTES = 16,
+    LINE_BYTES = 128,
+    PREFETCHES = 2,
+    MOST_UNROLLED = 640
+};
 
 static bool moves_in_vectors(const mk_plan_step *step) {
     return step->is_full && step->access == MK_ACCESS_UNIT && step->kind != MK_EXPRESSION_POSITION;
 }
 
+/* One vector for each work-item keeps the memory busy, unless several loads hit the same lines or a batch has a cost of
+ * its own. */
+static size_t batch_bytes(const mk_generator *g, size_t views) {
+    enum { MOST_VIEWS_HELD = 8 };
+    if (views > MOST_VIEWS_HELD) return VECTOR_BYTES;
+    if (g->recipe->stages) return g->recipe->reduces_width ? BATCH_BYTES : COLUMN_BYTES;
+    return views > 3 || g->grain->has_across ? BATCH_BYTES : PLAIN_BYTES;
+}
+
 static void choose_grain(mk_generator *g) {
-    enum { MOST_VIEWS_HELD = 8, MOST_UNROLLED = 640 };
     mk_grain *grain = g->grain;
-    size_t widest = 1, views = 0, states = 1;
+    size_t widest = 1, views = 0;
     bool has_vectors = false, are_scalars = true;
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
         const mk_type *state = step->kind == MK_EXPRESSION_REDUCTION ? mk_state_type(g, i) : NULL;
-        if (state) states += state->size;
         if (state && !g->recipe->reduces_width) widest = MK_MAX(widest, state->size / 2);
         if (!mk_step_is_view(step) || !step->is_full || step->access == MK_ACCESS_SAME) continue;
         if (step->kind != MK_EXPRESSION_POSITION) widest = MK_MAX(widest, step->type->size);
@@ -27,26 +42,24 @@ static void choose_grain(mk_generator *g) {
         are_scalars &= !moves_in_vectors(step) || mk_is_scalar(step->type);
     }
     widest = (size_t)mk_power_of_two_above((int64_t)widest);
-    size_t bytes = views > MOST_VIEWS_HELD ? VECTOR_BYTES : BATCH_BYTES;
-    grain->batch = (int64_t)MK_MAX(1, MK_MIN(bytes / widest, MK_MAX_LANES));
+    grain->batch = (int64_t)MK_MAX(1, MK_MIN(batch_bytes(g, views) / widest, MK_MAX_LANES));
     while (grain->batch > 1 && grain->batch * grain->cost > MOST_UNROLLED) grain->batch /= 2;
     grain->vector =
         has_vectors && are_scalars ? MK_MIN(grain->batch, (int64_t)(VECTOR_BYTES / MK_MIN(widest, VECTOR_BYTES))) : 1;
-    for (grain->largest_group = LARGEST_GROUP;
-         grain->largest_group > WARP && grain->largest_group * (int64_t)(states - 1) > EXCHANGE_BYTES;)
-        grain->largest_group /= 2;
+    grain->largest_group = mk_largest_merged_group(g);
 }
 
 static mk_node *power_of_two(mk_generator *g, mk_node *bits) {
     return mk_exact(g->b, MK_SHL, mk_index_constant(g, 1), bits);
 }
 
-static mk_node *low_bits(mk_generator *g, mk_node *value, mk_node *bits) {
-    return MK_MAKE(g->b, MK_BIT_AND, value, mk_exact(g->b, MK_SUB, power_of_two(g, bits), mk_index_constant(g, 1)));
-}
-
 static mk_node *times(mk_generator *g, mk_node *value, int64_t factor) {
     return factor == 1 ? value : mk_exact(g->b, MK_MUL, value, mk_index_constant(g, factor));
+}
+
+/* The place among `count` work-items, which is a power of two. */
+static mk_node *place_among(mk_generator *g, mk_node *value, mk_node *count) {
+    return MK_MAKE(g->b, MK_BIT_AND, value, mk_exact(g->b, MK_SUB, count, mk_index_constant(g, 1)));
 }
 
 /* A fold's work-items each take one run of the width or the depth, so that they can be merged in order. */
@@ -54,8 +67,9 @@ static bool takes_runs(const mk_generator *g) {
     return g->recipe->is_ordered && g->recipe->reduces_width;
 }
 
+/* The work-items whose points interleave. */
 static mk_node *items_along(mk_generator *g) {
-    return takes_runs(g) ? mk_index_constant(g, 1) : power_of_two(g, mk_measure_of(g, MK_MEASURE_WIDTH_BITS));
+    return takes_runs(g) ? mk_index_constant(g, 1) : g->items_along;
 }
 
 static void take_run(mk_generator *g, mk_node *item, mk_measure run, mk_node **first, mk_node **end) {
@@ -64,58 +78,63 @@ static void take_run(mk_generator *g, mk_node *item, mk_measure run, mk_node **f
     *end = mk_define(g, "run_end", MK_MAKE(b, MK_MIN, mk_exact(b, MK_ADD, *first, mk_measure_of(g, run)), *end));
 }
 
-/* For the batches that start at `first` along the width. */
+/* For the batches that start at `first` along the width. A work-item's points rise, so those before the end come first.
+ */
 static void place_batch(mk_generator *g, mk_node *first) {
     mk_builder *b = g->b;
-    mk_node *own = takes_runs(g) ? mk_index_constant(g, 0) : g->along;
-    g->is_vector = g->gap = NULL;
+    mk_node *zero = mk_index_constant(g, 0), *one = mk_index_constant(g, 1), *own = takes_runs(g) ? zero : g->along;
+    mk_node *bits = takes_runs(g) ? zero : mk_measure_of(g, MK_MEASURE_WIDTH_BITS), *lane_bits = NULL;
+    g->is_vector = NULL;
     if (g->grain->vector > 1) {
         mk_node *end = mk_exact(b, MK_ADD, first, times(g, items_along(g), g->grain->batch));
         g->is_vector = mk_define(g, "is_vector", MK_MAKE(b, MK_LE, end, mk_measure_of(g, MK_MEASURE_VECTOR_LIMIT)));
-        g->gap = mk_define(g, "gap", MK_MAKE(b, MK_SELECT, g->is_vector, mk_index_constant(g, 1), items_along(g)));
-        own = MK_MAKE(b, MK_SELECT, g->is_vector, times(g, own, g->grain->vector), own);
+        lane_bits = mk_define(g, "lane_bits",
+                              MK_MAKE(b, MK_SELECT, g->is_vector,
+                                      mk_index_constant(g, __builtin_ctzll((uint64_t)g->grain->vector)), zero));
+        own = mk_exact(b, MK_SHL, own, lane_bits);
+        bits = mk_exact(b, MK_ADD, bits, lane_bits);
     }
     g->start = mk_define(g, "start", mk_exact(b, MK_ADD, first, own));
+    mk_node *last = mk_exact(b, MK_SUB, mk_exact(b, MK_SUB, g->width_end, g->start), one);
+    mk_node *count = mk_exact(b, MK_ADD, mk_exact(b, MK_SAR, last, bits), one);
+    g->count = mk_define(g, "count", lane_bits ? mk_exact(b, MK_MUL, count, power_of_two(g, lane_bits)) : count);
 }
 
-static mk_node *place_of(mk_generator *g, mk_node *lane) {
+/* From the batch's start. */
+static mk_node *distance_of(mk_generator *g, mk_node *lane, bool may_be_vector) {
     mk_builder *b = g->b;
     int64_t vector = g->grain->vector;
-    mk_node *within = MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, vector - 1));
-    mk_node *whole = g->gap ? MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, -vector)) : lane;
-    mk_node *at = mk_exact(b, MK_ADD, g->start, mk_exact(b, MK_MUL, whole, items_along(g)));
-    return g->gap ? mk_exact(b, MK_ADD, at, mk_exact(b, MK_MUL, within, g->gap)) : at;
+    if (!may_be_vector || !g->is_vector) return mk_exact(b, MK_MUL, lane, items_along(g));
+    mk_node *gap = MK_MAKE(b, MK_SELECT, g->is_vector, mk_index_constant(g, 1), items_along(g));
+    return mk_exact(b, MK_ADD,
+                    mk_exact(b, MK_MUL, MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, -vector)), items_along(g)),
+                    mk_exact(b, MK_MUL, MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, vector - 1)), gap));
 }
 
-static size_t open_lanes(mk_generator *g) {
-    size_t mark = g->out.count;
-    g->lane = mk_symbol(g->b, "k", &mk_int32);
-    g->at = mk_define(g, "at", place_of(g, g->lane));
-    return mark;
-}
-
-static void unroll_lanes(mk_generator *g, size_t mark) {
+static size_t open_lanes(mk_generator *g, bool may_repeat) {
     mk_builder *b = g->b;
-    mk_put_loop(g, mark, g->lane, mk_weak_integer(b, 0), mk_weak_integer(b, g->grain->batch), mk_weak_integer(b, 1),
-                MK_UNROLL_FULLY);
+    g->lane = mk_symbol(b, "k", &mk_int32);
+    g->at = mk_exact(b, MK_ADD, g->start, distance_of(g, g->lane, true));
+    g->is_present = may_repeat ? NULL : MK_MAKE(b, MK_LT, g->lane, g->count);
+    if (may_repeat) g->at = MK_MAKE(b, MK_MIN, g->at, mk_exact(b, MK_SUB, g->width_end, mk_index_constant(g, 1)));
+    return g->out.count;
 }
 
 static void close_lanes(mk_generator *g, size_t mark) {
-    mk_put_code(g, mk_when(g->b, MK_MAKE(g->b, MK_LT, g->at, g->width_end), mk_take_code(g, mark + 1)));
-    unroll_lanes(g, mark);
+    if (g->is_present) mk_put_code(g, mk_when(g->b, g->is_present, mk_take_code(g, mark)));
+    mk_unroll_lanes(g, mark);
 }
 
-static void move_vector(mk_generator *g, int step, mk_node *at, int64_t first) {
+static void move_vector(mk_generator *g, int step, int64_t first) {
     mk_builder *b = g->b;
     const struct mk_step_code *code = &g->code[step];
     size_t lanes = (size_t)g->grain->vector;
     const mk_type *type = mk_vector_type(b->types, g->recipe->steps[step].type, lanes, b->error);
     const mk_type *pointer =
-        code->cursor ? mk_pointer_type(b->types, type, code->cursor->type->qualifiers, b->error) : NULL;
+        code->batch ? mk_pointer_type(b->types, type, code->batch->type->qualifiers, b->error) : NULL;
     if (!pointer) return;
-    mk_node *place =
-        MK_MAKE(b, MK_INDEX, mk_cast(b, MK_MAKE(b, MK_ADD, code->cursor, at), pointer), mk_weak_integer(b, 0));
-    mk_node *elements[MK_MAX_LANES];
+    mk_node *at = first ? times(g, items_along(g), first / (int64_t)lanes) : mk_weak_integer(b, 0);
+    mk_node *place = MK_MAKE(b, MK_INDEX, mk_cast(b, code->batch, pointer), at), *elements[MK_MAX_LANES];
     for (size_t i = 0; i < lanes; i++) elements[i] = mk_extract(b, code->loaded, (size_t)first + i);
     if (g->recipe->steps[step].kind == MK_PLAN_STORE) {
         mk_put_code(g, MK_MAKE(b, MK_ASSIGN, place, mk_compose(b, type, elements, lanes)));
@@ -125,26 +144,29 @@ static void move_vector(mk_generator *g, int step, mk_node *at, int64_t first) {
     for (size_t i = 0; i < lanes; i++) mk_put_code(g, MK_MAKE(b, MK_ASSIGN, elements[i], mk_extract(b, vector, i)));
 }
 
-static bool is_moved(const mk_generator *g, int step, int kind, bool in_vectors) {
+static bool is_batched(const mk_generator *g, int step) {
     const mk_plan_step *own = &g->recipe->steps[step];
-    return own->kind == kind && g->code[step].is_needed && own->access != MK_ACCESS_SAME &&
-           (g->is_vector && moves_in_vectors(own)) == in_vectors;
+    return g->code[step].is_needed && own->access != MK_ACCESS_SAME &&
+           (own->kind == MK_EXPRESSION_ARRAY || own->kind == MK_PLAN_STORE);
 }
 
-static mk_node *move_elements(mk_generator *g, int kind, bool in_vectors) {
+static bool is_moved(const mk_generator *g, int step, int kind, bool has_vectors) {
+    const mk_plan_step *own = &g->recipe->steps[step];
+    return own->kind == kind && is_batched(g, step) && (g->is_vector && moves_in_vectors(own)) == has_vectors;
+}
+
+/* Of the views that have a vector form, when they cannot use it; or of the others. */
+static mk_node *move_elements(mk_generator *g, int kind, bool has_vectors) {
     mk_builder *b = g->b;
-    size_t mark = open_lanes(g);
+    size_t mark = open_lanes(g, false);
     for (int i = 0; i < g->recipe->step_count; i++) {
-        if (!is_moved(g, i, kind, in_vectors)) continue;
-        mk_node *element = mk_view_element(g, i, g->code[i].cursor, g->at),
-                *own = MK_MAKE(b, MK_INDEX, g->code[i].loaded, g->lane);
+        if (!is_moved(g, i, kind, has_vectors)) continue;
+        mk_node *element = mk_view_element(g, i, g->code[i].batch, distance_of(g, g->lane, !has_vectors));
+        mk_node *own = MK_MAKE(b, MK_INDEX, g->code[i].loaded, g->lane);
         mk_put_code(g,
                     kind == MK_PLAN_STORE ? MK_MAKE(b, MK_ASSIGN, element, own) : MK_MAKE(b, MK_ASSIGN, own, element));
     }
-    if (g->out.count > mark + 1)
-        close_lanes(g, mark);
-    else
-        g->out.count = mark;
+    if (g->out.count > mark) close_lanes(g, mark);
     return mk_take_code(g, mark);
 }
 
@@ -154,39 +176,35 @@ static void move_batch(mk_generator *g, int kind) {
     mk_node *by_element = move_elements(g, kind, true);
     size_t mark = g->out.count;
     for (int64_t first = 0; by_element && by_element->count && first < g->grain->batch; first += g->grain->vector) {
-        mk_node *at = first ? mk_exact(b, MK_ADD, g->start, times(g, items_along(g), first)) : g->start;
         size_t inner = g->out.count;
         for (int i = 0; i < g->recipe->step_count; i++)
-            if (is_moved(g, i, kind, true)) move_vector(g, i, at, first);
-        mk_put_code(g, mk_when(b, MK_MAKE(b, MK_LT, at, g->width_end), mk_take_code(g, inner)));
+            if (is_moved(g, i, kind, true)) move_vector(g, i, first);
+        mk_put_code(g, mk_when(b, MK_MAKE(b, MK_GT, g->count, mk_weak_integer(b, first)), mk_take_code(g, inner)));
     }
     if (g->out.count > mark) mk_put_code(g, MK_MAKE(b, MK_IF, g->is_vector, mk_take_code(g, mark), by_element));
     mk_append_children(b, &g->out, move_elements(g, kind, false));
 }
 
-/* Arithmetic alone can run on the lanes past the end, which keeps the batch's chains side by side. */
-static bool is_harmless(const mk_generator *g, int stage) {
-    bool is_harmless = stage == g->recipe->stages && (!stage || g->recipe->reduces_width);
+/* Arithmetic alone can run on the lanes past the end, which keeps the batch's chains side by side, with no branches. */
+static bool is_harmless(const mk_generator *g) {
+    bool is_harmless = true;
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
-        is_harmless &= !g->code[i].is_needed ||
-                       (!step->function && (step->kind != MK_PLAN_STORE || step->access != MK_ACCESS_SAME) &&
-                        step->kind != MK_EXPRESSION_POSITION);
+        is_harmless &= !g->code[i].is_needed || (!step->function && (step->kind != MK_PLAN_STORE || is_batched(g, i)));
     }
     return is_harmless;
 }
 
 static void put_batch(mk_generator *g, int stage) {
-    mk_builder *b = g->b;
     const mk_recipe *recipe = g->recipe;
     for (int i = 0; i < recipe->step_count; i++) {
         const mk_plan_step *step = &recipe->steps[i];
         struct mk_step_code *code = &g->code[i];
-        if (code->is_needed && step->access != MK_ACCESS_SAME &&
-            (step->kind == MK_EXPRESSION_ARRAY || step->kind == MK_PLAN_STORE)) {
+        if (is_batched(g, i)) {
+            code->batch =
+                mk_define(g, "batch", MK_MAKE(g->b, MK_ADDRESS, mk_view_element(g, i, code->cursor, g->start)));
             code->loaded =
                 mk_declare_array(g, step->kind == MK_PLAN_STORE ? "results" : "elements", step->type, g->grain->batch);
-            if (code->loaded) g->out.items[g->out.count - 1] = MK_MAKE(b, MK_DECLARE, code->loaded);
         }
         /* A batch is too short for its sum to lose much. */
         if (!mk_reduces_in(step, stage) || !recipe->reduces_width || !code->total.carries.count) continue;
@@ -194,13 +212,33 @@ static void put_batch(mk_generator *g, int stage) {
         mk_clear_accumulator(g, i, &code->inner, NULL);
     }
     move_batch(g, MK_EXPRESSION_ARRAY);
-    size_t mark = open_lanes(g);
-    mk_put_point(g, stage);
-    (is_harmless(g, stage) ? unroll_lanes : close_lanes)(g, mark);
+    size_t mark = open_lanes(g, false);
+    bool is_unguarded = is_harmless(g);
+    mk_put_point(g, stage, is_unguarded && recipe->reduces_width ? g->is_present : NULL);
+    (is_unguarded ? mk_unroll_lanes : close_lanes)(g, mark);
     move_batch(g, MK_PLAN_STORE);
     for (int i = 0; i < recipe->step_count; i++)
         if (mk_reduces_in(&recipe->steps[i], stage) && g->code[i].inner.sums.count)
             mk_accumulate(g, i, &g->code[i].total, NULL, g->code[i].inner.sums);
+}
+
+/* A chain's group leaves the memory idle after its first stage, so it asks for a line for each work-item at once. */
+static void prefetch_row(mk_generator *g) {
+    mk_builder *b = g->b;
+    const char *text = PREFETCHES == 1 ? "__asm__ volatile(\"prefetch.global.L1 [%0];\" : : \"l\"($1));\x1e"
+                                         "asm volatile(\"prefetch.global.L1 [%0];\" : : \"l\"($1));\x1e"
+                                       : "__asm__ volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e"
+                                         "asm volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e";
+    for (int i = 0; i < g->recipe->step_count; i++) {
+        const mk_plan_step *step = &g->recipe->steps[i];
+        if (step->kind != MK_EXPRESSION_ARRAY || !is_batched(g, i) || !moves_in_vectors(step) ||
+            step->type->size > VECTOR_BYTES)
+            continue;
+        mk_node *at = mk_exact(b, MK_ADD, g->width_first, times(g, g->along, (int64_t)(LINE_BYTES / step->type->size)));
+        mk_node *line = MK_MAKE(b, MK_ADD, g->code[i].cursor, at);
+        mk_put_code(g, mk_when(b, MK_MAKE(b, MK_LT, at, g->width_end),
+                               mk_build(b, MK_VERBATIM, &(mk_attributes){.type = &mk_void, .text = text}, &line, 1)));
+    }
 }
 
 static void loop(mk_generator *g, int stage) {
@@ -209,90 +247,27 @@ static void loop(mk_generator *g, int stage) {
     mk_node *depth = recipe->stages ? mk_symbol(b, "d", g->index) : NULL, *first = mk_symbol(b, "i", g->index);
     size_t outer = g->out.count;
     mk_enter_depth(g, stage, depth);
+    if (PREFETCHES && !stage && recipe->last_loop && recipe->reduces_width && !recipe->is_ordered &&
+        g->target->has_warps)
+        prefetch_row(g);
     size_t inner = g->out.count;
     if (recipe->reduces_width) place_batch(g, first);
     put_batch(g, stage);
     if (recipe->reduces_width)
         mk_put_loop(g, inner, first, g->width_first, g->width_end, times(g, items_along(g), g->grain->batch), 1);
-    if (!depth) return;
-    mk_node *step =
-        recipe->is_ordered ? mk_index_constant(g, 1) : power_of_two(g, mk_measure_of(g, MK_MEASURE_DEPTH_BITS));
-    mk_put_loop(g, outer, depth, g->depth_first, g->depth_end, step, 1);
-}
-
-static mk_node *shuffled(mk_generator *g, mk_node *value, mk_node *distance) {
-    mk_builder *b = g->b;
-    if (!value) return NULL;
-    if (mk_is_scalar(value->type))
-        return mk_define(g, "theirs", mk_cast(b, MK_MAKE(b, MK_SHUFFLE_XOR, value, distance), value->type));
-    mk_nodes parts = {0};
-    for (size_t i = 0; i < mk_part_count(value->type); i++)
-        mk_append(b, &parts, shuffled(g, mk_extract(b, value, i), distance));
-    mk_node *whole = mk_compose(b, value->type, parts.items, parts.count);
-    mk_free(parts.items);
-    return whole;
-}
-
-static mk_node *exchange_for(mk_generator *g, const mk_type *state) {
-    mk_builder *b = g->b;
-    for (size_t i = 0; i < g->shared.count; i++)
-        if (g->shared.items[i]->children[0]->type->element == state) return g->shared.items[i]->children[0];
-    mk_attributes symbol = {.type = mk_array_type(b->types, state, (size_t)g->grain->largest_group, b->error),
-                            .text = "exchange",
-                            .integer = MK_SYMBOL_UNCHECKED,
-                            .qualifiers.space = MK_SPACE_LOCAL};
-    mk_node *exchange = mk_build(b, MK_SYMBOL, &symbol, NULL, 0);
-    return mk_append(b, &g->shared, MK_MAKE(b, MK_DECLARE, exchange)) ? exchange : NULL;
-}
-
-/* One round of a butterfly: both partners combine the lower one's state with the upper one's, so they agree. */
-static void merge_round(mk_generator *g, int step, mk_node *distance, bool is_within_warp) {
-    mk_builder *b = g->b;
-    size_t mark = g->out.count;
-    g->lane = g->recipe->reduces_width ? NULL : mk_symbol(b, "k", &mk_int32);
-    mk_tally own = mk_tally_at(g, g->code[step].total.sums, g->lane), other = own, lower = own, upper = own;
-    if (is_within_warp) {
-        for (int i = 0; i < own.count; i++) other.parts[i] = shuffled(g, own.parts[i], distance);
-    } else {
-        mk_node *exchange = exchange_for(g, mk_state_type(g, step));
-        mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, exchange, g->item), mk_pack_tally(g, step, own)));
-        mk_put_code(g, mk_leaf(b, MK_BARRIER, 0));
-        other = mk_unpack_tally(g, MK_MAKE(b, MK_INDEX, exchange, MK_MAKE(b, MK_BIT_XOR, g->item, distance)));
-        mk_put_code(g, mk_leaf(b, MK_BARRIER, 0));
-    }
-    mk_node *is_upper = MK_MAKE(b, MK_NE, MK_MAKE(b, MK_BIT_AND, g->item, distance), mk_weak_integer(b, 0));
-    for (int i = 0; i < own.count; i++) {
-        lower.parts[i] = MK_MAKE(b, MK_SELECT, is_upper, other.parts[i], own.parts[i]);
-        upper.parts[i] = MK_MAKE(b, MK_SELECT, is_upper, own.parts[i], other.parts[i]);
-    }
-    mk_assign_tally(g, own, mk_combine(g, step, lower, upper));
-    if (g->lane) unroll_lanes(g, mark);
-}
-
-static void merge(mk_generator *g, int step) {
-    mk_builder *b = g->b;
-    mk_node *width_bits = mk_measure_of(g, MK_MEASURE_WIDTH_BITS);
-    mk_node *end = mk_cast(b, power_of_two(g, mk_exact(b, MK_ADD, width_bits, mk_measure_of(g, MK_MEASURE_DEPTH_BITS))),
-                           &mk_int32);
-    mk_node *first =
-        mk_cast(b, g->recipe->reduces_width ? mk_index_constant(g, 1) : power_of_two(g, width_bits), &mk_int32);
-    for (int is_within_warp = g->target->has_warps; is_within_warp >= 0; is_within_warp--) {
-        mk_node *distance = mk_symbol(b, "distance", &mk_int32), *warp = mk_weak_integer(b, WARP);
-        size_t mark = g->out.count;
-        merge_round(g, step, distance, is_within_warp);
-        mk_put_loop(g, mark, distance, first, is_within_warp ? MK_MAKE(b, MK_MIN, end, warp) : end, distance, 1);
-        first = MK_MAKE(b, MK_MAX, first, warp);
-    }
+    if (depth)
+        mk_put_loop(g, outer, depth, g->depth_first, g->depth_end,
+                    recipe->is_ordered ? mk_index_constant(g, 1) : g->items_down, 1);
 }
 
 static void place_reducers(mk_generator *g, mk_node *above, mk_node *depth_bits) {
     mk_builder *b = g->b;
-    mk_node *down = mk_define(g, "down", low_bits(g, above, depth_bits));
-    g->rank = !g->recipe->reduces_width
-                  ? down
-                  : mk_define(g, "rank",
-                              low_bits(g, mk_cast(b, g->item, g->index),
-                                       mk_exact(b, MK_ADD, mk_measure_of(g, MK_MEASURE_WIDTH_BITS), depth_bits)));
+    g->items_down = mk_define(g, "items_down", power_of_two(g, depth_bits));
+    mk_node *down = mk_define(g, "down", place_among(g, above, g->items_down));
+    g->rank = !g->recipe->reduces_width ? down
+                                        : mk_define(g, "rank",
+                                                    place_among(g, mk_cast(b, g->item, g->index),
+                                                                mk_exact(b, MK_MUL, g->items_along, g->items_down)));
     if (takes_runs(g)) take_run(g, g->along, MK_MEASURE_WIDTH_RUN, &g->width_first, &g->width_end);
     if (g->recipe->is_ordered)
         take_run(g, down, MK_MEASURE_DEPTH_RUN, &g->depth_first, &g->depth_end);
@@ -314,7 +289,8 @@ static void place_rows(mk_generator *g) {
     mk_node *item = mk_cast(b, g->item, g->index), *width_bits = mk_measure_of(g, MK_MEASURE_WIDTH_BITS);
     mk_node *above = mk_exact(b, MK_SAR, item, width_bits),
             *depth_bits = g->recipe->stages ? mk_measure_of(g, MK_MEASURE_DEPTH_BITS) : NULL;
-    g->along = mk_define(g, "along", low_bits(g, item, width_bits));
+    g->items_along = mk_define(g, "items_along", power_of_two(g, width_bits));
+    g->along = mk_define(g, "along", place_among(g, item, g->items_along));
     g->row = mk_define(g, "row",
                        mk_exact(b, MK_ADD, mk_exact(b, MK_MUL, g->row_block, mk_measure_of(g, MK_MEASURE_ROW_SPAN)),
                                 depth_bits ? mk_exact(b, MK_SAR, above, depth_bits) : above));
@@ -326,4 +302,4 @@ static void place_rows(mk_generator *g) {
     mk_generate_row(g);
 }
 
-const mk_strategy mk_gpu_strategy = {choose_grain, place_rows, open_lanes, close_lanes, loop, merge};
+const mk_strategy mk_gpu_strategy = {choose_grain, place_rows, open_lanes, close_lanes, loop, mk_merge_totals};

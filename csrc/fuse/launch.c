@@ -22,7 +22,7 @@ static void free_kernel(fused_kernel *k) {
     if (!k) return;
     mk_callable_free(&k->callable);
     mk_release(k->tree);
-    mk_free(k->bindings.items);
+    mk_bindings_free(&k->bindings);
     mk_arena_free(&k->arena);
     mk_free(k);
 }
@@ -31,22 +31,23 @@ void mk_forget_kernels(mk_fusion *fusion) {
     for (size_t i = 0; i < fusion->kernels.capacity; i++)
         if (fusion->kernels.words[i]) free_kernel(fusion->kernels.words[i]->fact.pointer);
     mk_words_free(&fusion->kernels);
+    memset(fusion->recent, 0, sizeof fusion->recent);
 }
 
 /* Everything that a launch needs, so that none allocates. */
 static bool make_room(fused_kernel *k, const mk_recipe *recipe, mk_error *error) {
-    size_t count = k->bindings.count;
+    size_t count = k->tree->count - 1;
     k->kernel = (mk_kernel){.name = k->tree->text,
                             .parameter_count = count,
                             .parameters = mk_arena_allocate(&k->arena, count * sizeof(mk_parameter), error)};
     k->arguments = mk_arena_allocate(&k->arena, count * sizeof *k->arguments, error);
     if (recipe->stages) k->partials = mk_arena_allocate(&k->arena, count * sizeof *k->partials, error);
     for (size_t i = 0; i < count && !error->status; i++) {
-        const mk_node *symbol = k->bindings.items[i].symbol;
+        const mk_node *symbol = k->tree->children[i];
         const mk_type *type = symbol->type;
         bool is_written = mk_is_reference(type) && !type->qualifiers.is_const;
         k->kernel.parameters[i] = (mk_parameter){
-            symbol->text, type, !is_written || k->bindings.items[i].kind == MK_BIND_PARTIALS, is_written, 0};
+            symbol->text, type, !is_written || k->bindings.parameters.items[i].kind == MK_BIND_PARTIALS, is_written, 0};
         char *room = mk_is_reference(type) ? NULL : mk_arena_allocate(&k->arena, type->size + type->alignment, error);
         if (room) k->arguments[i].value = room + (-(uintptr_t)room & (type->alignment - 1));
     }
@@ -72,8 +73,11 @@ MK_COLD static fused_kernel *compile(const mk_recipe *recipe, mk_error *error) {
 
 static fused_kernel *kernel_for(mk_fusion *fusion, const mk_recipe *recipe, mk_error *error) {
     size_t size = offsetof(mk_recipe, steps) + recipe->step_count * sizeof *recipe->steps;
-    if (fusion->kernels.count > MOST_KERNELS) mk_forget_kernels(fusion);
-    mk_word *word = mk_words_intern(&fusion->kernels, (const char *)recipe, size, error);
+    mk_word **recent = &fusion->recent[recipe->step_count % MK_COUNT(fusion->recent)], *word = *recent;
+    if (!word || word->length != size || memcmp(word->string, recipe, size) != 0) {
+        if (fusion->kernels.count > MOST_KERNELS) mk_forget_kernels(fusion);
+        word = *recent = mk_words_intern(&fusion->kernels, (const char *)recipe, size, error);
+    }
     if (word && !word->fact.pointer) word->fact.pointer = compile(recipe, error);
     return word ? word->fact.pointer : NULL;
 }
@@ -88,8 +92,8 @@ static int64_t number_for(const mk_binding *binding, const mk_plan *plan, const 
 }
 
 static bool dispatch(fused_kernel *k, const mk_plan *plan, const mk_schedule *schedule, mk_error *error) {
-    for (size_t i = 0; i < k->bindings.count; i++) {
-        const mk_binding *binding = &k->bindings.items[i];
+    for (size_t i = 0; i < k->bindings.parameters.count; i++) {
+        const mk_binding *binding = &k->bindings.parameters.items[i];
         mk_argument *argument = &k->arguments[i];
         if (binding->kind == MK_BIND_VIEW) {
             argument->array = plan->sources[binding->step].view->array;
@@ -99,14 +103,18 @@ static bool dispatch(fused_kernel *k, const mk_plan *plan, const mk_schedule *sc
                 argument->array = &leaf->array;
             else
                 memcpy((void *)argument->value, mk_scalar_bytes(leaf), leaf->array.type->size);
-        } else if (binding->kind == MK_BIND_PARTIALS) {
+        } else {
             /* Any buffer will do for a pointer that goes unused. */
             argument->array = k->partials[i].storage ? &k->partials[i] : &plan->outputs->array;
-        } else if (plan->recipe.is_wide) {
-            *(int64_t *)argument->value = number_for(binding, plan, schedule);
-        } else {
-            *(int32_t *)argument->value = (int32_t)number_for(binding, plan, schedule);
         }
+    }
+    void *integers = (void *)k->arguments[k->bindings.parameters.count].value;
+    for (size_t i = 0; i < k->bindings.integers.count; i++) {
+        int64_t value = number_for(&k->bindings.integers.items[i], plan, schedule);
+        if (plan->recipe.is_wide)
+            ((int64_t *)integers)[i] = value;
+        else
+            ((int32_t *)integers)[i] = (int32_t)value;
     }
     int64_t groups =
         schedule->row_blocks * schedule->measures[MK_MEASURE_WIDTH_PARTS] * schedule->measures[MK_MEASURE_DEPTH_PARTS];
@@ -120,10 +128,10 @@ static bool run_in_phases(fused_kernel *k, const mk_plan *plan, mk_schedule *sch
     int64_t count = measures[MK_MEASURE_ROWS] * measures[MK_MEASURE_PARTIALS] *
                     (recipe->reduces_width ? 1 : measures[MK_MEASURE_WIDTH]);
     bool ok = true;
-    for (size_t i = 0; i < k->bindings.count && ok; i++)
-        if (k->bindings.items[i].kind == MK_BIND_PARTIALS)
-            ok = mk_array_new(&k->partials[i], recipe->queue, k->bindings.items[i].symbol->type->element, 1, &count,
-                              error);
+    for (size_t i = 0; i < k->bindings.parameters.count && ok; i++)
+        if (k->bindings.parameters.items[i].kind == MK_BIND_PARTIALS)
+            ok = mk_array_new(&k->partials[i], recipe->queue, k->bindings.parameters.items[i].symbol->type->element, 1,
+                              &count, error);
     for (int phase = 0; phase <= recipe->stages && ok; phase++) {
         measures[MK_MEASURE_PHASE] = phase;
         if (phase > recipe->last_loop) { /* only the rows' values are left */
@@ -132,7 +140,7 @@ static bool run_in_phases(fused_kernel *k, const mk_plan *plan, mk_schedule *sch
         }
         ok = dispatch(k, plan, schedule, error);
     }
-    for (size_t i = 0; i < k->bindings.count; i++) mk_array_close(&k->partials[i]);
+    for (size_t i = 0; i < k->bindings.parameters.count; i++) mk_array_close(&k->partials[i]);
     return ok;
 }
 

@@ -249,6 +249,7 @@ mk_expression *mk_operate(const mk_operation *operation, const mk_operand *given
         if (!given[i].expression) mk_expression_release(operands[i]);
     if (!e) return NULL;
     e->op = (uint8_t)op;
+    e->is_costly |= mk_is_costly_operation(op);
     e->operand_type = by_value ? NULL : type;
     return type->kind == MK_TYPE_VECTOR ? checked_in_kernels(e, error) : e;
 }

@@ -23,6 +23,10 @@ typedef struct {
 
 extern const mk_operation mk_operations[]; /* ends with a NULL name */
 
+static inline bool mk_is_costly_operation(int op) {
+    return op == MK_MOD || op == MK_FLOOR_DIV || (op < MK_OP_COUNT && mk_ops[op].traits & MK_CALLS_LIBM);
+}
+
 /* An expression, or a Lua value, which is weak: it takes the type of what it meets. */
 typedef struct {
     mk_expression *expression;

@@ -159,9 +159,14 @@ static int visit_operands(planner *p, mk_expression *e, uint32_t map, int within
     return index;
 }
 
-/* What is needed a second time will be needed a third, unless it would take more memory than it reads. */
+/* What is needed a second time will be needed a third. If it takes more memory than it reads, it must be worth the
+ * room. */
 static bool is_worth_keeping(const planner *p, const mk_expression *e) {
-    return e->last_computed && e->last_computed != p->fusion->evaluations && mk_array_count(&e->array) <= e->inputs;
+    enum { HEAVIEST_CHEAP = 4, SHARE_OF_MEMORY = 32 };
+    if (!e->last_computed || e->last_computed == p->fusion->evaluations) return false;
+    int64_t count = mk_array_count(&e->array);
+    return count <= e->inputs || ((e->is_costly || e->weight > HEAVIEST_CHEAP) &&
+                                  (uint64_t)count <= e->queue->device->memory / SHARE_OF_MEMORY / e->array.type->size);
 }
 
 static void add_output(planner *p, mk_assignment assignment, int value, uint32_t map) {

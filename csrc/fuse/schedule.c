@@ -10,7 +10,7 @@ enum {
     ITEMS_ALONG_TILE = 4,
     ITEMS_ALONG_COLUMNS = 32,
     ROW_BATCHES = 4, /* for each work-item of a row */
-    CHAIN_BATCHES = 2,
+    CHAIN_BATCHES = 4,
     LEAST_SPLIT_BATCHES = 16, /* for each work-item: fewer take less time than another launch */
     ITEMS_PER_CORE = 8,
     LEAST_ITEM_COST = 1 << 17,
