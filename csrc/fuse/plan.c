@@ -130,7 +130,7 @@ static int visit_operands(planner *p, mk_expression *e, uint32_t map, int within
             plan->needs = e;
             return 0;
         }
-        within |= INSIDE_REDUCTION;
+        within = INSIDE_REDUCTION;
     }
     uint16_t *operands = plan->waiting + p->waiting, stage = 0;
     if ((p->is_overfull = (p->waiting += e->count) > MK_MOST_STEPS)) return 0;
@@ -342,7 +342,7 @@ void mk_make_plan(mk_plan *plan, mk_fusion *fusion, const mk_assignment *assignm
     plan->recipe.queue = assignments->value->queue;
     if ((plan->must_divide = !start_domain(plan, assignments, count))) return;
     for (const mk_assignment *own = assignments; own < assignments + count && !has_stopped(&p); own++) {
-        int step = visit(&p, own->value, IN_ORDER, own->target ? 0 : INSIDE_KEPT);
+        int step = visit(&p, own->value, IN_ORDER, 0);
         if (!has_stopped(&p) && (own->target || !own->value->visit.is_kept)) add_output(&p, *own, step, IN_ORDER);
     }
     /* A reduction may be refused only for the company that it is in. */
