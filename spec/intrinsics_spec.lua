@@ -6,10 +6,9 @@ local function lanes(vector) return { table.unpack(vector) } end
 describe("intrinsics on the host", function()
   it("are distinct functions, all reachable through the module", function()
     local names = {}
-    for name, intrinsic in pairs(require "moonkern.intrinsics") do
-      assert.equal(intrinsic, mk[name])
-      assert.is_nil(names[intrinsic], name)
-      names[intrinsic] = name
+    for name in pairs(require "moonkern.intrinsics") do
+      assert.is_nil(names[mk[name]], name)
+      names[mk[name]] = name
     end
     assert.equal("tanh", names[mk.tanh])
   end)

@@ -173,7 +173,7 @@ bool mk_uses_up_arguments(lua_CFunction function) {
            function == mk_map_function || function == mk_fold_function;
 }
 
-enum { STATE = 1, MODULE, METATABLE, METHODS, ON_NUMBERS, OPERATIONS };
+enum { STATE = 1, MODULE, METATABLE, METHODS, ON_NUMBERS, OPERATIONS, OPERATORS };
 
 /* Pops a function. */
 static void define_function_and_method(lua_State *L, const char *name) {
@@ -189,11 +189,12 @@ static void define_operations(lua_State *L) {
             (bound_operation){lua_touserdata(L, STATE), operation};
         lua_pushvalue(L, ON_NUMBERS);
         lua_pushcclosure(L, operate, 3);
+        lua_pushvalue(L, -1);
         if (operation->event) {
             lua_setfield(L, METATABLE, operation->event);
+            lua_setfield(L, OPERATORS, operation->event);
             continue;
         }
-        lua_pushvalue(L, -1);
         lua_setfield(L, OPERATIONS, operation->name);
         define_function_and_method(L, operation->name);
     }
@@ -221,6 +222,7 @@ void mk_open_operations(lua_State *L) {
     mk_push_methods(L, state, MK_CLASS_ARRAY);
     lua_newtable(L);
     lua_newtable(L);
+    lua_newtable(L);
     define_operations(L);
     define_in(L, METATABLE, metamethods);
     define_in(L, MODULE, functions);
@@ -234,5 +236,7 @@ void mk_open_operations(lua_State *L) {
     lua_setfield(L, -2, "on_numbers");
     lua_pushvalue(L, OPERATIONS);
     lua_setfield(L, -2, "operations");
+    lua_pushvalue(L, OPERATORS);
+    lua_setfield(L, -2, "operators");
     lua_setfield(L, -2, "moonkern.core.expression");
 }

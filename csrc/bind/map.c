@@ -101,7 +101,7 @@ static const mk_type *folded_type(lua_State *L, int initial, mk_expression *x) {
     mk_operand operands[2] = {{.expression = x}};
     if (type->kind <= MK_TYPE_COMPLEX && mk_read_weak_operand(L, initial, type->kind == MK_TYPE_COMPLEX, &operands[1]))
         type = mk_common_type(operands, 2);
-    return type == &mk_float16 ? &mk_float32 : mk_is_integer(type) && type->size < 8 ? &mk_int64 : type;
+    return mk_is_integer(type) ? &mk_int64 : type;
 }
 
 int mk_fold_function(lua_State *L) {

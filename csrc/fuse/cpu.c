@@ -29,7 +29,8 @@ static void choose_grain(mk_generator *g) {
         bytes += (int64_t)type->size;
         widest = MK_MAX(widest, (int64_t)type->size);
     }
-    *grain = (mk_grain){LONGEST_LOOP, 1, 1, grain->cost, grain->has_across};
+    grain->batch = LONGEST_LOOP;
+    grain->vector = grain->largest_group = 1;
     if (recipe->reduces_width) {
         grain->batch = recipe->is_ordered ? 1 : ROW_BATCH;
     } else if (recipe->stages) {
@@ -90,7 +91,7 @@ static mk_node *start_lanes(mk_generator *g, int stage) {
     mk_builder *b = g->b;
     for (int i = 0; i < g->recipe->step_count; i++)
         if (mk_reduces_in(&g->recipe->steps[i], stage))
-            g->code[i].inner = mk_declare_accumulator(g, i, g->grain->batch, true);
+            g->code[i].inner = mk_declare_accumulator(g, i, g->grain->batch);
     place_batch(g, g->width_first, g->grain->batch);
     mk_node *used = mk_define(g, "used", MK_MAKE(b, MK_MAX, g->count, mk_weak_integer(b, 1)));
     size_t mark = open_lanes(g, false);
@@ -115,11 +116,11 @@ static void loop(mk_generator *g, int stage) {
     int64_t most = reduces ? g->grain->batch : LONGEST_LOOP;
     if (reduces && recipe->reduces_width && recipe->is_ordered) {
         g->at = first;
-        mk_put_point(g, stage, NULL);
+        mk_put_point(g, stage);
     } else {
         if (walks_width) place_batch(g, first, most);
         size_t mark = open_lanes(g, false);
-        mk_put_point(g, stage, NULL);
+        mk_put_point(g, stage);
         close_lanes(g, mark);
     }
     if (walks_width) mk_put_loop(g, inner, first, g->width_first, g->width_end, mk_index_constant(g, most), 0);

@@ -110,11 +110,6 @@ static mk_node *stride_of(mk_generator *g, int step, int dimension) {
                      NAME_OF(g, step), dimension);
 }
 
-static mk_node *moved(mk_generator *g, mk_node *cursor, mk_node *offset) {
-    return cursor && cursor->type->kind == MK_TYPE_POINTER ? MK_MAKE(g->b, MK_ADD, cursor, offset)
-                                                           : mk_exact(g->b, MK_ADD, cursor, offset);
-}
-
 /* Leaves the quotient in `number`, and returns the remainder. Neither is negative, and unsigned division is quicker. */
 static mk_node *divide(mk_generator *g, mk_node **number, mk_node *by, const char *name) {
     mk_builder *b = g->b;
@@ -137,14 +132,13 @@ static void split_number(mk_generator *g, mk_node *number, int first, int rank, 
 
 static mk_node *moved_to(mk_generator *g, int step, mk_node *cursor, int first, int rank, mk_node *const *coordinates,
                          const char *suffix) {
-    mk_node *offset = NULL;
     for (int i = 0; i < rank; i++) {
         mk_node *term = mk_exact(g->b, MK_MUL, coordinates[i], stride_of(g, step, first + i));
-        offset = i ? mk_exact(g->b, MK_ADD, offset, term) : term;
+        cursor = cursor ? mk_exact(g->b, MK_ADD, cursor, term) : term;
     }
     mk_text name = {0};
     mk_text_format(&name, "%s%d_%s", NAME_OF(g, step), suffix);
-    mk_node *variable = mk_define(g, name.failed ? suffix : name.data, moved(g, cursor, offset));
+    mk_node *variable = mk_define(g, name.failed ? suffix : name.data, cursor);
     mk_text_free(&name);
     return variable;
 }
@@ -152,15 +146,22 @@ static mk_node *moved_to(mk_generator *g, int step, mk_node *cursor, int first, 
 mk_node *mk_view_at_row(mk_generator *g, int step, mk_node *row) {
     mk_node *coordinates[MK_MOST_AXES];
     split_number(g, row, 1, g->recipe->row_rank, coordinates);
-    return moved_to(g, step, leaf_parameter(g, step), 1, g->recipe->row_rank, coordinates, "row");
+    return moved_to(g, step, NULL, 1, g->recipe->row_rank, coordinates, "row");
 }
 
+/* A place that is unsigned is added with wrapping. That keeps compilers from widening each term to 64 bits by itself.
+ */
 mk_node *mk_view_element(mk_generator *g, int index, mk_node *cursor, mk_node *at) {
+    mk_builder *b = g->b;
     const mk_plan_step *step = &g->recipe->steps[index];
-    if (step->access == MK_ACCESS_SAME) at = mk_index_constant(g, 0);
-    if (step->access >= MK_ACCESS_STRIDED) at = mk_exact(g->b, MK_MUL, at, stride_of(g, index, 0));
-    return step->kind == MK_EXPRESSION_POSITION ? mk_cast(g->b, moved(g, cursor, at), &mk_int64)
-                                                : MK_MAKE(g->b, MK_INDEX, cursor, at);
+    if (step->access != MK_ACCESS_SAME && at) {
+        bool is_exact = at->type->kind == MK_TYPE_SIGNED;
+        if (step->access >= MK_ACCESS_STRIDED)
+            at = MK_MAKE_WITH(b, MK_MUL, is_exact, at, mk_cast(b, stride_of(g, index, 0), at->type));
+        cursor = is_exact ? mk_exact(b, MK_ADD, cursor, at) : mk_cast(b, MK_MAKE(b, MK_ADD, cursor, at), g->index);
+    }
+    if (step->kind != MK_EXPRESSION_POSITION) return MK_MAKE(b, MK_INDEX, leaf_parameter(g, index), cursor);
+    return mk_cast(b, mk_exact(b, MK_ADD, leaf_parameter(g, index), cursor), &mk_int64);
 }
 
 /* Where the width is kept, a row is as many rows as there are lanes. */
@@ -240,22 +241,19 @@ static void put_store(mk_generator *g, int index, mk_node *cursor) {
         g, MK_MAKE(g->b, MK_ASSIGN, loaded ? in_lane(g, loaded) : mk_view_element(g, index, cursor, g->at), value));
 }
 
-static mk_tally tally_if(mk_generator *g, int step, mk_node *counts) {
-    mk_tally tally = mk_tally_of(g, step), identity = mk_identity(g, step);
-    for (int i = 0; i < tally.count && counts; i++)
-        tally.parts[i] = MK_MAKE(g->b, MK_SELECT, counts, tally.parts[i], identity.parts[i]);
-    return tally;
-}
-
-void mk_put_point(mk_generator *g, int stage, mk_node *counts) {
+void mk_put_point(mk_generator *g, int stage) {
     const mk_recipe *recipe = g->recipe;
     for (int i = 0; i < recipe->step_count; i++) {
         const struct mk_step_code *code = &g->code[i];
         if (mk_stores_in(recipe, &recipe->steps[i], stage)) mk_step_value(g, recipe->steps[i].operands[0]);
         if (!mk_reduces_in(&recipe->steps[i], stage)) continue;
+        if (code->terms.count) {
+            mk_assign_tally(g, mk_tally_at(g, code->terms, g->lane), mk_tally_of(g, i));
+            continue;
+        }
         const mk_accumulator *into = code->inner.sums.count ? &code->inner : &code->total;
         const mk_node *sum = into->sums.parts[0];
-        mk_accumulate(g, i, into, sum && sum->type->kind == MK_TYPE_ARRAY ? g->lane : NULL, tally_if(g, i, counts));
+        mk_accumulate(g, i, into, sum && sum->type->kind == MK_TYPE_ARRAY ? g->lane : NULL, mk_tally_of(g, i));
     }
     /* Only now, since one output may be what another's value reads. */
     for (int i = 0; i < recipe->step_count; i++)
@@ -329,7 +327,8 @@ static mk_node *partial_result(mk_generator *g, int step, mk_node *part) {
                                   pointer_to(g, mk_state_type(g, step), false), "%s%d", NAME_OF(g, step));
     mk_node *at = mk_exact(b, MK_ADD, mk_exact(b, MK_MUL, g->row, mk_measure_of(g, MK_MEASURE_PARTIALS)), part);
     if (!g->recipe->reduces_width)
-        at = mk_exact(b, MK_ADD, mk_exact(b, MK_MUL, at, mk_measure_of(g, MK_MEASURE_WIDTH)), g->at);
+        at = mk_exact(b, MK_ADD, mk_exact(b, MK_MUL, at, mk_measure_of(g, MK_MEASURE_WIDTH)),
+                      mk_cast(b, g->at, g->index));
     return MK_MAKE(b, MK_INDEX, partials, at);
 }
 
@@ -375,7 +374,7 @@ static void put_stage(mk_generator *g, int stage) {
     const mk_recipe *recipe = g->recipe;
     for (int i = 0; i < recipe->step_count; i++)
         if (mk_reduces_in(&recipe->steps[i], stage))
-            g->code[i].total = mk_declare_accumulator(g, i, recipe->reduces_width ? 0 : g->grain->batch, true);
+            g->code[i].total = mk_declare_accumulator(g, i, recipe->reduces_width ? 0 : g->grain->batch);
     size_t mark = open_row(g, true);
     for (int i = 0; i < recipe->step_count; i++)
         if (mk_reduces_in(&recipe->steps[i], stage)) mk_clear_accumulator(g, i, &g->code[i].total, row_lane(g));
@@ -413,7 +412,7 @@ void mk_generate_row(mk_generator *g) {
     split_number(g, g->row, 1, recipe->row_rank, coordinates);
     for (int i = 0; i < recipe->step_count; i++)
         if (mk_step_is_view(&recipe->steps[i]))
-            g->code[i].row = moved_to(g, i, leaf_parameter(g, i), 1, recipe->row_rank, coordinates, "row");
+            g->code[i].row = moved_to(g, i, NULL, 1, recipe->row_rank, coordinates, "row");
     for (int stage = 0; stage < recipe->stages; stage++) {
         put_row_values(g, stage);
         put_stage(g, stage);

@@ -75,21 +75,21 @@ struct mk_generator {
         bool is_held, is_needed;
         mk_node *held;         /* a row's value, or an array of one for each lane */
         mk_node *value;        /* at this point */
-        mk_node *row, *cursor; /* a view's pointer or position at the row's start, and at this depth */
+        mk_node *row, *cursor; /* a view's offset at the row's start, and at this depth */
         mk_node *loaded;       /* a view's element if the lanes share it, or else an array with each lane's */
-        mk_node *batch;        /* gpu.c: a view's pointer at the batch's start */
+        mk_tally terms;        /* gpu.c: arrays that take a batch's elements before they are reduced */
         mk_node *tile;         /* cpu.c */
         mk_accumulator total, inner;
     } * code;
 
     mk_node *row, *row_block, *width_part, *depth_part, *width_first, *width_end, *depth_first, *depth_end;
-    mk_node *is_active;     /* NULL for always */
-    mk_node *rank;          /* among the work-items that reduce one row together; NULL if there is just one */
-    mk_node *leave;         /* the statement that ends the row */
-    mk_node *lane, *at;     /* in the work-item's arrays, and along the width */
-    mk_node *start, *count; /* of the batch: its first point, and how many lanes have one */
-    mk_node *item, *along, *items_along, *items_down, *is_vector, *is_present; /* gpu.c */
-    mk_node *tile_row;                                                         /* cpu.c */
+    mk_node *is_active; /* NULL for always */
+    mk_node *rank;      /* among the work-items that reduce one row together; NULL if there is just one */
+    mk_node *leave;     /* the statement that ends the row */
+    mk_node *lane, *at; /* in the work-item's arrays, and along the width */
+    mk_node *start;     /* the batch's first point */
+    mk_node *item, *along, *items_along, *items_down, *batch_end, *own_point, *is_vector, *is_present; /* gpu.c */
+    mk_node *count, *tile_row;                                                                         /* cpu.c */
 };
 
 /* generator.c */
@@ -105,7 +105,7 @@ mk_node *mk_index_constant(mk_generator *g, int64_t value);
 mk_node *mk_measure_of(mk_generator *g, mk_measure measure);
 /* Splits the group's number, and finds its spans. */
 void mk_place_group(mk_generator *g);
-/* A view's pointer or position at a row. */
+/* A view's offset at a row. */
 mk_node *mk_view_at_row(mk_generator *g, int step, mk_node *row);
 void mk_generate_row(mk_generator *g);
 /* Marks the steps that a loop needs, moves their views to a depth (NULL without reductions), and loads what lanes
@@ -116,9 +116,9 @@ mk_node *mk_view_element(mk_generator *g, int step, mk_node *cursor, mk_node *at
 /* A step's value at this point, computed if it has not been. */
 mk_node *mk_step_value(mk_generator *g, int step);
 void mk_forget_values(mk_generator *g);
-/* Adds this point to each reduction of the loop, if it `counts` (NULL for always), and stores it: in a view's `loaded`
+/* Adds this point to each reduction of the loop, and stores it: in a view's `loaded`
  * array if it has one. */
-void mk_put_point(mk_generator *g, int stage, mk_node *counts);
+void mk_put_point(mk_generator *g, int stage);
 
 /* merge.c, for GPUs. */
 void mk_unroll_lanes(mk_generator *g, size_t mark);
@@ -140,7 +140,10 @@ mk_tally mk_tally_of(mk_generator *g, int step);
 mk_tally mk_combine(mk_generator *g, int step, mk_tally first, mk_tally second);
 mk_node *mk_finish(mk_generator *g, int step, mk_tally tally);
 /* `lanes` is 0 for variables. */
-mk_accumulator mk_declare_accumulator(mk_generator *g, int step, int64_t lanes, bool compensates);
+mk_tally mk_declare_tally(mk_generator *g, int step, const char *name, int64_t lanes);
+mk_accumulator mk_declare_accumulator(mk_generator *g, int step, int64_t lanes);
+/* Of a few terms, in arrays. */
+mk_tally mk_combine_lanes(mk_generator *g, int step, mk_tally terms, int64_t lanes);
 void mk_clear_accumulator(mk_generator *g, int step, const mk_accumulator *accumulator, mk_node *lane);
 void mk_accumulate(mk_generator *g, int step, const mk_accumulator *accumulator, mk_node *lane, mk_tally tally);
 mk_tally mk_tally_at(mk_generator *g, mk_tally places, mk_node *lane);

@@ -10,7 +10,7 @@ enum {
     COLUMN_BYTES = 16,
     PLAIN_BYTES = 16,
     LINE_BYTES = 128,
-    PREFETCHES = 2,
+
     MOST_UNROLLED = 640
 };
 
@@ -78,45 +78,54 @@ static void take_run(mk_generator *g, mk_node *item, mk_measure run, mk_node **f
     *end = mk_define(g, "run_end", MK_MAKE(b, MK_MIN, mk_exact(b, MK_ADD, *first, mk_measure_of(g, run)), *end));
 }
 
-/* For the batches that start at `first` along the width. A work-item's points rise, so those before the end come first.
- */
-static void place_batch(mk_generator *g, mk_node *first) {
-    mk_builder *b = g->b;
-    mk_node *zero = mk_index_constant(g, 0), *one = mk_index_constant(g, 1), *own = takes_runs(g) ? zero : g->along;
-    mk_node *bits = takes_runs(g) ? zero : mk_measure_of(g, MK_MEASURE_WIDTH_BITS), *lane_bits = NULL;
-    g->is_vector = NULL;
-    if (g->grain->vector > 1) {
-        mk_node *end = mk_exact(b, MK_ADD, first, times(g, items_along(g), g->grain->batch));
-        g->is_vector = mk_define(g, "is_vector", MK_MAKE(b, MK_LE, end, mk_measure_of(g, MK_MEASURE_VECTOR_LIMIT)));
-        lane_bits = mk_define(g, "lane_bits",
-                              MK_MAKE(b, MK_SELECT, g->is_vector,
-                                      mk_index_constant(g, __builtin_ctzll((uint64_t)g->grain->vector)), zero));
-        own = mk_exact(b, MK_SHL, own, lane_bits);
-        bits = mk_exact(b, MK_ADD, bits, lane_bits);
-    }
-    g->start = mk_define(g, "start", mk_exact(b, MK_ADD, first, own));
-    mk_node *last = mk_exact(b, MK_SUB, mk_exact(b, MK_SUB, g->width_end, g->start), one);
-    mk_node *count = mk_exact(b, MK_ADD, mk_exact(b, MK_SAR, last, bits), one);
-    g->count = mk_define(g, "count", lane_bits ? mk_exact(b, MK_MUL, count, power_of_two(g, lane_bits)) : count);
+/* Places along the width are unsigned: see mk_view_element and align_stores. */
+static mk_node *as_place(mk_generator *g, mk_node *value) {
+    return mk_cast(g->b, value, mk_integer_type(g->index->size, false));
 }
 
-/* From the batch's start. */
-static mk_node *distance_of(mk_generator *g, mk_node *lane, bool may_be_vector) {
+static mk_node *is_before_end(mk_generator *g, mk_node *place) {
+    return MK_MAKE(g->b, MK_LT, place, as_place(g, g->width_end));
+}
+
+/* For the batches that start at `first` along the width. */
+static void place_batch(mk_generator *g, mk_node *first) {
+    mk_builder *b = g->b;
+    mk_node *own = takes_runs(g) ? mk_index_constant(g, 0) : g->along;
+    g->batch_end = mk_exact(b, MK_ADD, first, times(g, items_along(g), g->grain->batch));
+    g->is_vector = NULL;
+    if (g->grain->vector > 1) {
+        g->is_vector =
+            mk_define(g, "is_vector", MK_MAKE(b, MK_LE, g->batch_end, mk_measure_of(g, MK_MEASURE_VECTOR_LIMIT)));
+        own = MK_MAKE(b, MK_SELECT, g->is_vector, times(g, own, g->grain->vector), own);
+    }
+    g->own_point = g->start = mk_define(g, "start", as_place(g, mk_exact(b, MK_ADD, first, own)));
+    if (g->recipe->stages || g->grain->vector == 1) return;
+    /* The start may be skewed to before the row's. */
+    g->own_point = mk_define(g, "own_point",
+                             MK_MAKE(b, MK_SELECT, is_before_end(g, g->start), g->start,
+                                     MK_MAKE(b, MK_ADD, g->start, as_place(g, items_along(g)))));
+}
+
+static mk_node *place_of(mk_generator *g, mk_node *lane, bool may_be_vector) {
     mk_builder *b = g->b;
     int64_t vector = g->grain->vector;
-    if (!may_be_vector || !g->is_vector) return mk_exact(b, MK_MUL, lane, items_along(g));
-    mk_node *gap = MK_MAKE(b, MK_SELECT, g->is_vector, mk_index_constant(g, 1), items_along(g));
-    return mk_exact(b, MK_ADD,
-                    mk_exact(b, MK_MUL, MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, -vector)), items_along(g)),
-                    mk_exact(b, MK_MUL, MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, vector - 1)), gap));
+    mk_node *distance = mk_exact(b, MK_MUL, lane, items_along(g));
+    if (may_be_vector && g->is_vector) {
+        mk_node *gap = MK_MAKE(b, MK_SELECT, g->is_vector, mk_index_constant(g, 1), items_along(g));
+        distance = mk_exact(
+            b, MK_ADD, mk_exact(b, MK_MUL, MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, -vector)), items_along(g)),
+            mk_exact(b, MK_MUL, MK_MAKE(b, MK_BIT_AND, lane, mk_weak_integer(b, vector - 1)), gap));
+    }
+    return MK_MAKE(b, MK_ADD, g->start, as_place(g, distance));
 }
 
 static size_t open_lanes(mk_generator *g, bool may_repeat) {
     mk_builder *b = g->b;
     g->lane = mk_symbol(b, "k", &mk_int32);
-    g->at = mk_exact(b, MK_ADD, g->start, distance_of(g, g->lane, true));
-    g->is_present = may_repeat ? NULL : MK_MAKE(b, MK_LT, g->lane, g->count);
-    if (may_repeat) g->at = MK_MAKE(b, MK_MIN, g->at, mk_exact(b, MK_SUB, g->width_end, mk_index_constant(g, 1)));
+    g->at = place_of(g, g->lane, true);
+    g->is_present = may_repeat ? NULL : is_before_end(g, g->at);
+    if (may_repeat)
+        g->at = MK_MAKE(b, MK_MIN, g->at, as_place(g, mk_exact(b, MK_SUB, g->width_end, mk_index_constant(g, 1))));
     return g->out.count;
 }
 
@@ -125,16 +134,19 @@ static void close_lanes(mk_generator *g, size_t mark) {
     mk_unroll_lanes(g, mark);
 }
 
-static void move_vector(mk_generator *g, int step, int64_t first) {
+static mk_node *address_of(mk_generator *g, int step, mk_node *cursor, mk_node *at) {
+    return MK_MAKE(g->b, MK_ADDRESS, mk_view_element(g, step, cursor, at));
+}
+
+static void move_vector(mk_generator *g, int step, mk_node *at, int64_t first) {
     mk_builder *b = g->b;
     const struct mk_step_code *code = &g->code[step];
     size_t lanes = (size_t)g->grain->vector;
     const mk_type *type = mk_vector_type(b->types, g->recipe->steps[step].type, lanes, b->error);
-    const mk_type *pointer =
-        code->batch ? mk_pointer_type(b->types, type, code->batch->type->qualifiers, b->error) : NULL;
+    mk_node *address = address_of(g, step, code->cursor, at);
+    const mk_type *pointer = address ? mk_pointer_type(b->types, type, address->type->qualifiers, b->error) : NULL;
     if (!pointer) return;
-    mk_node *at = first ? times(g, items_along(g), first / (int64_t)lanes) : mk_weak_integer(b, 0);
-    mk_node *place = MK_MAKE(b, MK_INDEX, mk_cast(b, code->batch, pointer), at), *elements[MK_MAX_LANES];
+    mk_node *place = MK_MAKE(b, MK_INDEX, mk_cast(b, address, pointer), mk_weak_integer(b, 0)), *elements[MK_MAX_LANES];
     for (size_t i = 0; i < lanes; i++) elements[i] = mk_extract(b, code->loaded, (size_t)first + i);
     if (g->recipe->steps[step].kind == MK_PLAN_STORE) {
         mk_put_code(g, MK_MAKE(b, MK_ASSIGN, place, mk_compose(b, type, elements, lanes)));
@@ -155,18 +167,30 @@ static bool is_moved(const mk_generator *g, int step, int kind, bool has_vectors
     return own->kind == kind && is_batched(g, step) && (g->is_vector && moves_in_vectors(own)) == has_vectors;
 }
 
+/* A load past the end reads a point of the work-item's own instead, which spares it a branch. */
+static mk_node *or_own_point(mk_generator *g, mk_node *place) {
+    return mk_define(g, "at", MK_MAKE(g->b, MK_SELECT, is_before_end(g, place), place, g->own_point));
+}
+
 /* Of the views that have a vector form, when they cannot use it; or of the others. */
 static mk_node *move_elements(mk_generator *g, int kind, bool has_vectors) {
     mk_builder *b = g->b;
     size_t mark = open_lanes(g, false);
+    mk_node *at = place_of(g, g->lane, !has_vectors);
+    g->is_present = kind == MK_PLAN_STORE ? is_before_end(g, at) : NULL;
+    if (kind != MK_PLAN_STORE) at = or_own_point(g, at);
+    size_t first = g->out.count;
     for (int i = 0; i < g->recipe->step_count; i++) {
         if (!is_moved(g, i, kind, has_vectors)) continue;
-        mk_node *element = mk_view_element(g, i, g->code[i].batch, distance_of(g, g->lane, !has_vectors));
-        mk_node *own = MK_MAKE(b, MK_INDEX, g->code[i].loaded, g->lane);
+        mk_node *element = mk_view_element(g, i, g->code[i].cursor, at),
+                *own = MK_MAKE(b, MK_INDEX, g->code[i].loaded, g->lane);
         mk_put_code(g,
                     kind == MK_PLAN_STORE ? MK_MAKE(b, MK_ASSIGN, element, own) : MK_MAKE(b, MK_ASSIGN, own, element));
     }
-    if (g->out.count > mark) close_lanes(g, mark);
+    if (g->out.count > first)
+        close_lanes(g, mark);
+    else
+        g->out.count = mark;
     return mk_take_code(g, mark);
 }
 
@@ -177,9 +201,11 @@ static void move_batch(mk_generator *g, int kind) {
     size_t mark = g->out.count;
     for (int64_t first = 0; by_element && by_element->count && first < g->grain->batch; first += g->grain->vector) {
         size_t inner = g->out.count;
+        mk_node *at = first ? place_of(g, mk_weak_integer(b, first), false) : g->start;
+        if (first && kind != MK_PLAN_STORE) at = or_own_point(g, at);
         for (int i = 0; i < g->recipe->step_count; i++)
-            if (is_moved(g, i, kind, true)) move_vector(g, i, first);
-        mk_put_code(g, mk_when(b, MK_MAKE(b, MK_GT, g->count, mk_weak_integer(b, first)), mk_take_code(g, inner)));
+            if (is_moved(g, i, kind, true)) move_vector(g, i, at, first);
+        if (first && kind == MK_PLAN_STORE) mk_put_code(g, mk_when(b, is_before_end(g, at), mk_take_code(g, inner)));
     }
     if (g->out.count > mark) mk_put_code(g, MK_MAKE(b, MK_IF, g->is_vector, mk_take_code(g, mark), by_element));
     mk_append_children(b, &g->out, move_elements(g, kind, false));
@@ -195,47 +221,54 @@ static bool is_harmless(const mk_generator *g) {
     return is_harmless;
 }
 
+/* The lanes past the end have added junk to a row's terms. Only a row's last batch has any. */
+static void blank_absent_terms(mk_generator *g, int stage) {
+    mk_builder *b = g->b;
+    size_t mark = open_lanes(g, false);
+    for (int i = 0; i < g->recipe->step_count; i++)
+        if (mk_reduces_in(&g->recipe->steps[i], stage))
+            mk_assign_tally(g, mk_tally_at(g, g->code[i].terms, g->lane), mk_identity(g, i));
+    g->is_present = MK_MAKE(b, MK_NOT, g->is_present);
+    close_lanes(g, mark);
+    mk_put_code(g, mk_when(b, MK_MAKE(b, MK_GT, g->batch_end, g->width_end), mk_take_code(g, mark)));
+}
+
 static void put_batch(mk_generator *g, int stage) {
     const mk_recipe *recipe = g->recipe;
+    size_t start = g->out.count;
+    bool is_unguarded = is_harmless(g), has_terms = is_unguarded && recipe->reduces_width && stage < recipe->stages;
     for (int i = 0; i < recipe->step_count; i++) {
         const mk_plan_step *step = &recipe->steps[i];
-        struct mk_step_code *code = &g->code[i];
-        if (is_batched(g, i)) {
-            code->batch =
-                mk_define(g, "batch", MK_MAKE(g->b, MK_ADDRESS, mk_view_element(g, i, code->cursor, g->start)));
-            code->loaded =
+        if (is_batched(g, i))
+            g->code[i].loaded =
                 mk_declare_array(g, step->kind == MK_PLAN_STORE ? "results" : "elements", step->type, g->grain->batch);
-        }
-        /* A batch is too short for its sum to lose much. */
-        if (!mk_reduces_in(step, stage) || !recipe->reduces_width || !code->total.carries.count) continue;
-        code->inner = mk_declare_accumulator(g, i, 0, false);
-        mk_clear_accumulator(g, i, &code->inner, NULL);
+        if (has_terms && mk_reduces_in(step, stage))
+            g->code[i].terms = mk_declare_tally(g, i, "terms", g->grain->batch);
     }
     move_batch(g, MK_EXPRESSION_ARRAY);
     size_t mark = open_lanes(g, false);
-    bool is_unguarded = is_harmless(g);
-    mk_put_point(g, stage, is_unguarded && recipe->reduces_width ? g->is_present : NULL);
+    mk_put_point(g, stage);
     (is_unguarded ? mk_unroll_lanes : close_lanes)(g, mark);
     move_batch(g, MK_PLAN_STORE);
-    for (int i = 0; i < recipe->step_count; i++)
-        if (mk_reduces_in(&recipe->steps[i], stage) && g->code[i].inner.sums.count)
-            mk_accumulate(g, i, &g->code[i].total, NULL, g->code[i].inner.sums);
+    if (has_terms) blank_absent_terms(g, stage);
+    for (int i = 0; i < recipe->step_count && has_terms; i++)
+        if (mk_reduces_in(&recipe->steps[i], stage))
+            mk_accumulate(g, i, &g->code[i].total, NULL, mk_combine_lanes(g, i, g->code[i].terms, g->grain->batch));
+    mk_put_code(g, mk_when(g->b, is_before_end(g, g->own_point), mk_take_code(g, start)));
 }
 
 /* A chain's group leaves the memory idle after its first stage, so it asks for a line for each work-item at once. */
 static void prefetch_row(mk_generator *g) {
     mk_builder *b = g->b;
-    const char *text = PREFETCHES == 1 ? "__asm__ volatile(\"prefetch.global.L1 [%0];\" : : \"l\"($1));\x1e"
-                                         "asm volatile(\"prefetch.global.L1 [%0];\" : : \"l\"($1));\x1e"
-                                       : "__asm__ volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e"
-                                         "asm volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e";
+    const char *text = "__asm__ volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e"
+                       "asm volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e";
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
         if (step->kind != MK_EXPRESSION_ARRAY || !is_batched(g, i) || !moves_in_vectors(step) ||
             step->type->size > VECTOR_BYTES)
             continue;
         mk_node *at = mk_exact(b, MK_ADD, g->width_first, times(g, g->along, (int64_t)(LINE_BYTES / step->type->size)));
-        mk_node *line = MK_MAKE(b, MK_ADD, g->code[i].cursor, at);
+        mk_node *line = address_of(g, i, g->code[i].cursor, at);
         mk_put_code(g, mk_when(b, MK_MAKE(b, MK_LT, at, g->width_end),
                                mk_build(b, MK_VERBATIM, &(mk_attributes){.type = &mk_void, .text = text}, &line, 1)));
     }
@@ -247,8 +280,7 @@ static void loop(mk_generator *g, int stage) {
     mk_node *depth = recipe->stages ? mk_symbol(b, "d", g->index) : NULL, *first = mk_symbol(b, "i", g->index);
     size_t outer = g->out.count;
     mk_enter_depth(g, stage, depth);
-    if (PREFETCHES && !stage && recipe->last_loop && recipe->reduces_width && !recipe->is_ordered &&
-        g->target->has_warps)
+    if (!stage && recipe->last_loop && recipe->reduces_width && !recipe->is_ordered && g->target->has_warps)
         prefetch_row(g);
     size_t inner = g->out.count;
     if (recipe->reduces_width) place_batch(g, first);
@@ -281,6 +313,22 @@ static void place_reducers(mk_generator *g, mk_node *above, mk_node *depth_bits)
                                    MK_MAKE(b, MK_ASSIGN, g->depth_end, zero))));
 }
 
+/* A store that covers part of a sector costs more than a whole one, so the batches start where the output's sectors do.
+ * The places before the row's start are then huge, and so lie past its end. */
+static void align_stores(mk_generator *g) {
+    mk_builder *b = g->b;
+    int output = g->recipe->step_count - 1;
+    const mk_plan_step *step = &g->recipe->steps[output];
+    if (step->access != MK_ACCESS_UNIT || g->grain->vector == 1) return;
+    mk_node *address = mk_cast(b, address_of(g, output, mk_view_at_row(g, output, g->row), NULL), &mk_uint64);
+    mk_node *skew =
+        mk_cast(b, mk_exact(b, MK_SHR, address, mk_weak_integer(b, __builtin_ctzll(step->type->size))), g->index);
+    g->width_first = mk_define(
+        g, "skewed_first",
+        mk_exact(b, MK_SUB, g->width_first, MK_MAKE(b, MK_BIT_AND, skew, mk_measure_of(g, MK_MEASURE_SKEW_MASK))));
+    g->width_end = mk_measure_of(g, MK_MEASURE_WIDTH);
+}
+
 static void place_rows(mk_generator *g) {
     mk_builder *b = g->b;
     mk_place_group(g);
@@ -298,6 +346,7 @@ static void place_rows(mk_generator *g) {
         place_reducers(g, above, depth_bits);
     else
         mk_put_code(g, mk_when(b, MK_MAKE(b, MK_GE, g->row, mk_measure_of(g, MK_MEASURE_ROWS)), g->leave));
+    if (!depth_bits) align_stores(g);
     if (!g->recipe->reduces_width) place_batch(g, g->width_first);
     mk_generate_row(g);
 }

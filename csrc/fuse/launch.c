@@ -64,6 +64,7 @@ MK_COLD static fused_kernel *compile(const mk_recipe *recipe, mk_error *error) {
     k->callable.has_spared_readers = true;
     if (k->tree && make_room(k, recipe, error) && mk_callable_compile_general(&k->callable, queue, k->tree, error)) {
         while (k->grain.largest_group > k->callable.largest_group) k->grain.largest_group /= 2;
+        k->grain.resident = k->callable.entry->resident_items;
         return k;
     }
     free_kernel(k);

@@ -166,6 +166,28 @@ mk_tally mk_combine(mk_generator *g, int index, mk_tally first, mk_tally second)
     return first;
 }
 
+static mk_tally combine_halves(mk_generator *g, int step, mk_tally terms, int64_t first, int64_t count) {
+    if (count == 1) return mk_tally_at(g, terms, mk_weak_integer(g->b, first));
+    mk_tally lower = combine_halves(g, step, terms, first, count / 2);
+    return mk_combine(g, step, lower, combine_halves(g, step, terms, first + count / 2, count / 2));
+}
+
+/* A GPU has one instruction for an extreme that passes over NaN, and one that looks for NaN in two terms. */
+mk_tally mk_combine_lanes(mk_generator *g, int index, mk_tally terms, int64_t lanes) {
+    mk_builder *b = g->b;
+    const mk_plan_step *step = step_at(g, index);
+    if ((step->op != MK_REDUCTION_MIN && step->op != MK_REDUCTION_MAX) || step->operand_type->kind != MK_TYPE_FLOAT)
+        return combine_halves(g, index, terms, 0, lanes);
+    mk_node *extreme = NULL, *has_nan = NULL;
+    for (size_t i = 0; i < (size_t)lanes; i++) {
+        mk_node *term = mk_extract(b, terms.parts[0], i), *is_nan = MK_MAKE(b, MK_NE, term, term);
+        extreme = i ? MK_MAKE(b, seeks_least(step) ? MK_FMIN : MK_FMAX, extreme, term) : term;
+        has_nan = i ? join(b, MK_BIT_OR, has_nan, is_nan) : is_nan;
+    }
+    extreme = mk_define(g, "extreme", extreme);
+    return (mk_tally){1, {MK_MAKE(b, MK_SELECT, has_nan, mk_real(b, step->operand_type, NAN), extreme)}};
+}
+
 static mk_node *root_of_squares(mk_generator *g, const mk_plan_step *step, mk_tally tally) {
     mk_builder *b = g->b;
     const ranges *r = ranges_for(g, step);
@@ -191,7 +213,8 @@ mk_node *mk_finish(mk_generator *g, int index, mk_tally tally) {
     return mk_cast(b, result, step->type);
 }
 
-static mk_tally declare_like(mk_generator *g, const char *name, mk_tally tally, int64_t lanes) {
+mk_tally mk_declare_tally(mk_generator *g, int step, const char *name, int64_t lanes) {
+    mk_tally tally = mk_identity(g, step);
     for (int i = 0; i < tally.count && tally.parts[i]; i++) {
         const mk_type *type = tally.parts[i]->type;
         tally.parts[i] = lanes ? mk_declare_array(g, name, type, lanes) : mk_symbol(g->b, name, type);
@@ -200,13 +223,13 @@ static mk_tally declare_like(mk_generator *g, const char *name, mk_tally tally, 
     return tally;
 }
 
-mk_accumulator mk_declare_accumulator(mk_generator *g, int index, int64_t lanes, bool compensates) {
+mk_accumulator mk_declare_accumulator(mk_generator *g, int index, int64_t lanes) {
     const mk_plan_step *step = step_at(g, index);
-    mk_accumulator accumulator = {.sums = declare_like(g, "total", mk_identity(g, index), lanes)};
+    mk_accumulator accumulator = {.sums = mk_declare_tally(g, index, "total", lanes)};
     bool is_widened =
         step->op == MK_REDUCTION_NORM && step->type != step->operand_type && step->operand_type == &mk_float64;
-    if (compensates && adds(step) && mk_lane_type(step->operand_type)->kind >= MK_TYPE_FLOAT && !is_widened)
-        accumulator.carries = declare_like(g, "carry", mk_identity(g, index), lanes);
+    if (adds(step) && mk_lane_type(step->operand_type)->kind >= MK_TYPE_FLOAT && !is_widened)
+        accumulator.carries = mk_declare_tally(g, index, "carry", lanes);
     return accumulator;
 }
 

@@ -5,13 +5,18 @@
 enum {
     WARP = 32,
     USUAL_GROUP = 256,
-    ITEMS_PER_PROCESSOR = 2048,
+    ITEMS_PER_PROCESSOR = 1536, /* where the driver does not say */
+    ROW_ROUNDS = 2,
+    COLUMN_ROUNDS = 1,
     ITEMS_ALONG_ROW = 256,
     ITEMS_ALONG_TILE = 4,
     ITEMS_ALONG_COLUMNS = 32,
     ROW_BATCHES = 4, /* for each work-item of a row */
-    CHAIN_BATCHES = 4,
+    FEWEST_ALONG = 8,
+    ORDERED_ROUNDS = 16,
     LEAST_SPLIT_BATCHES = 16, /* for each work-item: fewer take less time than another launch */
+    LEAST_SKEWED_BATCHES = 256,
+    SKEW = 8,
     ITEMS_PER_CORE = 8,
     LEAST_ITEM_COST = 1 << 17,
     LEAST_SPLIT_ROW = 1 << 16,
@@ -63,7 +68,9 @@ static void for_gpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) 
     const mk_recipe *recipe = &plan->recipe;
     int64_t rows = MEASURE(ROWS), depth = MEASURE(DEPTH),
             batches = MK_MAX(mk_divide_up(MEASURE(WIDTH), grain->batch), 1);
-    int64_t wanted = (int64_t)recipe->queue->device->compute_units * ITEMS_PER_PROCESSOR;
+    /* Whole rounds of groups, since a last round that is part empty would leave the memory idle. */
+    int64_t wanted = recipe->queue->device->compute_units * (grain->resident ? grain->resident : ITEMS_PER_PROCESSOR) *
+                     (recipe->reduces_width ? ROW_ROUNDS : COLUMN_ROUNDS);
     int64_t group = MK_MIN(USUAL_GROUP, grain->largest_group), along, down = 1;
     if (!recipe->stages) {
         along = fitting(batches, grain->has_across ? ITEMS_ALONG_TILE
@@ -74,14 +81,13 @@ static void for_gpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) 
         along = fitting(batches, is_shallow ? group : ITEMS_ALONG_COLUMNS);
         if (!is_shallow) down = MK_MIN(group / along, mk_power_of_two_above(depth / 4));
     } else {
-        /* A chain reads its row again at each stage, so few rows should be under way: they then stay in the cache. */
-        bool rereads = recipe->last_loop > 0;
-        if (rereads)
-            group = MK_MAX(group, MK_MIN(mk_power_of_two_above(batches / CHAIN_BATCHES), grain->largest_group));
-        int64_t most = MK_MIN(group, rereads || rows * group < wanted
-                                         ? group
-                                         : MK_MAX(WARP, mk_power_of_two_above(batches / ROW_BATCHES)));
-        along = recipe->is_ordered && depth > 1 ? 1 : MK_MIN(mk_power_of_two_above(batches), most);
+        /* A work-item's set-up and merging cost as much as a batch or two, so it takes several if there are rows
+         * enough. A chain reads its row again at each stage, so it spreads a long one wider, and the rows under way
+         * stay in the cache. */
+        int64_t spread = mk_power_of_two_above(batches), enough = mk_power_of_two_above(batches / ROW_BATCHES);
+        if (recipe->last_loop) group = MK_MAX(group, MK_MIN(enough, grain->largest_group));
+        enough = MK_MAX(MK_MAX(enough, FEWEST_ALONG), mk_power_of_two_above(wanted / 4 / MK_MAX(rows * depth, 1)));
+        along = recipe->is_ordered && depth > 1 ? 1 : MK_MIN(MK_MIN(spread, enough), group);
         down = MK_MIN(group / along, mk_power_of_two_above(depth));
     }
     s->group_size = MK_MAX(WARP, MK_MIN(group, mk_power_of_two_above(rows) * along * down));
@@ -90,13 +96,18 @@ static void for_gpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) 
     MEASURE(DEPTH_BITS) = __builtin_ctzll((uint64_t)down);
     MEASURE(VECTOR_LIMIT) = vector_limit(plan, grain);
     if (!recipe->reduces_width) cut_by(&MEASURE(WIDTH), along * grain->batch);
+    if (!recipe->stages && !MEASURE(VECTOR_LIMIT) && batches >= LEAST_SKEWED_BATCHES && along >= WARP) {
+        MEASURE(SKEW_MASK) = SKEW - 1;
+        MEASURE(WIDTH_PARTS) = mk_divide_up(MEASURE(WIDTH) + MEASURE(SKEW_MASK), MEASURE(WIDTH_SPAN));
+    }
     if (!recipe->stages) return;
 
     int64_t items = s->row_blocks * s->group_size * (recipe->reduces_width ? 1 : MEASURE(WIDTH_PARTS));
     int64_t turns = mk_divide_up(depth, down) * (recipe->reduces_width ? mk_divide_up(batches, along) : 1);
     bool splits = turns >= LEAST_SPLIT_BATCHES && items * 4 <= wanted;
+    /* In order, a work-item's elements lie together, and only short runs leave its neighbours' near them. */
+    if (recipe->is_ordered && recipe->reduces_width) wanted *= ORDERED_ROUNDS;
     int64_t parts = splits ? MK_MIN(wanted / items, turns / 2) : 1;
-    /* In order, a work-item's elements lie together, and only short runs leave its neighbours' in the same pages. */
     split(s, recipe, parts, along * grain->batch, down);
     MEASURE(WIDTH_RUN) = MEASURE(WIDTH_SPAN) / along;
     MEASURE(DEPTH_RUN) = MEASURE(DEPTH_SPAN) / down;

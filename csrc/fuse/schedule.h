@@ -9,17 +9,18 @@
 
 #include "fuse/plan.h"
 
-#define MK_MEASURES(X)                                                                                              \
-    X(WIDTH, width)                                                                                                 \
-    X(WIDTH_SPAN, width_span)                                                                                       \
-    X(WIDTH_PARTS, width_parts) X(DEPTH, depth) X(DEPTH_SPAN, depth_span) X(DEPTH_PARTS, depth_parts) X(ROWS, rows) \
-        X(ROW_SPAN, row_span) X(PHASE, phase)             /* negative if one launch does it all */                  \
-        X(PARTIALS, partials)                             /* of each result */                                      \
-        X(PARTIAL_RUN, partial_run)                       /* how many of them one work-item combines */             \
-        X(WIDTH_BITS, width_bits)                         /* log2 of the work-items that lie along the width */     \
-        X(DEPTH_BITS, depth_bits) X(WIDTH_RUN, width_run) /* what one work-item takes, where the order matters */   \
-        X(DEPTH_RUN, depth_run)                                                                                     \
-            X(VECTOR_LIMIT, vector_limit) /* a batch that ends by here is loaded and stored as vectors */
+#define MK_MEASURES(X)                                                                                            \
+    X(WIDTH, width)                                                                                               \
+    X(WIDTH_SPAN, width_span)                                                                                     \
+    X(WIDTH_PARTS, width_parts)                                                                                   \
+    X(DEPTH, depth) X(DEPTH_SPAN, depth_span) X(DEPTH_PARTS, depth_parts) X(ROWS, rows) X(ROW_SPAN, row_span)     \
+        X(PHASE, phase)                                   /* negative if one launch does it all */                \
+        X(PARTIALS, partials)                             /* of each result */                                    \
+        X(PARTIAL_RUN, partial_run)                       /* how many of them one work-item combines */           \
+        X(WIDTH_BITS, width_bits)                         /* log2 of the work-items that lie along the width */   \
+        X(DEPTH_BITS, depth_bits) X(WIDTH_RUN, width_run) /* what one work-item takes, where the order matters */ \
+        X(DEPTH_RUN, depth_run) X(SKEW_MASK, skew_mask)   /* batches may start this far before their span */      \
+        X(VECTOR_LIMIT, vector_limit) /* a batch that ends by here is loaded and stored as vectors */
 
 typedef enum {
 #define X(ID, name) MK_MEASURE_##ID,
@@ -30,10 +31,10 @@ typedef enum {
 
 /* What the kernel's code has fixed. */
 typedef struct {
-    int64_t batch;  /* elements along the width that a work-item holds at once */
-    int64_t vector; /* of those, how many one access moves; on a CPU, the rows of a tile */
-    int64_t largest_group;
-    int64_t cost; /* operations for each point, roughly */
+    int64_t batch;                   /* elements along the width that a work-item holds at once */
+    int64_t vector;                  /* of those, how many one access moves; on a CPU, the rows of a tile */
+    int64_t largest_group, resident; /* see mk_entry */
+    int64_t cost;                    /* operations for each point, roughly */
     bool has_across;
 } mk_grain;
 

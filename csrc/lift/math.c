@@ -27,6 +27,16 @@ static values chain(lifter *l, const call *c) {
     return mk_lift_one(l, result);
 }
 
+/* The first operand stays if it is NaN, so only the second needs a test. */
+static values passing_nan(lifter *l, const call *c) {
+    const value *first = argument(l, c, 0), *second = mk_lift_hold(l, argument(l, c, 1), "second");
+    const value *result = mk_lift_compute(l, c->builtin->op, VALUES(first, second));
+    if (!result || is_integer(second)) return mk_lift_one(l, result);
+    mk_node *is_nan = mk_lift_compare(l, MK_NE, second, second, NULL);
+    mk_node *chosen = mk_lift_select(l, is_nan, mk_lift_cast(l, second->node, result->node->type), result->node);
+    return mk_lift_one(l, mk_lift_data(l, chosen, result->is_weak));
+}
+
 static const value *as_integer(lifter *l, const value *whole) {
     if (!whole) return NULL;
     bool stays_float = mk_lift_is_constant(whole) && !(whole->node->real >= -0x1p63 && whole->node->real < 0x1p63);
@@ -124,6 +134,8 @@ const builtin mk_lift_math_library[] = {{"math.abs", unary, 1, 1, MK_ABS},
                                         {"math.log", logarithm, 1, 2, MK_LOG},
                                         {"math.min", chain, 1, INT_MAX, MK_MIN},
                                         {"math.max", chain, 1, INT_MAX, MK_MAX},
+                                        {"mk.minimum", passing_nan, 2, 2, MK_MIN},
+                                        {"mk.maximum", passing_nan, 2, 2, MK_MAX},
                                         {"math.floor", round_to_integer, 1, 1, MK_FLOOR},
                                         {"math.ceil", round_to_integer, 1, 1, MK_CEIL},
                                         {"math.fmod", float_remainder, 2, 2, 0},

@@ -4,6 +4,7 @@ local host = require "moonkern.core.host"
 local libm = require "moonkern.core.math"
 
 local fail = element.fail
+local array_operators, is_array = require("moonkern.core.expression").operators, require("moonkern.core").is_array
 
 ---@class moonkern.complex
 ---@field re number
@@ -45,20 +46,21 @@ end
 
 local new, split = complex.new, complex.split
 
+---@param event string
 ---@param operate fun(a: number, b: number, c: number, d: number): number, number
----@return fun(x: any, y: any): moonkern.complex
-local function operator(operate)
-  return function(x, y)
+local function define(event, operate)
+  meta[event] = function(x, y)
+    if is_array(y) then return array_operators[event](x, y) end
     local a, b = split(x)
     return new(operate(a, b, split(y)))
   end
 end
 
-meta.__add = operator(function(a, b, c, d) return a + c, b + d end)
-meta.__sub = operator(function(a, b, c, d) return a - c, b - d end)
-meta.__mul = operator(function(a, b, c, d) return a * c - b * d, a * d + b * c end)
-meta.__div = operator(libm.cdiv)
-meta.__pow = operator(libm.cpow)
+define("__add", function(a, b, c, d) return a + c, b + d end)
+define("__sub", function(a, b, c, d) return a - c, b - d end)
+define("__mul", function(a, b, c, d) return a * c - b * d, a * d + b * c end)
+define("__div", libm.cdiv)
+define("__pow", libm.cpow)
 
 function meta.__unm(z) return new(-z[1], -z[2]) end
 function meta.__eq(x, y) return complex.is(x) and complex.is(y) and x[1] == y[1] and x[2] == y[2] end

@@ -1,6 +1,7 @@
 --- Arrays that follow from their elements' positions. Each is an expression, so it fuses with what is done to it.
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
+local intrinsics = require "moonkern.intrinsics"
 local mk = require "moonkern.core"
 local random = require "moonkern.random"
 
@@ -21,9 +22,7 @@ local function leading_numbers(name, fewest, most, ...)
   local numbers, count = { ... }, 0
   while count < most and type(numbers[count + 1]) == "number" do
     count = count + 1
-    if not (math.abs(numbers[count] + 0.0) < math.huge) then
-      fail("mk.%s takes finite numbers, got %s", name, numbers[count])
-    end
+    if not intrinsics.isfinite(numbers[count]) then fail("mk.%s takes finite numbers, got %s", name, numbers[count]) end
   end
   if count < fewest then
     fail("mk.%s: argument %d must be a number, got %s", name, count + 1, host.describe(numbers[count + 1]))
@@ -97,11 +96,11 @@ local next_seed = math.mininteger
 
 ---@param name string
 ---@param by_type table<string, fun(seed: integer, index: integer): number>
----@return fun(shape: moonkern.sizes, seed: integer?, type: moonkern.type?, device: moonkern.device|string|nil): moonkern.array
+---@return function
 local function drawing(name, by_type)
-  return function(shape, seed, type, device)
-    if _G.type(seed) == "string" then
-      seed, type, device = nil, seed, type
+  return function(shape, seed, dtype, device)
+    if type(seed) == "string" then
+      seed, dtype, device = nil, seed, dtype
     end
     if seed == nil then
       seed, next_seed = next_seed, next_seed + 1
@@ -109,9 +108,9 @@ local function drawing(name, by_type)
     if not (math.type(seed) and math.tointeger(seed)) then
       fail("mk.%s: the seed must be an integer, got %s", name, host.describe(seed))
     end
-    local draw = by_type[type or "float64"]
-      or fail("mk.%s draws float16, float32 or float64, not %s", name, tostring(type))
-    return mk.map(draw, math.tointeger(seed), positions(shape, device) + 1):astype(type or "float64")
+    local draw = by_type[dtype or "float64"]
+      or fail("mk.%s draws float16, float32 or float64, not %s", name, tostring(dtype))
+    return mk.map(draw, math.tointeger(seed), positions(shape, device) + 1):astype(dtype or "float64")
   end
 end
 
@@ -119,7 +118,7 @@ end
 ---@param seed integer
 ---@param index integer
 ---@return number
-local function uniform16(seed, index) return mk.cast(random.bits(seed, index) >> 53, "float32") * 0x1p-11 end
+local function uniform16(seed, index) return intrinsics.cast(random.bits(seed, index) >> 53, "float32") * 0x1p-11 end
 
 generate.rand = drawing("rand", { float16 = uniform16, float32 = random.uniform32, float64 = random.uniform })
 generate.randn = drawing("randn", { float16 = random.normal32, float32 = random.normal32, float64 = random.normal })

@@ -9,7 +9,7 @@ local libm = require "moonkern.core.math"
 local running = require "moonkern.running"
 local vector = require "moonkern.vector"
 
-local fail, math_type = element.fail, math.type
+local fail, is_array, math_type = element.fail, require("moonkern.core").is_array, math.type
 
 ---@type table<string, function>
 local intrinsics = {}
@@ -90,6 +90,15 @@ define("clamp", 3, "any", function(lane, x, low, high)
   return element.less(lane, high, x) and high or x
 end)
 
+for name, choose in pairs { minimum = math.min, maximum = math.max } do
+  intrinsics[name] = function(a, b)
+    if not (math_type(a) and math_type(b)) then
+      fail("mk.%s takes numbers, got %s and %s", name, host.describe(a), host.describe(b))
+    end
+    return b ~= b and b or choose(a, b)
+  end
+end
+
 define("popcount", 1, "integer", function(lane, x)
   local bits, count = vector.bits(lane, x), 0
   while bits ~= 0 do
@@ -112,6 +121,7 @@ define("mul_hi", 2, "integer", function(lane, a, b)
 end)
 
 function intrinsics.cast(value, type_name)
+  if is_array(value) then return value:astype(type_name) end
   local layout = element.of(type_name)
   if type(value) == "table" and layout.length > 0 and not (vector.type_of(value) or complex.is(value)) then
     return aggregate.convert(layout, value)
@@ -130,6 +140,13 @@ function intrinsics.vector(type_name, ...)
 end
 
 function intrinsics.dot(a, b)
+  if is_array(a) and is_array(b) then
+    local left, right = table.concat(a:shape(), "x"), table.concat(b:shape(), "x")
+    if left ~= right or #a:shape() > 1 then
+      fail("mk.dot takes arrays of one dimension and one length, got %s and %s", left, right)
+    end
+    return (a * b):sum()
+  end
   if not (vector.type_of(a) and vector.type_of(b)) then
     fail("mk.dot takes two vectors, got %s and %s", host.describe(a), host.describe(b))
   end

@@ -7,7 +7,8 @@ local modules = {
   generate = { "outer", "range linspace eye rand randn" },
   scan = { "cumsum cumprod", "scan" },
   sort = { "sort argsort", "" },
-  mask = { "select nonzero put", "" },
+  mask = { "select nonzero", "" },
+  put = { "put", "" },
   gather = { "gather scatter", "" },
   assemble = { "diag tile", "concat stack" },
 }

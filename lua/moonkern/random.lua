@@ -3,10 +3,12 @@
 --- Moraes, Dror and Shaw, "Parallel Random Numbers: As Easy as 1, 2, 3" (SC11). All of this is ordinary kernel code.
 local intrinsics = require "moonkern.intrinsics"
 
-local cast, mul_hi = intrinsics.cast, intrinsics.mul_hi
-local cos, log, sqrt, ult = math.cos, math.log, math.sqrt, math.ult
+local cast, clz, mul_hi = intrinsics.cast, intrinsics.clz, intrinsics.mul_hi
+local abs, sqrt, ult = math.abs, math.sqrt, math.ult
 
 local WORD <const> = 0xffffffff
+local LOG_OF_TWO <const> = 0.6931471805599453
+local ROOT_OF_TWO <const> = 1.4142135623730951
 local TWO_PI <const> = 6.283185307179586
 
 ---@class moonkern.random
@@ -52,11 +54,44 @@ local function fraction64(low, high) return cast(high << 21 | low >> 11, "float6
 ---@return number
 local function fraction32(word) return cast(word >> 8, "float32") * 0x1p-24 end
 
---- Box and Muller's transform of two fractions.
----@param u number
----@param v number
+--- The sum of s^2k / (2k + 1), as far as float32 needs it or all the way.
+---@param z number s squared, at most 0.03
+---@param is_wide boolean
 ---@return number
-local function gaussian(u, v) return sqrt(-2 * log(1 - u)) * cos(TWO_PI * v) end
+local function atanh_series(z, is_wide)
+  local tail = 1 / 9
+  if is_wide then tail = tail + z * (1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))) end
+  return 1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * tail)))
+end
+
+--- Taylor's series, for angles up to a right one.
+---@param x number
+---@param is_wide boolean
+---@return number
+local function sine(x, is_wide)
+  local z, tail = x * x, 1
+  if is_wide then tail = 1 - z * (1 / 210) * (1 - z * (1 / 272) * (1 - z * (1 / 342) * (1 - z * (1 / 420)))) end
+  tail = 1 - z * (1 / 72) * (1 - z * (1 / 110) * (1 - z * (1 / 156) * tail))
+  return x * (1 - z * (1 / 6) * (1 - z * (1 / 20) * (1 - z * (1 / 42) * tail)))
+end
+
+--- Box and Muller's transform. Math libraries differ in their last bits, so the logarithm and the cosine are worked out here.
+---@param u integer a fraction's numerator, over 2^bits
+---@param v number a fraction
+---@param bits integer
+---@param type string
+---@return number
+local function gaussian(u, v, bits, type)
+  local rest = (1 << bits) - u
+  local zeros = clz(rest)
+  local mantissa, exponent = cast(rest << zeros >> 11, type) * 0x1p-52, cast(63 - bits - zeros, type)
+  if mantissa > ROOT_OF_TWO then
+    mantissa, exponent = mantissa * 0.5, exponent + 1
+  end
+  local s, is_wide = (mantissa - 1) / (mantissa + 1), bits > 24
+  local logarithm = exponent * LOG_OF_TWO + 2 * s * atanh_series(s * s, is_wide)
+  return sqrt(-2 * logarithm) * sine(TWO_PI * (abs(v - 0.5) - 0.25), is_wide)
+end
 
 ---@param a integer
 ---@param b integer
@@ -100,7 +135,7 @@ end
 ---@return number
 function random.normal(seed, index, draw)
   local a, b, c, d = words(seed, index, draw)
-  return gaussian(fraction64(a, b), fraction64(c, d))
+  return gaussian(b << 21 | a >> 11, fraction64(c, d), 53, "float64")
 end
 
 --- A float32 from the standard normal distribution.
@@ -110,7 +145,7 @@ end
 ---@return number
 function random.normal32(seed, index, draw)
   local _, b, _, d = words(seed, index, draw)
-  return gaussian(fraction32(b), fraction32(d))
+  return gaussian(b >> 8, fraction32(d), 24, "float32")
 end
 
 --- An integer from `first` to `last`, both included.

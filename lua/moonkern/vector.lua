@@ -4,6 +4,7 @@ local element = require "moonkern.element"
 local host = require "moonkern.core.host"
 
 local fail = element.fail
+local array_operators, is_array = require("moonkern.core.expression").operators, require("moonkern.core").is_array
 
 ---@class moonkern.vector
 ---@field [integer] number
@@ -156,7 +157,10 @@ local operators = {
 }
 for event, operate in pairs(operators) do
   local is_float = event == "__div" or event == "__pow"
-  metamethods[event] = function(a, b) return vector.map(operate, is_float, a, b) end
+  metamethods[event] = function(a, b)
+    if is_array(b) then return array_operators[event](a, b) end
+    return vector.map(operate, is_float, a, b)
+  end
 end
 
 local halves = {

@@ -94,12 +94,16 @@ void mk_cuda_unload(const mk_device *device, void *module) {
 /* Dynamic shared memory above 48 KB has to be asked for. Every state shares the function, so each asks for it all. */
 static bool find_function(mk_cuda_entry *entry, const mk_device *device, const loaded_module *module, const char *name,
                           mk_error *error) {
-    int threads, shared;
+    enum { USUAL_GROUP = 256 };
+    int threads, shared, groups;
     if (!MK_CUDA(error, cuModuleGetFunction, &entry->function, module->handle, name) ||
+        !MK_CUDA(error, cuOccupancyMaxActiveBlocksPerMultiprocessor, &groups, entry->function, USUAL_GROUP, 0) ||
         !MK_CUDA(error, cuFuncGetAttribute, &threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, entry->function) ||
         !MK_CUDA(error, cuFuncGetAttribute, &shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, entry->function))
         return false;
-    entry->head.entry = (mk_entry){.largest_group = threads, .static_local_memory = (size_t)shared};
+    entry->head.entry = (mk_entry){.largest_group = threads,
+                                   .static_local_memory = (size_t)shared,
+                                   .resident_items = (int64_t)groups * USUAL_GROUP};
     return MK_CUDA(error, cuFuncSetAttribute, entry->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                    (int)device->local_memory - shared);
 }

@@ -81,6 +81,7 @@ typedef struct {
     X(cuModuleLoadData, "", void **module, const void *image) \
     X(cuModuleUnload, "", void *module) \
     X(cuModuleGetFunction, "", void **function, void *module, const char *name) \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, "", int *, void *, int, size_t) \
     X(cuFuncGetAttribute, "", int *value, int attribute, void *function) \
     X(cuFuncSetAttribute, "", void *function, int attribute, int value) \
     X(cuLaunchKernel, "", void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, \

@@ -4,8 +4,8 @@
 ---@class moonkern
 local mk = {}
 
----@alias moonkern.numeric number|moonkern.vector
----@alias moonkern.analytic number|moonkern.vector|moonkern.complex
+---@alias moonkern.numeric number|moonkern.vector|moonkern.array
+---@alias moonkern.analytic number|moonkern.vector|moonkern.complex|moonkern.array
 
 --- The work-item's place in the space, from 1: in one dimension, or in every one.
 ---@param dimension? integer
