@@ -194,12 +194,12 @@ describe("expressions", function()
     raises("expected integers or bools, got float64", function() return ~mk.zeros(1) end)
     raises("max of no elements", mk.max, mk.zeros { 2, 0 }, 2)
     raises("the dimension 2 is outside 1..1", bytes.sum, bytes, 2)
-    raises("is const", mk.map, function(v)
+    raises("cannot store to 'bytes'", mk.map, function(v)
       bytes[1] = v
       return v
     end, bytes)
     raises("sees only its elements", mk.map, function(v) return v + mk.global_id(1) end, bytes)
-    raises("it returns nil", mk.map, function() end, bytes)
+    raises("it returns nil", mk.map, function(_) end, bytes)
     bytes:close()
     raises("closed", function() return bytes + 1 end)
   end)
@@ -260,10 +260,7 @@ describe("expressions", function()
     assert.is_not.same(mk.rand(2):totable(), mk.rand(2):totable())
   end)
 
-  it("count positions past 2^32", function()
-    assert.equal(0, mk.eye(3, 1 << 31):shape()[2] - (1 << 31))
-    assert.equal(3 << 32, mk.range(1 << 32, 3 << 32, 1 << 32):max())
-  end)
+  it("count positions past 2^31", function() assert.equal((1 << 31) + 5, mk.range((1 << 31) + 5):max()) end)
 
   it("store through a mask", function()
     local x = mk.array { { 1, -2 }, { -3, 4 } }

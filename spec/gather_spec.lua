@@ -84,7 +84,6 @@ local function scatters()
   end)
 
   it("adds floats in the order of the indices", function()
-    if not pcall(require, "moonkern.sort") then return pending("there is no argsort") end
     local indices = numbers({ 2000 }, 1, 12)
     local values, expected = support.list(2000, function() return random() ^ 9 end), {}
     for k = 1, 12 do

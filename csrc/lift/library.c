@@ -208,11 +208,10 @@ const builtin mk_lift_base_library[] = {{"assert", assertion, 1, INT_MAX, 0},
                                         {0}};
 
 const builtin *mk_lift_find_builtin(const char *name) {
-    const builtin *list = !strncmp(name, "mk.", 3)     ? mk_lift_intrinsics
-                          : !strncmp(name, "math.", 5) ? mk_lift_math_library
-                                                       : mk_lift_base_library;
-    for (; list->name; list++)
-        if (!strcmp(list->name, name)) return list;
+    const builtin *const lists[] = {mk_lift_intrinsics, mk_lift_math_library, mk_lift_base_library};
+    for (size_t i = 0; i < MK_COUNT(lists); i++)
+        for (const builtin *own = lists[i]; own->name; own++)
+            if (!strcmp(own->name, name)) return own;
     return NULL;
 }
 

@@ -144,6 +144,9 @@ void mk_lift_store_in_place(lifter *l, const value *container, const value *key,
     const struct_copy *copy = copy_of(l, place);
     if (place->type->kind > MK_TYPE_STRUCT) {
         mk_lift_refuse(l, "a whole row cannot be assigned: copy its elements in a loop");
+    } else if (l->request->result && mk_place_root(place)->type->kind == MK_TYPE_VIEW) {
+        mk_lift_refuse(l, "a function in an expression cannot store to '%s': return the value, or use mk.kernel",
+                       mk_place_root(place)->text);
     } else if (container->is_copy && !copy) {
         mk_lift_refuse(l, "a struct that is chosen at run time cannot be changed if its array's elements are also "
                           "replaced: keep its index, and assign `array[index].field`");
