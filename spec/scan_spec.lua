@@ -114,6 +114,15 @@ ordering.each_shape(function(setting)
     assert.equal(compiles, mk.stats().compiles)
   end)
 
+  if not setting.is_cpu then
+    it("sums thousands of tiles", function()
+      local sums = mk.ones({ 2, 20000000 }, "float32"):cumsum(2)
+      for k = 20000000, 1, -999983 do
+        assert.near(k, sums[2][k], k > 1 << 24 and 4 or 0)
+      end
+    end)
+  end
+
   if not setting.is_thorough then return end
 
   it("widens types as NumPy does", function()

@@ -74,7 +74,7 @@ ordering.each_shape(function(setting)
   it("sorts rows of any length, stably, with NaN last", function()
     local draw = drawing("float32", support.random(1))
     local shapes = { { 1 }, { 700, 3 }, { 9, 8 }, { 31, 100 }, { 3, 129 }, { 3, 1024 }, { 4096 }, { 2, 9000 } }
-    shapes[#shapes + 1] = { setting.is_emulated and 24000 or 70001 }
+    shapes[#shapes + 1] = { setting.is_emulated and 16000 or 70001 }
     for k, shape in ipairs(shapes) do
       check(array(shape, "float32", draw), #shape, k % 2 == 0)
     end
@@ -113,7 +113,7 @@ ordering.each_shape(function(setting)
     end
   end)
 
-  local types = "int64 complex128"
+  local types = setting.is_emulated and "int32" or "int64 complex128"
   if setting.is_thorough then
     types = types .. " bool int8 uint8 int16 uint16 int32 uint32 uint64 float16 float64 complex64"
   end

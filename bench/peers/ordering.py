@@ -12,6 +12,7 @@ def draw_bits(count):
     return (bits ^ bits >> numpy.uint64(32)).view(numpy.int64)
 
 
+@functools.lru_cache(maxsize=1)
 def draw(kind, dtype, count):
     bits = draw_bits(count)
     if kind == "small":

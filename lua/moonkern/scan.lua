@@ -1,11 +1,13 @@
 --- Running sums, products and general scans. Rows that are too few to fill the device are cut into pieces: one launch
 --- takes each piece's total, those are scanned in the same way, and a last launch scans each piece from its result.
+--- On NVIDIA's GPUs, sums and products of real numbers avoid that second reading.
 local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
 local element = require "moonkern.element"
 local functions = require "moonkern.scan_kernels"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
+local scan_once = require "moonkern.scan_once"
 
 local cast, divide_up, fail, max, min = mk.cast, axis.divide_up, element.fail, math.max, math.min
 
@@ -99,6 +101,7 @@ local function run(operation, x, out, outer, length, inner, is_exclusive)
   local name, space = (info.is_cpu and plan_for_cpu or plan_for_gpu)(info, plan, outer, element.of(operation.type).size)
   local kernel = (operation.initials and checked or unchecked)[name]
   if plan.pieces == 1 then return kernel.whole:launch(space, operation, plan, x, out, nil) end
+  if info.has_warps and inner == 1 and operation.is_simple then return scan_once(operation, x, out, outer, length) end
   local totals <close> = mk.empty(outer * plan.pieces * inner, operation.type, device)
   local seeds <close> = mk.empty(#totals, operation.type, device)
   kernel.totals:launch(space, operation, plan, x, nil, totals)
@@ -150,7 +153,7 @@ local function cumulative(name, combine, neutral)
     if layout.kind == "struct" then fail("%s: expected numbers, got an array of structs; use mk.scan", name) end
     local lane = layout.kind == "vector" and layout.element or layout
     local lanes = layout.kind == "vector" and "x" .. layout.length or ""
-    local operation = { type = type, combine = combine, initial = neutral }
+    local operation = { type = type, combine = combine, initial = neutral, is_simple = layout.length == 0 }
     if lane.kind == "integer" or lane.kind == "bool" then
       operation.type = ((lane.signed or lane.kind == "bool") and "int64" or "uint64") .. lanes
       return operation, operation.type

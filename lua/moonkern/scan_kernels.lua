@@ -10,6 +10,7 @@ local cast, min = mk.cast, math.min
 ---@field type moonkern.type what it accumulates in
 ---@field combine fun(a: any, b: any): any
 ---@field initial? any
+---@field is_simple? boolean a sum or product of real numbers
 ---@field initials? moonkern.array holds the initial value instead
 ---@field finite_part? fun(value: any): any only for sums of floats, whose carries are compensated
 

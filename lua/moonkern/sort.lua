@@ -2,6 +2,7 @@
 --- device and their length.
 local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
+local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local merge = require "moonkern.sort_merge"
 local mk = require "moonkern"
@@ -9,7 +10,7 @@ local parts = require "moonkern.sort_parts"
 local radix = require "moonkern.sort_radix"
 local sort_on_cpu = require "moonkern.sort_cpu"
 
-local key_of = parts.cached(parts.key)
+local key_of = draft.cached(parts.key)
 
 --- A view with one dimension and the last exchanged.
 ---@param x moonkern.array

@@ -2,11 +2,12 @@
 --- sort, a byte at a time from the low end: by one work-item each if there are enough rows, else by all together.
 local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
+local draft = require "moonkern.draft"
 local mk = require "moonkern"
 local parts = require "moonkern.sort_parts"
 
-local A, add, declare, let, loop, DIGITS = mk.ast, parts.add, parts.declare, parts.let, parts.loop, parts.DIGITS
-local add_loop, divide_up, max, min = parts.add_loop, axis.divide_up, math.max, math.min
+local A, add, declare, let, loop, DIGITS = mk.ast, draft.add, draft.declare, draft.let, draft.loop, parts.DIGITS
+local add_loop, divide_up, max, min = draft.add_loop, axis.divide_up, math.max, math.min
 
 local LONGEST_RANKED <const> = 128
 local LEAST_SHARE <const> = 1 << 15 -- elements that repay waking a thread
@@ -19,9 +20,9 @@ local function each_row(body, p, fill)
   add_loop(body, "row", "int64", share, function(row, each) fill(each, let(each, "start", row * p.length)) end)
 end
 
-local ranking_kernel = parts.cached(function(key, gives_indices)
+local ranking_kernel = draft.cached(function(key, gives_indices)
   local form = "x: const %s*, out: %s*, rows: int64, share: int64, length: int32, flip: %s"
-  local p, body, keys = parts.parameters(form, key.type, gives_indices and "int64" or key.type, key.word), {}, {}
+  local p, body, keys = draft.parameters(form, key.type, gives_indices and "int64" or key.type, key.word), {}, {}
   -- Vector units compare signed numbers, and like to count in lanes of the same width.
   local lane = key.word:sub(2)
   local sign = A.constant(1 << 8 * mk.sizeof(lane) - 1, key.word)
@@ -47,7 +48,7 @@ local ranking_kernel = parts.cached(function(key, gives_indices)
       add(each, A.assign(p.out[start + rank], gives_indices and i + 1 or p.x[start + i]))
     end)
   end)
-  return parts.kernel("sort_ranks", p, body)
+  return draft.kernel("sort_ranks", p, body)
 end)
 
 --- Adds the statements that find which bytes differ between the keys of `x[first]` to `x[limit - 1]` and `x[0]`.
@@ -118,9 +119,9 @@ local function buffers_at(body, p, start, room)
   return moved
 end
 
-local whole_rows_kernel = parts.cached(function(key, index_type)
+local whole_rows_kernel = draft.cached(function(key, index_type)
   local form = "rows: int64, share: int64, length: int64, flip: %s, %s"
-  local p, body = parts.parameters(form, key.word, parts.buffer_parameters(key, index_type)), {}
+  local p, body = draft.parameters(form, key.word, parts.buffer_parameters(key, index_type)), {}
   each_row(body, p, function(row, start)
     local buffers = buffers_at(row, p, start, A.get_global_id(0) * p.length)
     local varying = find_varying(row, key, buffers.x, 0, p.length, p.flip)
@@ -136,14 +137,14 @@ local whole_rows_kernel = parts.cached(function(key, index_type)
       add(each, move_elements(key, p, route, pass, { 0, p.length }, places, buffers.result))
     end)
   end)
-  return parts.kernel("sort_rows", p, body)
+  return draft.kernel("sort_rows", p, body)
 end)
 
 --- One kernel takes all the steps, since compiling is slow. Step 0 finds the bytes that vary; then each pass has a step
 --- that counts each piece's digits, and one that moves its elements.
-local shared_rows_kernel = parts.cached(function(key, index_type)
+local shared_rows_kernel = draft.cached(function(key, index_type)
   local form = "step: int32, varying: int32*, counts: int64*, pieces: int64, share: int64, length: int64, flip: %s, %s"
-  local p, body = parts.parameters(form, key.word, parts.buffer_parameters(key, index_type)), {}
+  local p, body = draft.parameters(form, key.word, parts.buffer_parameters(key, index_type)), {}
   local piece, row = let(body, "piece", A.get_global_id(0) % p.pieces), let(body, "row", A.get_global_id(0) // p.pieces)
   local buffers = buffers_at(body, p, row * p.length, row * p.length)
   local bounds = { let(body, "first", piece * p.share), let(body, "limit", A.min((piece + 1) * p.share, p.length)) }
@@ -166,7 +167,7 @@ local shared_rows_kernel = parts.cached(function(key, index_type)
     end)
   end)
   add(body, move_elements(key, p, route, pass, bounds, places, buffers.result))
-  return parts.kernel("sort_pieces", p, body)
+  return draft.kernel("sort_pieces", p, body)
 end)
 
 ---@param job moonkern.sort_job

@@ -2,15 +2,16 @@
 --- one run of a long one. Runs are then merged in pairs, a launch for each doubling. A work-item finds where its part
 --- of a merge starts by bisection, as in Odeh, Green, Mwassi, Shmueli and Birk's "Merge Path".
 local axis = require "moonkern.axis"
+local draft = require "moonkern.draft"
 local mk = require "moonkern"
 local parts = require "moonkern.sort_parts"
 
-local A, add, declare, let, unrolled = mk.ast, parts.add, parts.declare, parts.let, parts.unrolled
-local add_loop, add_unrolled, divide_up, precedes = parts.add_loop, parts.add_unrolled, axis.divide_up, parts.precedes
+local A, add, declare, let, unrolled = mk.ast, draft.add, draft.declare, draft.let, draft.unrolled
+local add_loop, add_unrolled, divide_up, precedes = draft.add_loop, draft.add_unrolled, axis.divide_up, parts.precedes
 
-local EACH <const> = 8 -- elements for a work-item
+local EACH <const> = 8 -- elements for a work-item, or twice that where groups must be small
 local SMALL_GROUP <const> = 128
-local LARGE_GROUP <const> = 512 -- on CUDA. OpenCL drivers, NVIDIA's too, may hold a kernel to half that
+local LARGEST_TILE <const> = 4096
 
 local merge = {}
 
@@ -43,16 +44,16 @@ local function spaced(slot) return slot + (slot >> 5) end
 
 --- A tile has a power of two of slots, `1 << shift`, for each row. Spare slots hold the highest key, and stay last
 --- because the sort is stable. Only keys and their first slots move; elements are fetched at the end.
-local tile_kernel = parts.cached(function(key, gives_indices, group)
+local tile_kernel = draft.cached(function(key, gives_indices, group, held)
   local form = "x: const %s*, out: %s*, rows: int64, length: int64, runs: int64, shift: int32, flip: %s"
-  local p, body = parts.parameters(form, key.type, gives_indices and "int64" or key.type, key.word), {}
-  local size, shift = group * EACH, p.shift & 15
+  local p, body = draft.parameters(form, key.type, gives_indices and "int64" or key.type, key.word), {}
+  local size, shift = group * held, p.shift & 15
   -- Columns of a record: the key's words, then its origin.
   local shared, own = {}, {}
   for w = 1, key.words + 1 do
     local name = w <= key.words and "keys" or "origins"
     shared[w] = declare(body, name, "local %s[%d]", w <= key.words and key.word or "uint16", spaced(size) + 2)
-    own[w] = declare(body, "own_" .. name, "%s[%d]", w <= key.words and key.word or "int32", EACH)
+    own[w] = declare(body, "own_" .. name, "%s[%d]", w <= key.words and key.word or "int32", held)
   end
   local origins = shared[#shared]
   local function key_in(columns, at) return { columns[1][at], key.words == 2 and columns[2][at] or nil } end
@@ -65,7 +66,7 @@ local tile_kernel = parts.cached(function(key, gives_indices, group)
   local row_count = let(body, "row_count", A.cast(A.min(p.rows - first_row, size), "int32"))
   --- `fill` gets a slot, whether it holds an element, the offset of its row and its position in that.
   local function each_slot(fill)
-    return unrolled(EACH, function(k, each)
+    return unrolled(held, function(k, each)
       local slot = let(each, "slot", k * group + item)
       local row, at = let(each, "row", slot >> shift), let(each, "at", slot & slots - 1)
       fill(each, spaced(slot), A.land(A.lt(at, count), A.lt(row, row_count)), start + row * count, at)
@@ -80,16 +81,16 @@ local tile_kernel = parts.cached(function(key, gives_indices, group)
     end),
     A.barrier()
   )
-  local mine = let(body, "mine", item * EACH)
-  add_unrolled(body, EACH, function(k, each)
+  local mine = let(body, "mine", item * held)
+  add_unrolled(body, held, function(k, each)
     for w, column in ipairs(own) do
       add(each, A.assign(column[k], w < #own and shared[w][spaced(mine) + k] or mine + k & slots - 1))
     end
   end)
 
   -- Exchanging only neighbours keeps equal keys in order.
-  for round = 0, EACH - 1 do
-    for k = round % 2, EACH - 2, 2 do
+  for round = 0, held - 1 do
+    for k = round % 2, held - 2, 2 do
       local exchange = {}
       for _, column in ipairs(own) do
         local kept = let(exchange, "kept", column[k])
@@ -102,7 +103,7 @@ local tile_kernel = parts.cached(function(key, gives_indices, group)
   local function publish(first_column)
     return {
       A.barrier(),
-      unrolled(EACH, function(k, each)
+      unrolled(held, function(k, each)
         for w = first_column, #own do
           add(each, A.assign(shared[w][spaced(mine) + k], own[w][k]))
         end
@@ -110,7 +111,7 @@ local tile_kernel = parts.cached(function(key, gives_indices, group)
       A.barrier(),
     }
   end
-  local width, round = let(body, "width", A.constant(EACH, "int32")), publish(1)
+  local width, round = let(body, "width", A.constant(held, "int32")), publish(1)
   local pair = let(round, "pair", mine & -2 * width)
   local middle, limit = let(round, "right_start", pair + width), let(round, "limit", pair + 2 * width)
   local function run_from(first)
@@ -120,7 +121,7 @@ local tile_kernel = parts.cached(function(key, gives_indices, group)
   local right = let(round, "right", middle + mine - left)
   local left_key = each_of(key_in(shared, spaced(left)), function(word) return let(round, "left_key", word) end)
   local right_key = each_of(key_in(shared, spaced(right)), function(word) return let(round, "right_key", word) end)
-  add_unrolled(round, EACH, function(k, each)
+  add_unrolled(round, held, function(k, each)
     local is_right = let(each, "is_right", A.lt(right, limit) & (A.ge(left, middle) | precedes(right_key, left_key)))
     local taken = let(each, "taken", A.select(is_right, right, left))
     add(each, A.assign(own[#own][k], origins[spaced(taken)]))
@@ -141,14 +142,14 @@ local tile_kernel = parts.cached(function(key, gives_indices, group)
       add(each, A.when(is_used, A.assign(p.out[row + at], result)))
     end)
   )
-  return parts.kernel("sort_tiles", p, body)
+  return draft.kernel("sort_tiles", p, body)
 end)
 
 --- Merges neighbouring runs of `width`. Those of an argsort hold indices into `x`.
-local runs_kernel = parts.cached(function(key, gives_indices)
+local runs_kernel = draft.cached(function(key, gives_indices)
   local type = gives_indices and "int64" or key.type
   local form = "x: const %s*, from: const %s*, to: %s*, length: int64, width: int64, flip: %s"
-  local p, body = parts.parameters(form, key.type, type, type, key.word), {}
+  local p, body = draft.parameters(form, key.type, type, type, key.word), {}
   local start, mine = let(body, "start", A.get_global_id(1) * p.length), let(body, "mine", A.get_global_id(0) * EACH)
   local pair = let(body, "pair", mine & -2 * p.width)
   local middle = let(body, "right_start", A.min(pair + p.width, p.length))
@@ -170,20 +171,24 @@ local runs_kernel = parts.cached(function(key, gives_indices)
     add(each, A.assign(p.to[start + i], p.from[start + A.select(is_right, right, left)]))
     add(each, A.when(is_right, A.update(right, "+", 1), A.update(left, "+", 1)))
   end)
-  return parts.kernel("sort_merge", p, body)
+  return draft.kernel("sort_merge", p, body)
 end)
+
+--- OpenCL's drivers, NVIDIA's too, may hold a kernel to groups of 256.
+---@param info moonkern.device_info
+---@return integer
+local function largest_group(info) return math.min(info.backend == "cuda" and 512 or 256, info.largest_group) end
 
 --- The most elements that one group can sort.
 ---@param job moonkern.sort_job
 ---@return integer
 function merge.largest_tile(job)
-  local record = (job.key.word == "uint64" and 8 or 4) * job.key.words + 2
-  local group, room =
-    job.info.backend == "cuda" and LARGE_GROUP or LARGE_GROUP // 2, math.min(job.info.local_memory, 48 << 10)
-  while group > job.info.largest_group or (spaced(group * EACH) + 8) * record > room do
-    group = group // 2
+  local record = mk.sizeof(job.key.word) * job.key.words + 2
+  local size, room = LARGEST_TILE, math.min(job.info.local_memory, 48 << 10)
+  while size > 2 * EACH * largest_group(job.info) or (spaced(size) + 8) * record > room do
+    size = size // 2
   end
-  return group * EACH
+  return size
 end
 
 ---@param job moonkern.sort_job
@@ -196,8 +201,10 @@ function merge.sort(job)
   if doublings % 2 == 1 then
     from, to = to, from
   end
-  local space = axis.groups(divide_up(rows, size >> shift) * runs, size // EACH)
-  tile_kernel(job.key, job.gives_indices, size // EACH):launch(space, job.x, from, rows, length, runs, shift, job.flip)
+  local group = math.min(size // EACH, largest_group(job.info))
+  local space = axis.groups(divide_up(rows, size >> shift) * runs, group)
+  local sort_tiles = tile_kernel(job.key, job.gives_indices, group, size // group)
+  sort_tiles:launch(space, job.x, from, rows, length, runs, shift, job.flip)
   for doubling = 0, doublings - 1 do
     local kernel = runs_kernel(job.key, job.gives_indices)
     kernel:launch({ divide_up(length, EACH), rows }, job.x, from, to, length, size << doubling, job.flip)

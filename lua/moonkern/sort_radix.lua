@@ -4,12 +4,13 @@
 --- only waits for groups that have started, and those these GPUs keep running.
 local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
+local draft = require "moonkern.draft"
 local mk = require "moonkern"
 local parts = require "moonkern.sort_parts"
 
-local A, add, declare, let, loop, unrolled = mk.ast, parts.add, parts.declare, parts.let, parts.loop, parts.unrolled
+local A, add, declare, let, loop, unrolled = mk.ast, draft.add, draft.declare, draft.let, draft.loop, draft.unrolled
 local DIGITS, digit_of, divide_up = parts.DIGITS, parts.digit, axis.divide_up
-local add_loop, add_unrolled, max, min = parts.add_loop, parts.add_unrolled, math.max, math.min
+local add_loop, add_unrolled, max, min = draft.add_loop, draft.add_unrolled, math.max, math.min
 
 local WARP <const> = 32
 local SURVEY_EACH <const> = 16
@@ -28,9 +29,9 @@ local COUNTS <const> = 32
 --- Longer rows are counted in 64 bits.
 local radix = { LONGEST_NARROW_ROW = (1 << 30) - 1 }
 
-local survey_kernel = parts.cached(function(key, counter)
+local survey_kernel = draft.cached(function(key, counter)
   local form = "x: const %s*, control: %s*, status: %s*, length: int64, pieces: int64, share: int64, flip: %s"
-  local p, body = parts.parameters(form, key.type, counter, counter, key.word), {}
+  local p, body = draft.parameters(form, key.type, counter, counter, key.word), {}
   local counts, item = declare(body, "counts", "local uint32[%d]", key.passes * DIGITS), A.get_local_id(0)
   local function each_count(fill) return loop("at", "int32", { item, key.passes * DIGITS, GROUP }, fill) end
   add(body, each_count(function(at) return A.assign(counts[at], 0) end))
@@ -65,7 +66,7 @@ local survey_kernel = parts.cached(function(key, counter)
     add(body, A.when(A.ne(alike, limit - first), A.update(varying, "|", 1 << pass)))
   end
   add(body, A.when(A.eq(item, 0), A.atomic_or(p.control[0], varying)))
-  return parts.kernel("sort_survey", p, body)
+  return draft.kernel("sort_survey", p, body)
 end)
 
 --- Adds the sum of a value over the work-items before this one.
@@ -233,17 +234,17 @@ local function store_tile(body, t)
   add(body, A.when(t.route.is_last, each_element(finish), each_element(pass_on)))
 end
 
-local pass_kernel = parts.cached(function(key, counter, index_type, each)
+local pass_kernel = draft.cached(function(key, counter, index_type, each)
   local form = "ordered: local %s*, ordered_indices: local C*, control: C*, status: volatile C*, length: int64, "
   form = form:gsub("C", counter) .. "tiles: uint32, flip: %s, %s"
-  local p, body = parts.parameters(form, key.type, key.word, parts.buffer_parameters(key, index_type)), {}
+  local p, body = draft.parameters(form, key.type, key.word, parts.buffer_parameters(key, index_type)), {}
   local t = { key = key, counter = counter, each = each, p = p, item = let(body, "item", A.get_local_id(0)) }
   t.lane = let(body, "lane", t.item & WARP - 1)
   t.counters = declare(body, "counters", "local uint32[%d][%d]", WARPS, DIGITS)
   for _, stage in ipairs { claim_tile, load_tile, count_tile, order_tile, look_back, store_tile } do
     stage(body, t)
   end
-  return parts.kernel("sort_pass", p, body)
+  return draft.kernel("sort_pass", p, body)
 end)
 
 ---@param job moonkern.sort_job
