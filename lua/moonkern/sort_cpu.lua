@@ -9,7 +9,7 @@ local parts = require "moonkern.sort_parts"
 local A, add, declare, let, loop, DIGITS = mk.ast, draft.add, draft.declare, draft.let, draft.loop, parts.DIGITS
 local add_loop, divide_up, max, min = draft.add_loop, axis.divide_up, math.max, math.min
 
-local LONGEST_RANKED <const> = 128
+local LONGEST_RANKED <const> = 80
 local LEAST_SHARE <const> = 1 << 15 -- elements that repay waking a thread
 local SHARES_PER_CORE <const> = 4
 
