@@ -199,9 +199,15 @@ describe("expressions", function()
       return v
     end, bytes)
     raises("sees only its elements", mk.map, function(v) return v + mk.global_id(1) end, bytes)
-    raises("it returns nil", mk.map, function(_) end, bytes)
+    raises("it returns a nil value", mk.map, function(_) end, bytes)
     bytes:close()
     raises("closed", function() return bytes + 1 end)
+  end)
+
+  it("keep a reduction's name from hiding a function that OpenCL code calls", function()
+    local x, y = mk.full(16, 4.0), mk.zeros({ 16, 3 }, "uint64")
+    y[{ {}, 2 }]:assign(mk.sqrt(x / x:any(1)):astype "uint64")
+    assert.equal(32, y:sum())
   end)
 
   it("take a complex number or a vector on either side", function()

@@ -36,10 +36,10 @@ support.each_device(function()
       u[{ inside, inside }] = u[{ { 1, -3 }, inside }] + u[{ inside, { 3, -1 } }]
       assert.same(
         list(n, function(i)
-          return list(
-            n,
-            function(j) return (i == 1 or j == 1 or i == n or j == n) and rows[i][j] or rows[i - 1][j] + rows[i][j + 1] end
-          )
+          return list(n, function(j)
+            if i == 1 or j == 1 or i == n or j == n then return rows[i][j] end
+            return rows[i - 1][j] + rows[i][j + 1]
+          end)
         end),
         u:totable()
       )
@@ -76,18 +76,15 @@ describe("temporaries", function()
   it("hold no memory and cost no pass once a time step has used them", function()
     local u, v, inside = mk.ones { 40, 40 }, mk.ones { 40, 40 }, { 2, -2 }
     local function f(w) return -mk.tanh(w) * w end
-    assert.same(
-      { 0, 20 },
-      {
-        without_collector(function()
-          for _ = 1, 10 do
-            u:assign(u + 0.1 * f(u))
-            v[{ inside, inside }] = 0.5 * (u[{ { 1, -3 }, inside }] + u[{ inside, { 3, -1 } }])
-            u, v = v, u
-          end
-        end),
-      }
-    )
+    assert.same({ 0, 20 }, {
+      without_collector(function()
+        for _ = 1, 10 do
+          u:assign(u + 0.1 * f(u))
+          v[{ inside, inside }] = 0.5 * (u[{ { 1, -3 }, inside }] + u[{ inside, { 3, -1 } }])
+          u, v = v, u
+        end
+      end),
+    })
   end)
 
   it("stay bounded in a loop that rebinds its state", function()
@@ -139,7 +136,7 @@ describe("temporaries", function()
       .. "return { kept }",
     "local e = (x + 1):eval(); local _ = e * 2; return { e }",
     "local function both() return x + 1, x + 1 end; local a, b = both(); local _ = a * b; return { a, b }",
-    "local f = coroutine.wrap(function() return (x + 1) + coroutine.yield(x + 1) end); local a = f(); return { a, f(0) }",
+    "local f = coroutine.wrap(function() return (x + 1) + coroutine.yield(x + 1) end) return { (f()), f(0) }",
     "local a = x:gt(0) and x + 1 or x; local _ = a * 2; return { a }",
   }
 

@@ -17,7 +17,7 @@ local array_operators, is_array = require("moonkern.core.expression").operators,
 ---@operator unm: moonkern.complex
 
 local complex = {}
-local meta = { __name = "complex number" }
+local meta = { __name = "complex number" } ---@type table<string, any>
 
 --- The position of each named part.
 complex.parts = { re = 1, im = 2 }

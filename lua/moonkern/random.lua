@@ -75,7 +75,7 @@ local function sine(x, is_wide)
   return x * (1 - z * (1 / 6) * (1 - z * (1 / 20) * (1 - z * (1 / 42) * tail)))
 end
 
---- Box and Muller's transform. Math libraries differ in their last bits, so the logarithm and the cosine are worked out here.
+--- Box and Muller's transform, with its own logarithm and cosine: math libraries differ in their last bits.
 ---@param u integer a fraction's numerator, over 2^bits
 ---@param v number a fraction
 ---@param bits integer

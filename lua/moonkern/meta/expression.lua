@@ -1,86 +1,86 @@
 ---@meta
 -- Array expressions. docs/expressions.md gives the meanings in full.
 
----@alias moonkern.operand moonkern.array|number|boolean|moonkern.complex|moonkern.vector
----@alias moonkern.unary fun(x: moonkern.array): moonkern.array
----@alias moonkern.binary fun(a: moonkern.operand, b: moonkern.operand): moonkern.array
----@alias moonkern.ternary fun(a: moonkern.operand, b: moonkern.operand, c: moonkern.operand): moonkern.array
+---@alias moonkern.term moonkern.array|number|boolean|moonkern.complex|moonkern.vector
+---@alias moonkern.array_unary fun(x: moonkern.array): moonkern.array
+---@alias moonkern.array_binary fun(a: moonkern.term, b: moonkern.term): moonkern.array
+---@alias moonkern.array_ternary fun(a: moonkern.term, b: moonkern.term, c: moonkern.term): moonkern.array
 --- A Lua value with no dimensions, and an expression with them.
 ---@alias moonkern.reduction fun(x: moonkern.array, dimensions?: integer|integer[], options?: { keep: boolean? }): any
 
 ---@class moonkern.array
----@operator add(moonkern.operand): moonkern.array
----@operator sub(moonkern.operand): moonkern.array
----@operator mul(moonkern.operand): moonkern.array
----@operator div(moonkern.operand): moonkern.array
----@operator idiv(moonkern.operand): moonkern.array
----@operator mod(moonkern.operand): moonkern.array
----@operator pow(moonkern.operand): moonkern.array
----@operator band(moonkern.operand): moonkern.array
----@operator bor(moonkern.operand): moonkern.array
----@operator bxor(moonkern.operand): moonkern.array
----@operator shl(moonkern.operand): moonkern.array
----@operator shr(moonkern.operand): moonkern.array
+---@operator add(moonkern.term): moonkern.array
+---@operator sub(moonkern.term): moonkern.array
+---@operator mul(moonkern.term): moonkern.array
+---@operator div(moonkern.term): moonkern.array
+---@operator idiv(moonkern.term): moonkern.array
+---@operator mod(moonkern.term): moonkern.array
+---@operator pow(moonkern.term): moonkern.array
+---@operator band(moonkern.term): moonkern.array
+---@operator bor(moonkern.term): moonkern.array
+---@operator bxor(moonkern.term): moonkern.array
+---@operator shl(moonkern.term): moonkern.array
+---@operator shr(moonkern.term): moonkern.array
 ---@operator unm: moonkern.array
 ---@operator bnot: moonkern.array
----@field abs moonkern.unary
----@field sign moonkern.unary
----@field floor moonkern.unary
----@field ceil moonkern.unary
----@field trunc moonkern.unary
----@field round moonkern.unary
----@field rint moonkern.unary
----@field sqrt moonkern.unary
----@field exp moonkern.unary
----@field log moonkern.unary
----@field sin moonkern.unary
----@field cos moonkern.unary
----@field tan moonkern.unary
----@field sinh moonkern.unary
----@field cosh moonkern.unary
----@field tanh moonkern.unary
----@field rsqrt moonkern.unary
----@field cbrt moonkern.unary
----@field exp2 moonkern.unary
----@field expm1 moonkern.unary
----@field log2 moonkern.unary
----@field log10 moonkern.unary
----@field log1p moonkern.unary
----@field asin moonkern.unary
----@field acos moonkern.unary
----@field atan moonkern.unary
----@field asinh moonkern.unary
----@field acosh moonkern.unary
----@field atanh moonkern.unary
----@field erf moonkern.unary
----@field erfc moonkern.unary
----@field tgamma moonkern.unary
----@field lgamma moonkern.unary
----@field popcount moonkern.unary
----@field clz moonkern.unary
----@field isnan moonkern.unary
----@field isinf moonkern.unary
----@field isfinite moonkern.unary
----@field real moonkern.unary
----@field imag moonkern.unary
----@field conj moonkern.unary
----@field arg moonkern.unary
----@field lt moonkern.binary
----@field le moonkern.binary
----@field gt moonkern.binary
----@field ge moonkern.binary
----@field eq moonkern.binary
----@field ne moonkern.binary
----@field minimum moonkern.binary
----@field maximum moonkern.binary
----@field atan2 moonkern.binary
----@field hypot moonkern.binary
----@field fmod moonkern.binary
----@field copysign moonkern.binary
----@field complex moonkern.binary
----@field where moonkern.ternary
----@field clamp moonkern.ternary
----@field fma moonkern.ternary
+---@field abs moonkern.array_unary
+---@field sign moonkern.array_unary
+---@field floor moonkern.array_unary
+---@field ceil moonkern.array_unary
+---@field trunc moonkern.array_unary
+---@field round moonkern.array_unary
+---@field rint moonkern.array_unary
+---@field sqrt moonkern.array_unary
+---@field exp moonkern.array_unary
+---@field log moonkern.array_unary
+---@field sin moonkern.array_unary
+---@field cos moonkern.array_unary
+---@field tan moonkern.array_unary
+---@field sinh moonkern.array_unary
+---@field cosh moonkern.array_unary
+---@field tanh moonkern.array_unary
+---@field rsqrt moonkern.array_unary
+---@field cbrt moonkern.array_unary
+---@field exp2 moonkern.array_unary
+---@field expm1 moonkern.array_unary
+---@field log2 moonkern.array_unary
+---@field log10 moonkern.array_unary
+---@field log1p moonkern.array_unary
+---@field asin moonkern.array_unary
+---@field acos moonkern.array_unary
+---@field atan moonkern.array_unary
+---@field asinh moonkern.array_unary
+---@field acosh moonkern.array_unary
+---@field atanh moonkern.array_unary
+---@field erf moonkern.array_unary
+---@field erfc moonkern.array_unary
+---@field tgamma moonkern.array_unary
+---@field lgamma moonkern.array_unary
+---@field popcount moonkern.array_unary
+---@field clz moonkern.array_unary
+---@field isnan moonkern.array_unary
+---@field isinf moonkern.array_unary
+---@field isfinite moonkern.array_unary
+---@field real moonkern.array_unary
+---@field imag moonkern.array_unary
+---@field conj moonkern.array_unary
+---@field arg moonkern.array_unary
+---@field lt moonkern.array_binary
+---@field le moonkern.array_binary
+---@field gt moonkern.array_binary
+---@field ge moonkern.array_binary
+---@field eq moonkern.array_binary
+---@field ne moonkern.array_binary
+---@field minimum moonkern.array_binary
+---@field maximum moonkern.array_binary
+---@field atan2 moonkern.array_binary
+---@field hypot moonkern.array_binary
+---@field fmod moonkern.array_binary
+---@field copysign moonkern.array_binary
+---@field complex moonkern.array_binary
+---@field where moonkern.array_ternary
+---@field clamp moonkern.array_ternary
+---@field fma moonkern.array_ternary
 ---@field sum moonkern.reduction
 ---@field prod moonkern.reduction
 ---@field mean moonkern.reduction
@@ -118,26 +118,26 @@ function array:source(dialect) end
 function array:put(mask, value) end
 
 ---@class moonkern
----@field sign moonkern.unary
+---@field sign moonkern.array_unary
 ---@field floor fun(x: any): any
 ---@field ceil fun(x: any): any
 ---@field asin fun(x: any): any
 ---@field acos fun(x: any): any
 ---@field atan fun(x: any): any
----@field real moonkern.unary
----@field imag moonkern.unary
----@field arg moonkern.unary
----@field lt moonkern.binary
----@field le moonkern.binary
----@field gt moonkern.binary
----@field ge moonkern.binary
----@field eq moonkern.binary
----@field ne moonkern.binary
+---@field real moonkern.array_unary
+---@field imag moonkern.array_unary
+---@field arg moonkern.array_unary
+---@field lt moonkern.array_binary
+---@field le moonkern.array_binary
+---@field gt moonkern.array_binary
+---@field ge moonkern.array_binary
+---@field eq moonkern.array_binary
+---@field ne moonkern.array_binary
 ---@field minimum fun(a: any, b: any): any
 ---@field maximum fun(a: any, b: any): any
 ---@field atan2 fun(a: any, b: any): any
 ---@field fmod fun(a: any, b: any): any
----@field where moonkern.ternary
+---@field where moonkern.array_ternary
 ---@field sum moonkern.reduction
 ---@field prod moonkern.reduction
 ---@field mean moonkern.reduction
@@ -166,7 +166,7 @@ function mk.map(fn, ...) end
 function mk.reduce(fn, initial, x, dimensions, options) end
 
 --- Assigns and evaluates together, as if every value were computed first. One list of the arguments will do too.
----@param ... moonkern.array|[moonkern.array, moonkern.element_value|moonkern.array] an expression, or a target and its value
+---@param ... moonkern.array|[moonkern.array, moonkern.element_value|moonkern.array] or a target and its value
 function mk.fuse(...) end
 
 --- `first`, `first + step` and so on, up to and including `last`. A type and a device may follow the numbers.
