@@ -138,8 +138,7 @@ local function convert(x, t)
   if x.is_weak and x.type.kind == "integer" and t.kind == "integer" and t.name ~= "int64" then
     if not x.is_literal then leave_open("whether a computed number fits") end
     local value = get(x, 1)
-    if value < 0 and t.name == "uint64" then leave_open("a negative number as the bits of a uint64") end
-    if not types.fits(t, value) then refuse("an integer that does not fit") end
+    if not types.fits(t, value) and t.name ~= "uint64" then refuse("an integer that does not fit") end
   end
   local rule = { compute = function(value) return types.cast(x.type, t, value) end }
   rule.branch = t.kind == "bool" and side_of_zero or nil
@@ -390,7 +389,6 @@ end
 
 function oracle.reduce(fn, initial, x, ...)
   local t = kernel_type { x }
-  if x.type.name == "float16" or x.type.name == "uint64" then leave_open("the type of this fold") end
   local function fold(values, slacks)
     local result, is_known = types.cast(types.int64, t, initial), true
     for k, value in ipairs(values) do
