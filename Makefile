@@ -40,7 +40,7 @@ run: all
 	$(IN_TREE) $(LUA) examples/mandelbrot.lua
 
 test: all
-	$(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' $(LUA) spec/run.lua $(SPECS)
+	$(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' MOONKERN_TUNING=off $(LUA) spec/run.lua $(SPECS)
 
 install: all
 	install -D -m 755 $(MODULE) '$(DESTDIR)$(INST_LIBDIR)/moonkern/core.so'

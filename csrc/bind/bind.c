@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+/* Not just any folder: a checkout may itself be called lua/moonkern. */
+static bool is_library_file(const char *below) {
+    if (!strncmp(below, "blas/", 5) || !strncmp(below, "tune/", 5)) below += 5;
+    return !strchr(below, '/');
+}
+
 /* Skips C functions, such as pcall, and the library's own Lua files. */
 static bool find_caller(lua_State *L, lua_Debug *frame) {
     static const char *const own_folders[] = {"lua/moonkern/", "/5.4/moonkern/"};
@@ -11,7 +17,7 @@ static bool find_caller(lua_State *L, lua_Debug *frame) {
         bool is_own = false;
         for (size_t i = 0; i < MK_COUNT(own_folders) && *frame->source == '@'; i++) {
             const char *folder = strstr(frame->source, own_folders[i]);
-            is_own |= folder && !strchr(folder + strlen(own_folders[i]), '/');
+            is_own |= folder && is_library_file(folder + strlen(own_folders[i]));
         }
         if (!is_own) return frame->currentline > 0;
     }

@@ -1,6 +1,7 @@
 --- Argument checks and shape arithmetic for the array functions that are written in Lua.
-local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
+
+local host = require "moonkern.core.host"
 
 local arguments = { MAX_RANK = 8 }
 

@@ -11,6 +11,7 @@ local modules = {
   put = { "put", "" },
   gather = { "gather scatter", "" },
   assemble = { "diag tile", "concat stack" },
+  tune = { "", "tune tuned" },
 }
 
 for module, names in pairs(modules) do
