@@ -27,6 +27,36 @@ static int is_contiguous(lua_State *L) {
     return 1;
 }
 
+/* The list of an array's strides, and its offset in its storage, both in elements. */
+static int strides(lua_State *L) {
+    mk_array array = *mk_check_array(L, mk_state_of(L), 1);
+    lua_createtable(L, array.rank, 0);
+    for (int i = 0; i < array.rank; i++) {
+        lua_pushinteger(L, array.strides[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    lua_pushinteger(L, array.offset);
+    return 2;
+}
+
+/* A string that stands for the arrays' devices, types, shapes, strides and alignments within 16 bytes. */
+static int layout_key(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    int count = lua_gettop(L);
+    luaL_Buffer key;
+    luaL_buffinit(L, &key);
+    for (int i = 1; i <= count; i++) {
+        mk_array array = *mk_check_array(L, state, i);
+        int64_t head[] = {(intptr_t)array.storage->queue, (intptr_t)array.type,
+                          array.rank * 16 + array.offset * (int64_t)array.type->size % 16};
+        luaL_addlstring(&key, (const char *)head, sizeof head);
+        luaL_addlstring(&key, (const char *)array.shape, (size_t)array.rank * sizeof *array.shape);
+        luaL_addlstring(&key, (const char *)array.strides, (size_t)array.rank * sizeof *array.strides);
+    }
+    luaL_pushresult(&key);
+    return 1;
+}
+
 static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
     static const char *const kinds[] = {
         [MK_TYPE_BOOL] = "bool",     [MK_TYPE_SIGNED] = "integer",  [MK_TYPE_UNSIGNED] = "integer",
@@ -86,6 +116,8 @@ void mk_open_host(lua_State *L) {
                                          {"caller", caller},
                                          {"type_layout", type_layout},
                                          {"is_contiguous", is_contiguous},
+                                         {"strides", strides},
+                                         {"layout_key", layout_key},
                                          {"may_overlap", may_overlap},
                                          {"index_from_one", index_from_one},
                                          {NULL, NULL}};

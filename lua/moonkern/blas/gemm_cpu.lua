@@ -1,0 +1,352 @@
+--- Products on CPUs. There is one work-item for each core, and each takes its share of C's tiles in turn.
+local axis = require "moonkern.axis"
+local draft = require "moonkern.draft"
+local element = require "moonkern.element"
+local mk = require "moonkern"
+local problems = require "moonkern.blas.gemm_problem"
+
+local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
+local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problems.list
+local max, min = math.max, math.min
+
+local WORK_PER_CORE <const> = 1 << 18 -- multiply-adds that repay waking a thread
+local PACKING_COST <const> = 12 -- of an element, in multiply-adds
+local LINE <const> = 16 -- elements that keep rows of scratch memory on different cache lines and sets
+
+---@param sizes moonkern.gemm_sizes
+---@param cost integer of one multiply-add
+---@return integer
+local function count_cores(sizes, cost)
+  local work = sizes.count * sizes.m * sizes.n * (sizes.k + 8.0) * cost * sizes.parts ^ 2
+  return math.floor(max(1, min(sizes.info.compute_units, work / WORK_PER_CORE)))
+end
+
+--- Copies `size` outer positions from `origin` and `deep` depths from `start`, in strips of `width`. The last strip is
+--- filled up with repeats, whose sums are never stored.
+---@param source moonkern.gemm_source
+---@param place fun(strip: moonkern.node, position: any, depth: moonkern.node, part: integer): moonkern.node
+local function pack(body, source, place, width, origin, size, start, deep)
+  local function copy(inner, strip, position, outer, depth)
+    for part, value in ipairs(source.load(inner, outer, start + depth, 1)[1]) do
+      add(inner, A.assign(place(strip, position, depth, part - 1), value))
+    end
+  end
+  local whole = let(body, "whole", source.along == "outer" and A.quot(size, width) or A.constant(0, "int64"))
+  if source.along == "outer" then
+    add_loop(body, "depth", "int64", { 0, deep }, function(depth, across)
+      add_loop(across, "strip", "int64", { 0, whole }, function(strip, inner)
+        add_loop(
+          inner,
+          "position",
+          "int64",
+          { 0, width },
+          function(position, innermost) copy(innermost, strip, position, origin + strip * width + position, depth) end
+        )
+      end)
+    end)
+  end
+  add_loop(body, "strip", "int64", { whole, A.quot(size + (width - 1), width) }, function(strip, across)
+    add_loop(across, "position", "int64", { 0, width }, function(position, inner)
+      local outer = let(inner, "outer", origin + A.min(strip * width + position, size - 1))
+      add_loop(
+        inner,
+        "depth",
+        "int64",
+        { 0, deep },
+        function(depth, innermost) copy(innermost, strip, position, outer, depth) end
+      )
+    end)
+  end)
+end
+
+--- Scratch memory, in reals: a panel of B, a block of A, and then rows of sums.
+local function lay_out(p, parts)
+  local panel = p.depth * p.panel * p.vectors * p.lanes * parts
+  local block = divide_up((p.depth + LINE) * p.block * p.rows * parts, LINE) * LINE
+  return panel, block, divide_up(p.panel * p.vectors * p.lanes, LINE) * LINE + LINE
+end
+
+--- A tile of `rows` by `vectors` vectors of `lanes` sums stays in registers. It sweeps a packed panel of B, `depth`
+--- deep and `panel` such tiles wide, for each of the `block` strips in a packed block of A.
+---@type moonkern.gemm_generator
+local packed = { keys = { "rows", "vectors", "lanes", "depth", "panel", "block", "unroll" } }
+
+function packed.build(problem, p)
+  local number, lane, parts, body = problem.parameter, problem.lane, problem.parts, {}
+  local width, block_rows, vector = p.vectors * p.lanes, p.block * p.rows, lane .. "x" .. p.lanes
+  local panel_size, block_size, pitch = lay_out(p, parts)
+  local worker, workers = let(body, "worker", A.get_global_id(0)), A.get_global_size(0)
+  local panel = let(body, "panel", number("scratch", lane .. "*") + worker * number("share"))
+  local block, sums = let(body, "block", panel + panel_size), let(body, "sums", panel + (panel_size + block_size))
+  local function vector_at(pointer) return problems.vector_at(pointer, "", lane, p.lanes) end
+
+  local function b_offset(position, depth, part) return depth * (parts * width) + part * width + position end
+  local function b_strip(strip) return panel + strip * (p.depth * parts * width) end
+  local function a_strip(strip) return block + strip * ((p.depth + LINE) * parts * p.rows) end
+  local function a_offset(along, position, depth, part)
+    if along == "depth" then return (position * parts + part) * (p.depth + LINE) + depth end
+    return depth * (parts * p.rows) + part * p.rows + position
+  end
+
+  local function multiply(inner, along, a, b, target, first, limit, is_fresh)
+    local tile = list(p.rows * p.vectors, function() return problems.variable(inner, "sum", vector, parts) end)
+    local sweep = draft.loop("depth", "int64", { first, limit }, function(depth, step)
+      local columns = list(p.vectors, function(v)
+        return list(parts, function(part) return let(step, "b", vector_at(b + b_offset(v * p.lanes, depth, part))) end)
+      end)
+      for row = 0, p.rows - 1 do
+        local factor = list(parts, function(part) return let(step, "a", a[a_offset(along, row, depth, part)]) end)
+        for v, column in ipairs(columns) do
+          accumulate(step, tile[row * p.vectors + v], factor, column)
+        end
+      end
+    end)
+    local loads, stores = {}, {}
+    for at, sum in ipairs(tile) do
+      for part, variable in ipairs(sum) do
+        local place =
+          vector_at(target + (((at - 1) // p.vectors * parts + part - 1) * pitch + (at - 1) % p.vectors * p.lanes))
+        add(loads, A.assign(variable, place))
+        add(stores, A.assign(place, variable))
+      end
+    end
+    add(inner, A.when(A.lnot(is_fresh), loads), A.unroll(sweep, p.unroll), stores)
+  end
+
+  local function run_block(inner, product, top, left, tall, wide, start, deep, own_sums)
+    local first, limit = product.depths(top, left, tall, wide)
+    first, limit = let(inner, "first", first - start), let(inner, "limit", limit - start)
+    local skips = A.lor(A.ge(first, deep), A.le(limit, 0))
+    add(
+      inner,
+      A.when(product.is_idle and A.lor(skips, product.is_idle(top, left, tall, wide)) or skips, A.continue_loop())
+    )
+    local along = product.a.along
+    local function place(strip, position, depth, part) return a_strip(strip)[a_offset(along, position, depth, part)] end
+    pack(inner, product.a, place, p.rows, top, tall, start, deep)
+    add_loop(inner, "down", "int64", { 0, A.quot(tall + (p.rows - 1), p.rows) }, function(down, strip_body)
+      local strip_sums = let(strip_body, "strip_sums", own_sums + down * (p.rows * parts * pitch))
+      add_loop(strip_body, "across", "int64", { 0, A.quot(wide + (width - 1), width) }, function(across, tile_body)
+        if product.is_idle then
+          add(
+            tile_body,
+            A.when(product.is_idle(top + down * p.rows, left + across * width, p.rows, width), A.continue_loop())
+          )
+        end
+        local a, b = let(tile_body, "a_strip", a_strip(down)), let(tile_body, "b_strip", b_strip(across))
+        local target = let(tile_body, "target", strip_sums + across * width)
+        multiply(tile_body, along, a, b, target, A.max(first, 0), A.min(limit, deep), A.ge(first, 0))
+      end)
+      local rows = draft.loop("row", "int64", { 0, A.min(tall - down * p.rows, p.rows) }, function(row, row_body)
+        add_loop(row_body, "column", "int64", { 0, wide }, function(column, store_body)
+          local sum = list(parts, function(part) return strip_sums[(row * parts + part) * pitch + column] end)
+          product.store(store_body, { { row = top + down * p.rows + row, column = left + column, values = { sum } } })
+        end)
+      end)
+      return A.when(A.le(limit, deep), rows)
+    end)
+  end
+
+  add_loop(body, "round", "int64", { 0, number("rounds") }, function(round, task_body)
+    -- Turning back in every other round evens out the work under a triangle.
+    local task = let(task_body, "task", round * workers + A.select(round & 1, workers - 1 - worker, worker))
+    add(task_body, A.when(A.ge(task, number("tasks")), A.break_loop()))
+    local line = let(task_body, "line", A.quot(task, number("column_tiles")))
+    local top = let(task_body, "top", A.rem(line, number("row_tiles")) * number("tile_rows"))
+    local left = let(task_body, "left", A.rem(task, number("column_tiles")) * number("tile_columns"))
+    local tall = let(task_body, "tall", A.min(number("m") - top, number("tile_rows")))
+    local wide = let(task_body, "wide", A.min(number("n") - left, number("tile_columns")))
+    local product = problem.open(task_body, let(task_body, "index", A.quot(line, number("row_tiles"))))
+    if product.is_idle then add(task_body, A.when(product.is_idle(top, left, tall, wide), A.continue_loop())) end
+    local first, limit = product.depths(top, left, tall, wide)
+    add_loop(task_body, "start", "int64", { first, limit, p.depth }, function(start, panel_body)
+      local deep = let(panel_body, "deep", A.min(limit - start, p.depth))
+      local function place(strip, position, depth, part) return b_strip(strip)[b_offset(position, depth, part)] end
+      pack(panel_body, product.b, place, width, left, wide, start, deep)
+      add_loop(panel_body, "skipped", "int64", { 0, tall, block_rows }, function(skipped, block_body)
+        local own_sums = let(block_body, "block_sums", sums + skipped * number("kept_pitch"))
+        local block_top, rows =
+          let(block_body, "top", top + skipped), let(block_body, "rows", A.min(tall - skipped, block_rows))
+        run_block(block_body, product, block_top, left, rows, wide, start, deep, own_sums)
+      end)
+    end)
+  end)
+  return body
+end
+
+local TALLEST_TILE <const> = 256 -- strips, which bounds the memory for sums
+
+--- Cuts C into the tiles that the slowest core is soonest done with.
+function packed.arrange(p, sizes)
+  local cores, width = count_cores(sizes, 1), p.vectors * p.lanes
+  local strips, slivers = divide_up(sizes.m, p.rows), divide_up(sizes.n, width)
+  local fewest_down, fewest_across = divide_up(strips, TALLEST_TILE), divide_up(slivers, p.panel)
+  if sizes.is_uneven and cores > 1 then fewest_across = max(fewest_across, min(slivers, 4)) end
+  local best, least
+  for down = fewest_down, min(strips, fewest_down + cores - 1) do
+    for across = fewest_across, min(slivers, fewest_across + cores - 1) do
+      local rows, columns = divide_up(strips, down) * p.rows, divide_up(slivers, across) * width
+      local row_tiles, column_tiles = divide_up(sizes.m, rows), divide_up(sizes.n, columns)
+      local tasks = sizes.count * row_tiles * column_tiles
+      local cost = divide_up(tasks, cores) * (rows * columns + PACKING_COST * (rows + columns))
+      if not least or cost < least then
+        least = cost
+        best = {
+          tile_rows = rows,
+          tile_columns = columns,
+          row_tiles = row_tiles,
+          column_tiles = column_tiles,
+          tasks = tasks,
+        }
+      end
+    end
+  end
+  local panel_size, block_size, pitch = lay_out(p, sizes.parts)
+  local workers, keeps_sums = min(cores, best.tasks), sizes.k > p.depth
+  best.rounds, best.kept_pitch = divide_up(best.tasks, workers), keeps_sums and pitch * sizes.parts or 0
+  best.share = panel_size + block_size + (keeps_sums and best.tile_rows or p.block * p.rows) * pitch * sizes.parts
+  return axis.groups(workers, 1), best, workers * best.share
+end
+
+--- For thin products, where packing would cost as much as multiplying. A tile of `rows` by `vectors` vectors reads its
+--- factors where they lie. Its lanes run `across` "columns", of which C must have a tile's worth, or "depth".
+---@type moonkern.gemm_generator
+local direct = { keys = { "rows", "vectors", "lanes", "across" } }
+
+local function tile_width(p) return p.across == "columns" and p.vectors * p.lanes or p.vectors end
+
+function direct.build(problem, p)
+  local number, lane, parts, body = problem.parameter, problem.lane, problem.parts, {}
+  local width, vector, is_wide = tile_width(p), lane .. "x" .. p.lanes, p.across == "columns"
+
+  --- A value whose parts are vectors, or scalars if `lanes` is 1.
+  local function gather(inner, source, outer, depth, lanes)
+    local values = list(
+      lanes,
+      function(at) return source.load(inner, is_wide and outer + at or outer, is_wide and depth or depth + at, 1)[1] end
+    )
+    return list(#values[1], function(part)
+      return let(
+        inner,
+        "factor",
+        problems.vector_of(lane, list(lanes, function(at) return values[at + 1][part + 1] end))
+      )
+    end)
+  end
+
+  local own = let(body, "own", A.get_global_id(0) * number("share"))
+  add_loop(body, "task", "int64", { own, A.min(own + number("share"), number("tasks")) }, function(task, inner)
+    local line = let(inner, "line", A.quot(task, number("row_tiles")))
+    local top = let(inner, "top", A.rem(task, number("row_tiles")) * p.rows)
+    local left = let(inner, "left", A.rem(line, number("column_tiles")) * width)
+    local product = problem.open(inner, let(inner, "index", A.quot(line, number("column_tiles"))))
+    -- A wide tile at the edge moves back over its neighbour, and stores only its own columns.
+    local origin = is_wide and let(inner, "origin", A.min(left, number("n") - width)) or left
+    local rows = list(p.rows, function(row) return let(inner, "row", A.min(top + row, number("m") - 1)) end)
+    local columns = list(
+      p.vectors,
+      function(v) return let(inner, "column", is_wide and origin + v * p.lanes or A.min(left + v, number("n") - 1)) end
+    )
+    local function sweep(into, tile, bounds, a_lanes, b_lanes)
+      add_loop(into, "depth", "int64", bounds, function(depth, step)
+        local a = list(p.rows, function(row) return gather(step, product.a, rows[row + 1], depth, a_lanes) end)
+        for v, column in ipairs(columns) do
+          local b = gather(step, product.b, column, depth, b_lanes)
+          for row = 0, p.rows - 1 do
+            accumulate(step, tile[row * p.vectors + v], a[row + 1], b)
+          end
+        end
+      end)
+    end
+    local function new_tile(into, type)
+      return list(p.rows * p.vectors, function() return problems.variable(into, "sum", type, parts) end)
+    end
+
+    local first, limit = product.depths(top, left, p.rows, width)
+    local tile = new_tile(inner, is_wide and vector or lane)
+    if not is_wide then
+      local long, rest = {}, let(inner, "rest", limit - A.rem(limit - first, p.lanes))
+      local vectors = new_tile(long, vector)
+      sweep(long, vectors, { first, rest, p.lanes }, p.lanes, p.lanes)
+      for at, sum in ipairs(vectors) do
+        for part, total in ipairs(sum) do
+          for _ = 1, math.log(p.lanes, 2) do
+            total = let(long, "half", total.lo + total.hi)
+          end
+          add(long, A.assign(tile[at][part], total))
+        end
+      end
+      add(inner, A.when(A.lt(first, rest), long))
+      first = rest
+    end
+    sweep(inner, tile, { first, limit }, 1, is_wide and p.lanes or 1)
+
+    local results = draft.declare(inner, "results", "%s[%d]", is_wide and vector or lane, #tile * parts)
+    for at, sum in ipairs(tile) do
+      for part, total in ipairs(sum) do
+        add(inner, A.assign(results[(part - 1) * #tile + at - 1], total))
+      end
+    end
+    local reals = let(inner, "reals", A.cast(A.address(results[0]), ("private %s*"):format(lane)))
+    add_loop(inner, "row", "int64", { 0, A.min(number("m") - top, p.rows) }, function(row, row_body)
+      add_loop(
+        row_body,
+        "column",
+        "int64",
+        { left - origin, A.min(number("n") - origin, width) },
+        function(column, store_body)
+          local sum = list(parts, function(part) return reals[(part * p.rows + row) * width + column] end)
+          product.store(store_body, { { row = top + row, column = origin + column, values = { sum } } })
+        end
+      )
+    end)
+  end)
+  return body
+end
+
+function direct.arrange(p, sizes)
+  local row_tiles, column_tiles = divide_up(sizes.m, p.rows), divide_up(sizes.n, tile_width(p))
+  local tasks = sizes.count * row_tiles * column_tiles
+  local share = divide_up(tasks, count_cores(sizes, 4))
+  local numbers = { row_tiles = row_tiles, column_tiles = column_tiles, tasks = tasks, share = share }
+  return axis.groups(divide_up(tasks, share), 1), numbers
+end
+
+function packed.fits(_, sizes) return sizes.k > 0 end
+function direct.fits(p, sizes) return p.across == "depth" or sizes.n >= tile_width(p) end
+
+local THIN <const> = 4 -- rows
+
+---@type moonkern.gemm_family
+local family = { generators = { packed = packed, direct = direct }, thin = THIN }
+
+function family.merger() return { kernel = "direct", rows = 1, vectors = 1, lanes = 2, across = "depth" } end
+
+--- The figures suit 16 registers of 32 bytes, and 512 KB of second-level cache.
+function family.default(sizes)
+  local size, parts = element.of(sizes.lane).size, sizes.parts
+  local lanes = 32 // size
+  local p
+  if sizes.m <= THIN or sizes.k == 0 then
+    p = { kernel = "direct", rows = sizes.m == 1 and 1 or 2, vectors = 4 // parts, lanes = lanes, across = "columns" }
+    if sizes.b_along == "depth" or not direct.fits(p, sizes) then p.across = "depth" end
+  else
+    p = {
+      kernel = "packed",
+      rows = 6,
+      vectors = 2 // parts,
+      lanes = lanes,
+      depth = 256,
+      panel = 16,
+      block = 8,
+      unroll = 4,
+    }
+  end
+  -- Few rows and columns would make each core read the whole of a factor.
+  if sizes.count * sizes.m * sizes.n <= 1 << 14 and sizes.k >= 2048 and sizes.count == 1 then
+    p.slices = count_cores(sizes, p.kernel == "direct" and 4 or 1)
+  end
+  return p
+end
+
+return family

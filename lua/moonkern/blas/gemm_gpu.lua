@@ -1,0 +1,317 @@
+--- Products on GPUs.
+local axis = require "moonkern.axis"
+local draft = require "moonkern.draft"
+local element = require "moonkern.element"
+local mk = require "moonkern"
+local problems = require "moonkern.blas.gemm_problem"
+
+local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
+local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problems.list
+local max, min = math.max, math.min
+
+local WARP <const> = 32
+local STRIPE <const> = 8 -- depths that neighbouring threads load together: more would meet in a bank when stored
+
+--- A group takes `rows` by `columns` of C, and each thread `thread_rows` by `thread_columns` of that, in registers.
+--- The factors pass through shared memory `depth` at a time. While one such tile is multiplied, the next is on its way
+--- through registers to a second buffer, so that one barrier a tile is enough. All of these are powers of two.
+---@type moonkern.gemm_generator
+local tiled = { keys = { "rows", "columns", "depth", "thread_rows", "thread_columns" } }
+
+local function count_threads(p) return p.rows // p.thread_rows * (p.columns // p.thread_columns) end
+
+--- A factor's way from global memory to registers. Shared memory holds `[buffer][depth][part][outer]`, with rows padded
+--- by 16 bytes, so that storing a transposed tile meets no bank twice.
+---@class moonkern.gemm_stage
+---@field fetch fun(body: table, start: moonkern.node, count?: moonkern.node) into registers; zeros from `count` on
+---@field put fun(body: table, buffer: moonkern.operand) from there into shared memory
+---@field take fun(body: table, buffer: moonkern.operand, depth: integer) the thread's own, into `fragments[depth % 2]`
+---@field fragments table<integer, moonkern.gemm_value[]>
+---@field chunk integer how many neighbours a thread has together
+---@field position fun(item: integer): moonkern.node in the tile, of the thread's item
+
+---@param source moonkern.gemm_source
+---@param side { name: string, size: integer, own: integer, seat: any, origin: any, limit: any } rows or columns
+---@return moonkern.gemm_stage
+local function new_stage(problem, p, body, thread, source, side)
+  local lane, parts, threads = problem.lane, problem.parts, count_threads(p)
+  local widest, is_deep = 16 // element.of(lane).size, source.along == "depth"
+  local run, chunk, pitch = source.run, min(widest, side.own), side.size + widest
+  local buffer_size = p.depth * parts * pitch
+  local memory = draft.declare(body, side.name .. "_tiles", "local %sx%d[%d]", lane, widest, 2 * buffer_size // widest)
+  local tiles = A.cast(A.address(memory[0]), ("local %s*"):format(lane))
+
+  local length, lines = is_deep and p.depth or side.size, is_deep and side.size or p.depth
+  local abreast = min((is_deep and min(STRIPE, length) or length) // run, threads)
+  local along, line = let(body, "along", A.rem(thread, abreast) * run), let(body, "line", A.quot(thread, abreast))
+  local is_busy = threads // abreast > lines and A.lt(line, lines) or nil
+  local own_outer, own_depth = is_deep and line or along, is_deep and along or line
+  local writer = let(body, side.name .. "_writer", tiles + (own_depth * (parts * pitch) + own_outer))
+  local reader = let(body, side.name .. "_reader", tiles + side.seat * chunk)
+
+  -- Positions past the edge read the last ones again, and their sums are never stored.
+  local pieces, outers = {}, {}
+  for lines_on = 0, lines - 1, threads // abreast do
+    for along_on = 0, length - 1, abreast * run do
+      local outer, depth = is_deep and lines_on or along_on, is_deep and along_on or lines_on
+      outers[outer] = outers[outer]
+        or let(body, "outer", A.min(side.origin + (own_outer + outer), side.limit - (is_deep and 1 or run)))
+      local values = list(run, function() return problems.variable(body, "staged", lane, parts) end)
+      pieces[#pieces + 1] = { outer = outer, depth = depth, values = values }
+    end
+  end
+  local function if_busy(statements) return is_busy and A.when(is_busy, statements) or statements end
+
+  local stage = { chunk = chunk, fragments = {} }
+  for parity = 0, 1 do
+    stage.fragments[parity] = list(side.own, function() return problems.variable(body, side.name, lane, parts) end)
+  end
+
+  local function gap(item) return item // chunk * (side.size // side.own * chunk) end
+  function stage.position(item) return side.seat * chunk + (gap(item) + item % chunk) end
+
+  function stage.fetch(into, start, count)
+    local loads = {}
+    for _, piece in ipairs(pieces) do
+      local load, depth = {}, own_depth + piece.depth
+      for at, value in ipairs(source.load(load, outers[piece.outer], start + depth, run)) do
+        for part, real in ipairs(value) do
+          add(load, A.assign(piece.values[at][part], real))
+        end
+      end
+      add(loads, count and A.when(A.lt(depth, count), load) or load)
+    end
+    add(into, if_busy(loads))
+  end
+
+  function stage.put(into, buffer)
+    local stores, together = {}, is_deep and 1 or min(run, widest)
+    for _, piece in ipairs(pieces) do
+      for part = 0, parts - 1 do
+        for at = 0, run - 1, together do
+          local depth, outer = piece.depth + (is_deep and at or 0), piece.outer + (is_deep and 0 or at)
+          local pointer = writer + buffer * buffer_size + ((depth * parts + part) * pitch + outer)
+          local reals = list(together, function(next) return piece.values[at + next + 1][part + 1] end)
+          add(stores, A.assign(problems.vector_at(pointer, "local", lane, together), problems.vector_of(lane, reals)))
+        end
+      end
+    end
+    add(into, if_busy(stores))
+  end
+
+  function stage.take(into, buffer, depth)
+    for part = 0, parts - 1 do
+      for item = 0, side.own - 1, chunk do
+        local pointer = reader + buffer * buffer_size + ((depth * parts + part) * pitch + gap(item))
+        local loaded = let(into, "loaded", problems.vector_at(pointer, "local", lane, chunk))
+        for at, real in ipairs(problems.lanes_of(loaded, chunk)) do
+          add(into, A.assign(stage.fragments[depth % 2][item + at][part + 1], real))
+        end
+      end
+    end
+  end
+  return stage
+end
+
+--- A thread's place among the group's. A warp is up to 8 threads wide, and pairs of lanes share a column: NVIDIA's
+--- shared memory serves 16-byte reads twice as fast when lanes 1 or 2 apart ask for the same address.
+local function find_seat(body, p, thread)
+  local abreast = p.columns // p.thread_columns
+  local warp_width = min(abreast, 8)
+  local lane, warp, warps_abreast = A.rem(thread, WARP), A.quot(thread, WARP), abreast // warp_width
+  local down = (lane & 1) + A.quot(lane, 2 * warp_width) * 2 + A.quot(warp, warps_abreast) * (WARP // warp_width)
+  local across = A.rem(A.quot(lane, 2), warp_width) + A.rem(warp, warps_abreast) * warp_width
+  return let(body, "down", down), let(body, "across", across)
+end
+
+function tiled.build(problem, p)
+  local number, body = problem.parameter, {}
+  local m, n = number("m"), number("n")
+  local thread, group = let(body, "thread", A.get_local_id(0)), A.get_group_id(0)
+  local line = let(body, "line", A.quot(group, number("column_tiles")))
+  local top = let(body, "top", A.rem(line, number("row_tiles")) * p.rows)
+  local left = let(body, "left", A.rem(group, number("column_tiles")) * p.columns)
+  local product = problem.open(body, let(body, "index", A.quot(line, number("row_tiles"))))
+  if product.is_idle then add(body, A.when(product.is_idle(top, left, p.rows, p.columns), A.ret())) end
+
+  local down, across = find_seat(body, p, thread)
+  local rows = { name = "a", size = p.rows, own = p.thread_rows, seat = down, origin = top, limit = m }
+  local columns = { name = "b", size = p.columns, own = p.thread_columns, seat = across, origin = left, limit = n }
+  local a, b =
+    new_stage(problem, p, body, thread, product.a, rows), new_stage(problem, p, body, thread, product.b, columns)
+  local function both(step, ...)
+    a[step](...)
+    b[step](...)
+  end
+  local sums = list(p.thread_rows, function()
+    return list(p.thread_columns, function() return problems.variable(body, "sum", problem.lane, problem.parts) end)
+  end)
+
+  -- The short tile comes first, so that the loop needs no guard on depths.
+  local first, limit = product.depths(top, left, p.rows, p.columns)
+  first, limit = let(body, "first", first), let(body, "limit", limit)
+  local short, buffer =
+    let(body, "short_depth", (limit - first - 1 & p.depth - 1) + 1), draft.declare(body, "buffer", "int32")
+  both("fetch", body, first, short)
+  both("put", body, 0)
+  add(body, A.barrier())
+  both("take", body, 0, 0)
+  add_loop(body, "coming", "int64", { first + short, limit + 1, p.depth }, function(coming, step)
+    local fetching = {}
+    both("fetch", fetching, coming)
+    add(step, A.when(A.lt(coming, limit), fetching))
+    for depth = 0, p.depth - 1 do
+      if depth == p.depth - 1 then
+        add(step, A.assign(buffer, 1 - buffer))
+        both("put", step, buffer)
+        add(step, A.barrier())
+      end
+      both("take", step, buffer, (depth + 1) % p.depth)
+      for row, factor in ipairs(a.fragments[depth % 2]) do
+        for turn = 1, p.thread_columns do
+          local column = row % 2 == 1 and turn or p.thread_columns + 1 - turn -- reuses the last operand
+          accumulate(step, sums[row][column], factor, b.fragments[depth % 2][column])
+        end
+      end
+    end
+  end)
+
+  local run, runs = problem.store_run <= b.chunk and problem.store_run or 1, {}
+  local starts = list(p.thread_columns // run, function(at) return let(body, "column", left + b.position(at * run)) end)
+  for item, row_sums in ipairs(sums) do
+    local row = let(body, "row", top + a.position(item - 1))
+    for at, column in ipairs(starts) do
+      local values = table.move(row_sums, (at - 1) * run + 1, at * run, 1, {})
+      runs[#runs + 1] = { row = row, column = column, values = values, guard = A.land(A.lt(row, m), A.lt(column, n)) }
+    end
+    if #runs * run >= 16 or item == #sums then
+      product.store(body, runs)
+      runs = {}
+    end
+  end
+  return body
+end
+
+function tiled.arrange(p, sizes)
+  local numbers = { row_tiles = divide_up(sizes.m, p.rows), column_tiles = divide_up(sizes.n, p.columns) }
+  return axis.groups(sizes.count * numbers.row_tiles * numbers.column_tiles, count_threads(p)), numbers
+end
+
+function tiled.fits(p, sizes)
+  local threads, size = count_threads(p), element.of(sizes.lane).size
+  local shared = 2 * p.depth * sizes.parts * ((p.rows + p.columns) * size + 32)
+  return sizes.k > 0
+    and p.rows // p.thread_rows * min(p.columns // p.thread_columns, 8) >= WARP
+    and threads <= sizes.info.largest_group
+    and shared <= sizes.info.local_memory
+end
+
+--- For small and thin products. A `team` of threads shares the depths of each element of C, and a group has `teams`.
+--- Neighbouring threads run `across` "depth" or "columns".
+---@type moonkern.gemm_generator
+local direct = { keys = { "team", "teams", "across" } }
+
+function direct.build(problem, p)
+  local number, lane, parts, body = problem.parameter, problem.lane, problem.parts, {}
+  local thread, is_deep = let(body, "thread", A.get_local_id(0)), p.across == "depth"
+  local member = let(body, "member", is_deep and A.rem(thread, p.team) or A.quot(thread, p.teams))
+  local wanted =
+    let(body, "wanted", A.get_group_id(0) * p.teams + (is_deep and A.quot(thread, p.team) or A.rem(thread, p.teams)))
+  local output = let(body, "output", A.min(wanted, number("outputs") - 1))
+  local line, column = let(body, "line", A.quot(output, number("n"))), let(body, "column", A.rem(output, number("n")))
+  local row = let(body, "row", A.rem(line, number("m")))
+  local product = problem.open(body, let(body, "index", A.quot(line, number("m"))))
+  local sum, first, limit = problems.variable(body, "sum", lane, parts), product.depths(row, column, 1, 1)
+  local sweep = draft.loop(
+    "depth",
+    "int64",
+    { first + member, limit, p.team },
+    function(depth, step)
+      accumulate(step, sum, product.a.load(step, row, depth, 1)[1], product.b.load(step, column, depth, 1)[1])
+    end
+  )
+  add(body, A.unroll(sweep, 8))
+
+  -- Each step brings up to eight members' sums together.
+  local shared = draft.declare(body, "shared", "local %s[%d][%d]", lane, parts, p.team * p.teams)
+  local left = p.team
+  while left > 1 do
+    local kept, stores, additions = max(left // 8, 1), {}, {}
+    for part, own in ipairs(sum) do
+      add(stores, A.assign(shared[part - 1][thread], own))
+      for other = kept, left - 1, kept do
+        add(additions, A.assign(own, own + shared[part - 1][thread + other * (is_deep and 1 or p.teams)]))
+      end
+    end
+    add(body, A.when(A.lt(member, left), stores), A.barrier(), A.when(A.lt(member, kept), additions))
+    left = kept
+  end
+  local guard = A.land(A.eq(member, 0), A.eq(wanted, output))
+  product.store(body, { { row = row, column = column, values = { sum }, guard = guard } })
+  return body
+end
+
+function direct.arrange(p, sizes)
+  local outputs = sizes.count * sizes.m * sizes.n
+  return axis.groups(divide_up(outputs, p.teams), p.team * p.teams), { outputs = outputs }
+end
+
+function direct.fits(p, sizes) return p.team * p.teams <= sizes.info.largest_group end
+
+local THIN <const> = 2 -- rows
+local THREADS_PER_UNIT <const> = 512 -- enough to keep it busy
+
+---@type moonkern.gemm_family
+local family = { generators = { tiled = tiled, direct = direct }, thin = THIN }
+
+--- The teams grow until they fill the device, or coalesce their loads.
+local function direct_default(sizes, across)
+  local group, outputs = min(256, sizes.info.largest_group), sizes.count * sizes.m * sizes.n
+  local is_short = outputs < sizes.info.compute_units * THREADS_PER_UNIT
+  local team = sizes.k >= 32 and (across == "depth" or is_short) and min(32, group) or 1
+  if across == "depth" and sizes.k >= 2048 and outputs * team < sizes.info.compute_units * THREADS_PER_UNIT then
+    team = group
+  end
+  return { kernel = "direct", team = team, teams = group // team, across = across }
+end
+
+function family.merger(sizes) return direct_default(sizes, "columns") end
+
+--- From the largest: rows, columns, a thread's rows and columns, and the share of the best speed that each reaches.
+local TILES = {
+  { 128, 128, 16, 8, 1 },
+  { 128, 64, 8, 8, 0.9 },
+  { 64, 64, 8, 4, 0.75 },
+  { 128, 16, 4, 4, 0.5 },
+  { 16, 128, 4, 4, 0.5 },
+  { 32, 32, 4, 4, 0.5 },
+  { 16, 16, 2, 2, 0.25 },
+}
+
+local function count_slices(sizes, threads, least_depth)
+  return max(1, min(sizes.info.compute_units * THREADS_PER_UNIT // threads, sizes.k // least_depth))
+end
+
+function family.default(sizes)
+  local words = element.of(sizes.lane).size * sizes.parts // 4
+  local best, least
+  for _, tile in ipairs(sizes.m > THIN and sizes.m * sizes.n > 64 and TILES or {}) do
+    local p = { kernel = "tiled", rows = tile[1], columns = tile[2], thread_rows = tile[3], thread_columns = tile[4] }
+    p.depth = tile[3] * tile[4] >= 64 and 8 or 16
+    if p.thread_rows * p.thread_columns * words <= 128 and tiled.fits(p, sizes) then
+      local groups = sizes.count * divide_up(sizes.m, p.rows) * divide_up(sizes.n, p.columns)
+      p.slices = count_slices(sizes, 2 * groups * count_threads(p), 64)
+      local rounds = divide_up(groups * p.slices, sizes.info.compute_units)
+      local cost = rounds * p.rows * p.columns * (sizes.k / p.slices + 32) / tile[5] + (p.slices > 1 and 5e5 or 0)
+      if not least or cost < least then
+        best, least = p, cost
+      end
+    end
+  end
+  if best then return best end
+  best = direct_default(sizes, sizes.b_along == "depth" and "depth" or "columns")
+  best.slices = count_slices(sizes, sizes.count * sizes.m * sizes.n * best.team, 16 * best.team)
+  return best
+end
+
+return family

@@ -1,0 +1,284 @@
+--- Turns the layouts of a product's arrays into launches: it orients the product, merges its batch dimensions, picks a
+--- generator and its parameters, and builds the kernels that are not yet there.
+local axis = require "moonkern.axis"
+local draft = require "moonkern.draft"
+local element = require "moonkern.element"
+local host = require "moonkern.core.host"
+local mk = require "moonkern"
+local problems = require "moonkern.blas.gemm_problem"
+
+local abs, divide_up = math.abs, axis.divide_up
+
+--- What a generator's space and parameters depend on.
+---@class moonkern.gemm_sizes
+---@field m integer
+---@field n integer
+---@field k integer
+---@field count integer products
+---@field lane string
+---@field parts integer
+---@field a_along "outer"|"depth"
+---@field b_along "outer"|"depth"
+---@field is_uneven boolean tiles differ in their work
+---@field info moonkern.device_info
+
+--- `kernel` names a generator, whose `keys` are the other fields. `slices` cuts the depth into that many parts.
+---@alias moonkern.gemm_parameters table<string, any>
+
+--- `arrange` gives the space, the values of the generator's own kernel parameters, and how many reals of scratch.
+---@class moonkern.gemm_generator
+---@field keys string[]
+---@field build? fun(problem: moonkern.gemm_problem, p: moonkern.gemm_parameters): table
+---@field arrange? fun(p: moonkern.gemm_parameters, sizes: moonkern.gemm_sizes): table, table<string, integer>, integer?
+---@field fits? fun(p: moonkern.gemm_parameters, sizes: moonkern.gemm_sizes): boolean
+
+---@class moonkern.gemm_family
+---@field generators table<string, moonkern.gemm_generator>
+---@field thin integer a C with no more columns than this is better transposed
+---@field default? fun(sizes: moonkern.gemm_sizes): moonkern.gemm_parameters
+---@field merger? fun(sizes: moonkern.gemm_sizes): moonkern.gemm_parameters
+
+---@alias moonkern.gemm_launcher fun(alpha: any, a: moonkern.array, b: moonkern.array, beta: any, c: moonkern.array)
+
+local SLICE_GRAIN <const> = 16 -- depths, a multiple of every run
+
+local plans = {}
+
+--- A text that differs for different tables of plain values.
+---@param value any
+---@return string
+function plans.spell(value)
+  if type(value) ~= "table" then return tostring(value) end
+  local fields = {}
+  for key, field in pairs(value) do
+    fields[#fields + 1] = key .. "=" .. plans.spell(field)
+  end
+  table.sort(fields)
+  return "{" .. table.concat(fields, ",") .. "}"
+end
+
+--- An array as a batch of matrices, whose two directions have the given names.
+local function read_matrix(array, rows, columns, own_rank)
+  local shape, strides, offset = array:shape(), host.strides(array)
+  local rank = #shape
+  return {
+    rank = rank,
+    batch_rank = rank - (own_rank or 2),
+    shape = shape,
+    strides = strides,
+    offset = offset,
+    [rows] = strides[rank - 1],
+    [columns] = strides[rank],
+  }
+end
+
+--- The batch's dimensions, each a size and a step for each matrix. Neighbours that step evenly become one.
+local function merge_batches(matrices)
+  local c, levels = matrices[3], {}
+  for d = 1, c.batch_rank do
+    local level, last = { size = c.shape[d] }, levels[#levels]
+    local merges = last ~= nil
+    for _, matrix in ipairs(matrices) do
+      local own = d - c.batch_rank + matrix.batch_rank
+      level[matrix] = own >= 1 and matrix.shape[own] > 1 and matrix.strides[own] or 0
+      merges = merges and last[matrix] == level[matrix] * level.size
+    end
+    if level.size > 1 and merges then
+      level.size, levels[#levels] = level.size * last.size, level
+    elseif level.size > 1 then
+      levels[#levels + 1] = level
+    end
+  end
+  return levels
+end
+
+--- How many neighbours a 16-byte access may take in every line of a matrix.
+local function find_run(matrix, levels, type, length, stride, other_stride)
+  local run = math.min(16 // element.of(type).size, 4)
+  local bits = matrix.offset | length | other_stride
+  for _, level in ipairs(levels) do
+    bits = bits | level[matrix]
+  end
+  return stride == 1 and bits % run == 0 and not matrix.structure and run or 1
+end
+
+---@return moonkern.gemm_factor_form
+local function describe_factor(matrix, levels, type, size, k)
+  local is_deep = size == 1 or k > 1 and abs(matrix.depth) <= abs(matrix.outer)
+  if matrix.structure == "patches" then is_deep = false end
+  local length, stride = is_deep and k or size, is_deep and matrix.depth or matrix.outer
+  return {
+    rank = matrix.rank,
+    along = is_deep and "depth" or "outer",
+    is_dense = stride == 1 or length == 1,
+    run = find_run(matrix, levels, type, length, stride, is_deep and matrix.outer or matrix.depth),
+    conjugate = matrix.conjugate,
+    structure = matrix.structure,
+    holds_later = matrix.holds_later,
+    unit = matrix.unit,
+  }
+end
+
+local function read_structures(a, b, c, options)
+  local upper = options.upper == true
+  for matrix, name in pairs { [a] = "a", [b] = "b", [c] = "c" } do
+    matrix.structure, matrix.conjugate = options[name .. "_is"], options["conjugate_" .. name] or nil
+    if matrix.structure then
+      matrix.holds_later, matrix.unit = upper == (matrix ~= b), options.unit or nil
+    end
+  end
+end
+
+--- The product as its kernels see it, which is transposed if that suits C's layout or puts a thin side first.
+---@param family moonkern.gemm_family
+---@param options moonkern.gemm_options
+local function describe(family, arrays, options)
+  local type, patches = arrays[3]:dtype(), options.patches
+  local a, c = read_matrix(arrays[1], "outer", "depth"), read_matrix(arrays[3], "row", "column")
+  local b = read_matrix(arrays[2], "depth", "outer", patches and 3)
+  local m, n, k = c.shape[c.rank - 1], c.shape[c.rank], options.scales_only and 0 or a.shape[a.rank]
+  read_structures(a, b, c, options)
+  if patches then
+    b.structure, b.channel, b.height, b.width = "patches", table.unpack(b.strides, b.rank - 2)
+  end
+  local levels = merge_batches { a, b, c }
+  local last, is_plain = levels[#levels], not (a.structure or b.structure or c.structure)
+  if last and is_plain and last[b] == 0 and last[a] == m * a.outer and last[c] == m * c.row then
+    m, levels[#levels] = m * last.size, nil
+  end
+
+  local is_swapped = abs(c.row) < abs(c.column)
+  if math.min(m, n) <= family.thin then is_swapped = n < m end
+  if is_swapped then
+    a, b, m, n, c.row, c.column = b, a, n, m, c.column, c.row
+    if c.structure then c.holds_later = not c.holds_later end
+  end
+  levels[1] = levels[1] or { size = 1, [a] = 0, [b] = 0, [c] = 0 }
+
+  local form = {
+    type = type,
+    batch_rank = #levels,
+    a = describe_factor(a, levels, type, m, k),
+    b = describe_factor(b, levels, type, n, k),
+    c = { rank = c.rank, is_dense = c.column == 1 or n == 1, structure = c.structure, holds_later = c.holds_later },
+  }
+  form.c.run = find_run(c, levels, type, n, c.column, c.row)
+
+  local numbers, count = {}, 1
+  for name, value in pairs(patches or {}) do
+    numbers[name] = value
+  end
+  for name, matrix in pairs { a = a, b = b, c = c } do
+    for _, stride in ipairs { "outer", "depth", "row", "column", "channel", "height", "width" } do
+      numbers[name .. "_" .. stride] = matrix[stride]
+    end
+    for position, level in ipairs(levels) do
+      numbers[name .. "_step" .. position], numbers["batch" .. position] = level[matrix], level.size
+    end
+  end
+  for _, level in ipairs(levels) do
+    count = count * level.size
+  end
+  return form, { m = m, n = n, k = k, count = count }, numbers, is_swapped
+end
+
+local kernels = {} ---@type table<string, { kernel: moonkern.ast_kernel, names: string[] }>
+
+---@param stage "whole"|"sliced"|"merged"
+---@param generator moonkern.gemm_generator
+local function find_kernel(stage, form, generator, p)
+  local own = problems.list(#generator.keys, function(at) return p[generator.keys[at + 1]] end)
+  local key = ("%s %p %s %s"):format(stage, generator, table.concat(own, " "), plans.spell(form))
+  if not kernels[key] then
+    local problem = problems[stage](form)
+    local body = generator.build(problem, p)
+    kernels[key] = {
+      kernel = draft.kernel(("gemm_%s_%s"):format(p.kernel, stage), problem.parameters, body),
+      names = problems.list(#problem.parameters, function(at) return problem.parameters[at + 1]:name() end),
+    }
+  end
+  return kernels[key]
+end
+
+local function changed(original, changes) return setmetatable(changes, { __index = original }) end
+
+--- One launch. Its numbers are settled here, and the rest of its arguments come from the table that it is given.
+---@return fun(given: table<string, any>)
+local function prepare(stage, form, family, p, sizes, numbers, device)
+  local generator = family.generators[p.kernel]
+  local found = find_kernel(stage, form, generator, p)
+  local space, own, scratch_size = generator.arrange(p, sizes)
+  local kernel, values, open = found.kernel, {}, {}
+  for position, name in ipairs(found.names) do
+    values[position] = own[name] or numbers[name] or sizes[name] or false
+    if not values[position] then open[position] = name end
+  end
+  return function(given)
+    local scratch <close> = scratch_size and mk.empty(scratch_size, sizes.lane, device)
+    given.scratch = scratch
+    local arguments = { table.unpack(values) }
+    for position, name in pairs(open) do
+      arguments[position] = given[name]
+    end
+    kernel:launch(space, table.unpack(arguments))
+  end
+end
+
+--- Sizes that are not multiples of a run all share one kernel.
+local function settle_runs(form, has_runs)
+  for _, name in ipairs { "a", "b", "c" } do
+    has_runs = has_runs and (form[name].run > 1 or form[name].structure ~= nil)
+  end
+  for _, name in ipairs { "a", "b", "c" } do
+    if not has_runs then form[name].run = 1 end
+  end
+end
+
+---@param options moonkern.gemm_options
+---@return moonkern.gemm_launcher
+function plans.make(a, b, c, options)
+  if c:size() == 0 then
+    return function() end
+  end
+  local device = c:device()
+  local info = axis.info(device)
+  local is_cpu = info.is_cpu
+  if options.family then is_cpu = options.family == "cpu" end
+  local family = require(is_cpu and "moonkern.blas.gemm_cpu" or "moonkern.blas.gemm_gpu") ---@type moonkern.gemm_family
+  local form, sizes, numbers, is_swapped = describe(family, { a, b, c }, options)
+  local has_triangle = form.a.structure == "triangular" or form.b.structure == "triangular"
+  sizes.lane, sizes.parts = problems.arithmetic(form.type)
+  sizes.info, sizes.a_along, sizes.b_along = info, form.a.along, form.b.along
+  sizes.is_uneven = has_triangle or form.c.structure ~= nil
+
+  local p = options.parameters
+  if not (p and family.generators[p.kernel].fits(p, sizes)) then p = family.default(sizes) end
+  settle_runs(form, p.kernel == "tiled")
+  local span = divide_up(divide_up(sizes.k, has_triangle and 1 or p.slices or 1), SLICE_GRAIN) * SLICE_GRAIN
+  local slices = span > 0 and divide_up(sizes.k, span) or 1
+
+  local multiply, merge
+  if slices == 1 then
+    multiply = prepare("whole", form, family, p, sizes, numbers, device)
+  else
+    numbers.slices, numbers.span, numbers.width, numbers.k = slices, span, sizes.n, sizes.k
+    local sliced = changed(sizes, { count = sizes.count * slices, k = span, is_uneven = false })
+    multiply = prepare("sliced", form, family, p, sliced, numbers, device)
+    local merged = changed(sizes, { m = 1, n = sizes.m * sizes.n, k = slices })
+    merge = prepare("merged", form, family, family.merger(merged), merged, changed(numbers, { k = slices }), device)
+  end
+
+  local partials_size = merge and sizes.count * slices * sizes.m * sizes.n * sizes.parts
+  return function(alpha, left, right, beta, result)
+    local partials <close> = partials_size and mk.empty(partials_size, sizes.lane, device)
+    if is_swapped then
+      left, right = right, left
+    end
+    local given =
+      { alpha = sizes.k > 0 and alpha or 0, a = left, b = right, beta = beta, c = result, partials = partials }
+    multiply(given)
+    if merge then merge(given) end
+  end
+end
+
+return plans

@@ -1,0 +1,416 @@
+--- A product as the generators see it: functions that build the loads of A and B and the stores of C. Both factors are
+--- read at (outer, depth), where `outer` is C's row for A and C's column for B. Positions count from 0, and a value is
+--- a list of real nodes: two for a complex number. Sizes and strides are parameters, so no kernel depends on them.
+local draft = require "moonkern.draft"
+local element = require "moonkern.element"
+local mk = require "moonkern"
+
+local A, add, let = mk.ast, draft.add, draft.let
+
+---@alias moonkern.gemm_value moonkern.node[]
+
+--- All that a factor's loads depend on.
+---@class moonkern.gemm_factor_form
+---@field rank integer
+---@field along "outer"|"depth" the direction with the shorter stride
+---@field is_dense boolean that stride is 1
+---@field run integer how many elements along it one aligned load takes
+---@field conjugate? boolean
+---@field structure? "symmetric"|"hermitian"|"triangular"|"patches"
+---@field holds_later? boolean the stored triangle is where depth >= outer
+---@field unit? boolean
+
+---@class moonkern.gemm_result_form
+---@field rank integer
+---@field is_dense boolean
+---@field run integer
+---@field structure? "symmetric"|"hermitian" only one triangle is written
+---@field holds_later? boolean that is where column >= row
+
+--- All that a kernel depends on, but for its generator's parameters.
+---@class moonkern.gemm_form
+---@field type string
+---@field batch_rank integer
+---@field a moonkern.gemm_factor_form
+---@field b moonkern.gemm_factor_form
+---@field c moonkern.gemm_result_form
+
+--- `load` gives `run` values that are neighbours along `along`.
+---@class moonkern.gemm_source
+---@field along "outer"|"depth"
+---@field run integer
+---@field load fun(body: table, outer: moonkern.node, depth: moonkern.node, run: integer): moonkern.gemm_value[]
+
+--- Neighbours in a row of C: one, or as many as the problem's `store_run`.
+---@class moonkern.gemm_run
+---@field row moonkern.node
+---@field column moonkern.node
+---@field values moonkern.gemm_value[]
+---@field guard? moonkern.node
+
+--- One of the problem's products. `depths` and `is_idle` take a block of C: its first row and column, and its sizes.
+---@class moonkern.gemm_product
+---@field a moonkern.gemm_source
+---@field b moonkern.gemm_source
+---@field store fun(body: table, runs: moonkern.gemm_run[])
+---@field depths fun(top: any, left: any, rows: any, columns: any): moonkern.node, moonkern.node first and limit
+---@field is_idle? fun(top: any, left: any, rows: any, columns: any): moonkern.node
+
+---@class moonkern.gemm_problem
+---@field lane string the real type that sums are kept in
+---@field parts integer
+---@field store_run integer
+---@field parameters moonkern.node[] each is given the argument of its name
+---@field parameter fun(name: string, type?: string): moonkern.node an int64 by default
+---@field open fun(body: table, index: moonkern.node): moonkern.gemm_product
+
+local problems = {}
+
+--- The real type that a product's sums are kept in, and how many of those make a number.
+---@param type string
+---@return string lane
+---@return integer parts
+function problems.arithmetic(type)
+  local layout = element.of(type)
+  if layout.kind == "complex" then return layout.element.name, 2 end
+  if layout.kind == "float" then return layout.size == 8 and "float64" or "float32", 1 end
+  return (layout.size == 8 or layout.kind == "bool") and "uint64" or "uint32", 1
+end
+
+--- Adds `sum += a * b` to a body. The parts may be vectors, and `a` may be real where `b` is complex.
+---@param body table
+---@param sum moonkern.gemm_value
+---@param a moonkern.gemm_value
+---@param b moonkern.gemm_value
+function problems.accumulate(body, sum, a, b)
+  for part, place in ipairs(sum) do
+    body[#body + 1] = A.assign(place, place + a[1] * b[part])
+  end
+  if a[2] then add(body, A.assign(sum[1], sum[1] - a[2] * b[2]), A.assign(sum[2], sum[2] + a[2] * b[1])) end
+end
+
+--- A list of what `make(0)` to `make(count - 1)` give.
+---@generic T
+---@param count integer
+---@param make fun(position: integer): T
+---@return T[]
+function problems.list(count, make)
+  local list = {}
+  for position = 1, count do
+    list[position] = make(position - 1)
+  end
+  return list
+end
+
+local list = problems.list
+
+--- A variable for each part of a value, starting at zero.
+---@param body table
+---@param name string
+---@param type string
+---@param parts integer
+---@return moonkern.gemm_value
+function problems.variable(body, name, type, parts)
+  return list(parts, function() return draft.declare(body, name, type) end)
+end
+
+--- The place of `count` scalars from an aligned pointer on.
+---@param pointer moonkern.node
+---@param qualifiers string
+---@param scalar string
+---@param count integer
+---@return moonkern.node
+function problems.vector_at(pointer, qualifiers, scalar, count)
+  return A.cast(pointer, ("%s %s%s*"):format(qualifiers, scalar, count > 1 and "x" .. count or ""))[0]
+end
+
+---@param vector moonkern.node or a scalar, if `count` is 1
+---@param count integer
+---@return moonkern.node[]
+function problems.lanes_of(vector, count)
+  return count == 1 and { vector } or list(count, function(lane) return vector[lane] end)
+end
+
+---@param scalar string
+---@param lanes moonkern.node[]
+---@return moonkern.node
+function problems.vector_of(scalar, lanes)
+  return #lanes == 1 and lanes[1] or A.compose(scalar .. "x" .. #lanes, table.unpack(lanes))
+end
+
+---@param type string
+---@return moonkern.gemm_problem
+local function new_problem(type)
+  local lane, parts = problems.arithmetic(type)
+  local parameters, named = {}, {}
+  local function parameter(name, parameter_type)
+    if not named[name] then
+      named[name] = A.symbol(name, parameter_type or "int64")
+      parameters[#parameters + 1] = named[name]
+    end
+    return named[name]
+  end
+  return { lane = lane, parts = parts, store_run = 1, parameters = parameters, parameter = parameter }
+end
+
+---@param problem moonkern.gemm_problem
+---@param scalar string how each part is stored
+---@return moonkern.gemm_value[]
+local function unpack_run(problem, scalar, vector, run)
+  local lanes = problems.lanes_of(vector, run * problem.parts)
+  return list(run, function(position)
+    return list(problem.parts, function(part)
+      local stored = lanes[position * problem.parts + part + 1]
+      return scalar == problem.lane and stored or A.cast(stored, problem.lane)
+    end)
+  end)
+end
+
+--- An array parameter's product number `index`, as a function from an offset and a run's length to the run's place.
+---@return fun(offset: moonkern.node, run: integer): moonkern.node
+---@return string scalar
+local function open_array(problem, form, body, name, batch)
+  local qualifiers, scalar = name == "c" and "" or "const", problem.parts == 2 and problem.lane or form.type
+  local first = problem.parameter(name, ("%s %s%s"):format(qualifiers, form.type, ("[]"):rep(form[name].rank)))
+  for _ = 1, form[name].rank do
+    first = first[0]
+  end
+  local start = A.address(first)
+  for level, index in ipairs(batch) do
+    start = start + index * problem.parameter(name .. "_step" .. level)
+  end
+  start = let(body, name .. "_start", start)
+  return function(offset, run)
+    if run * problem.parts == 1 then return start[offset] end
+    return problems.vector_at(start + offset, qualifiers, scalar, run * problem.parts)
+  end,
+    scalar
+end
+
+local function split_index(problem, form, body, index)
+  local batch = {}
+  for level = form.batch_rank, 2, -1 do
+    local size = problem.parameter("batch" .. level)
+    batch[level], index = let(body, "batch", A.rem(index, size)), A.quot(index, size)
+  end
+  batch[1] = let(body, "batch", index)
+  return batch
+end
+
+--- Where element (outer, depth) of the matrix of an image's patches lies in the image, and whether it is not padding.
+local function patch_position(problem, body, name, outer, depth)
+  local number, offset, inside = problem.parameter, nil, {}
+  for _, side in ipairs { "width", "height" } do
+    local taps, stops = number("kernel_" .. side), number("result_" .. side)
+    local stop, tap = A.rem(outer, stops) * number("stride_" .. side), A.rem(depth, taps) * number("dilation_" .. side)
+    local at = let(body, "at", stop + tap - number("pad_" .. side))
+    outer, depth = A.quot(outer, stops), A.quot(depth, taps)
+    inside[#inside + 1] = A.land(A.ge(at, 0), A.lt(at, number("image_" .. side)))
+    local step = at * number(name .. "_" .. side)
+    offset = offset and offset + step or step
+  end
+  return offset + depth * number(name .. "_channel"), let(body, "inside", A.land(inside[1], inside[2]))
+end
+
+---@return moonkern.gemm_source
+local function open_factor(problem, form, outer_body, name, batch)
+  local factor = form[name] ---@type moonkern.gemm_factor_form
+  local place, scalar = open_array(problem, form, outer_body, name, batch)
+  local zero, structure = A.constant(0, problem.lane), factor.structure
+
+  local function scaled(position, direction)
+    if factor.is_dense and factor.along == direction then return position end
+    return position * problem.parameter(name .. "_" .. direction)
+  end
+  local function read(body, outer, depth, run)
+    return unpack_run(
+      problem,
+      scalar,
+      let(body, name, place(scaled(outer, "outer") + scaled(depth, "depth"), run)),
+      run
+    )
+  end
+  local function read_patches(body, outer, depth)
+    local offset, inside = patch_position(problem, body, name, outer, depth)
+    local loaded = draft.declare(body, name, A.type(place(offset, 1)) --[[@as string]])
+    add(body, A.when(inside, A.assign(loaded, place(offset, 1))))
+    return unpack_run(problem, scalar, loaded, 1)[1]
+  end
+  local function read_triangular(body, outer, depth)
+    local value = read(body, outer, depth, 1)[1]
+    local is_stored = (factor.holds_later and A.ge or A.le)(depth, outer)
+    for part = 1, #value do
+      if factor.unit then value[part] = A.select(A.eq(depth, outer), part == 1 and 1 or 0, value[part]) end
+      value[part] = A.select(is_stored, value[part], zero)
+    end
+    return value
+  end
+  local function read_mirrored(body, outer, depth)
+    local is_stored = let(body, "is_stored", (factor.holds_later and A.ge or A.le)(depth, outer))
+    local value = read(body, A.select(is_stored, outer, depth), A.select(is_stored, depth, outer), 1)[1]
+    if structure == "hermitian" and value[2] then
+      value[2] = A.select(A.eq(depth, outer), zero, A.select(is_stored, value[2], -value[2]))
+    end
+    return value
+  end
+
+  local read_one = structure == "patches" and read_patches
+    or structure == "triangular" and read_triangular
+    or read_mirrored
+  local function load(body, outer, depth, run)
+    local values = structure and { read_one(body, outer, depth) } or read(body, outer, depth, run)
+    for _, value in ipairs(values) do
+      if factor.conjugate and value[2] then value[2] = -value[2] end
+    end
+    return values
+  end
+  return { along = factor.along, run = factor.run, load = load }
+end
+
+--- Stores `alpha * sum + beta * c`. All reads come first, so that none waits for the store before it.
+---@return fun(body: table, runs: moonkern.gemm_run[])
+local function open_result(problem, form, outer_body, batch)
+  local result, lane = form.c, problem.lane
+  local place, scalar = open_array(problem, form, outer_body, "c", batch)
+  local function factor(name)
+    local value = problem.parameter(name, problem.parts == 2 and form.type or lane)
+    return problem.parts == 2 and { value.re, value.im } or { value }
+  end
+  local alpha, beta = factor("alpha"), factor("beta")
+  local reads = let(outer_body, "reads", beta[2] and A.lor(A.ne(beta[1], 0), A.ne(beta[2], 0)) or A.ne(beta[1], 0))
+
+  local function times(a, b)
+    if not a[2] then return { a[1] * b[1] } end
+    return { a[1] * b[1] - a[2] * b[2], a[1] * b[2] + a[2] * b[1] }
+  end
+  local function finished(run, olds)
+    local lanes = {}
+    for position, sum in ipairs(run.values) do
+      local old = olds[position]
+      local is_real = old[2] and result.structure == "hermitian" and A.eq(run.row, run.column)
+      if is_real then old[2] = A.select(is_real, 0, old[2]) end
+      local fresh, kept = times(alpha, sum), times(beta, old)
+      for part = 1, #sum do
+        local value = fresh[part] + kept[part]
+        if is_real and part == 2 then value = A.select(is_real, 0, value) end
+        lanes[#lanes + 1] = scalar == lane and value or A.cast(value, scalar)
+      end
+    end
+    return problems.vector_of(scalar, lanes)
+  end
+
+  return function(body, runs)
+    local stores = {}
+    for position, run in ipairs(runs) do
+      local across = result.is_dense and run.column or run.column * problem.parameter("c_column")
+      local target, guard = place(run.row * problem.parameter("c_row") + across, #run.values), run.guard
+      if result.structure then
+        local is_stored = (result.holds_later and A.ge or A.le)(run.column, run.row)
+        guard = guard and A.land(guard, is_stored) or is_stored
+      end
+      local old = draft.declare(body, "old", A.type(target) --[[@as string]])
+      add(body, A.when(guard and A.land(reads, guard) or reads, A.assign(old, target)))
+      local store = A.assign(target, finished(run, unpack_run(problem, scalar, old, #run.values)))
+      stores[position] = guard and A.when(guard, store) or store
+    end
+    add(body, stores)
+  end
+end
+
+--- Skips the depths at which a triangular factor is zero.
+local function narrow_depths(factor, start, size, first, limit)
+  if factor.structure ~= "triangular" then return first, limit end
+  if factor.holds_later then return start, limit end
+  return first, A.min(limit, start + size)
+end
+
+---@param result moonkern.gemm_result_form
+local function idle_test(result)
+  if not result.structure then return nil end
+  return function(top, left, rows, columns)
+    return result.holds_later and A.le(left + columns, top) or A.le(top + rows, left)
+  end
+end
+
+--- `c = alpha * a * b + beta * c`, for each product of a batch.
+---@param form moonkern.gemm_form
+---@return moonkern.gemm_problem
+function problems.whole(form)
+  local problem = new_problem(form.type)
+  problem.store_run = form.c.run
+  function problem.open(body, index)
+    local batch = split_index(problem, form, body, index)
+    return {
+      a = open_factor(problem, form, body, "a", batch),
+      b = open_factor(problem, form, body, "b", batch),
+      store = open_result(problem, form, body, batch),
+      is_idle = idle_test(form.c),
+      depths = function(top, left, rows, columns)
+        local first, limit = narrow_depths(form.a, top, rows, A.constant(0, "int64"), problem.parameter("k"))
+        return narrow_depths(form.b, left, columns, first, limit)
+      end,
+    }
+  end
+  return problem
+end
+
+--- Each product cut into `slices` of `span` depths, whose sums go to `partials[batch][slice][row][column]`.
+---@param form moonkern.gemm_form
+---@return moonkern.gemm_problem
+function problems.sliced(form)
+  local problem = new_problem(form.type)
+  local number, lane, parts = problem.parameter, problem.lane, problem.parts
+  problem.store_run = math.min(form.c.run, 16 // (element.of(lane).size * parts))
+  function problem.open(body, index)
+    local batch = split_index(problem, form, body, A.quot(index, number("slices")))
+    local first = let(body, "first", A.rem(index, number("slices")) * number("span"))
+    local sums = let(body, "sums", number("partials", lane .. "*") + index * number("m") * number("n") * parts)
+    local function store(inner_body, runs)
+      for _, run in ipairs(runs) do
+        local lanes = list(#run.values * parts, function(at) return run.values[at // parts + 1][at % parts + 1] end)
+        local target = problems.vector_at(sums + (run.row * number("n") + run.column) * parts, "", lane, #lanes)
+        local assignment = A.assign(target, problems.vector_of(lane, lanes))
+        add(inner_body, run.guard and A.when(run.guard, assignment) or assignment)
+      end
+    end
+    return {
+      a = open_factor(problem, form, body, "a", batch),
+      b = open_factor(problem, form, body, "b", batch),
+      store = store,
+      depths = function() return first, A.min(first + number("span"), number("k")) end,
+    }
+  end
+  return problem
+end
+
+--- Adds the slices in a fixed order, as the product of a row of ones and the partial sums. C has `width` columns.
+---@param form moonkern.gemm_form
+---@return moonkern.gemm_problem
+function problems.merged(form)
+  local problem = new_problem(form.type)
+  local number, lane, parts = problem.parameter, problem.lane, problem.parts
+  function problem.open(body, index)
+    local store = open_result(problem, form, body, split_index(problem, form, body, index))
+    local partials = number("partials", "const " .. lane .. "*")
+    local sums = let(body, "sums", partials + index * number("k") * number("n") * parts)
+    local function load(inner_body, outer, depth)
+      local place = problems.vector_at(sums + (depth * number("n") + outer) * parts, "const", lane, parts)
+      return unpack_run(problem, lane, let(inner_body, "partial", place), 1)
+    end
+    return {
+      a = { along = "depth", run = 1, load = function() return { { A.constant(1, lane) } } end },
+      b = { along = "outer", run = 1, load = load },
+      store = function(inner_body, runs)
+        for _, run in ipairs(runs) do
+          run.row = let(inner_body, "row", A.quot(run.column, number("width")))
+          run.column = let(inner_body, "column", A.rem(run.column, number("width")))
+        end
+        store(inner_body, runs)
+      end,
+      depths = function() return A.constant(0, "int64"), number("k") end,
+    }
+  end
+  return problem
+end
+
+return problems
