@@ -28,6 +28,7 @@ local benchmarks = {
   { name = "compile", on_device = overheads.cold_compile },
   { name = "transfer", on_device = overheads.transfers },
   { name = "ordering", on_device = require "bench.ordering" },
+  { name = "tuning", on_device = require "bench.tuning" },
 }
 for _, workload in ipairs(require "bench.workloads") do
   benchmarks[#benchmarks + 1] = { name = workload.name, on_device = function(device) throughput(device, workload) end }

@@ -95,6 +95,25 @@ support.each_device(function(device)
     assert.same(support.counting(12), all:totable())
   end)
 
+  it("is not fooled by a right result left in reused memory, or by a candidate that is right once", function()
+    local calls = 0
+    local _, report = mk.tune({
+      name = "leftover",
+      space = { kind = { "once", "whole", "partial" } },
+      strategy = "exhaustive",
+      run = function(p, x)
+        local y = mk.empty(#x, "float32")
+        y[{ { p.kind == "partial" and 2 or 1, -1 } }] = 1
+        calls = calls + 1
+        if p.kind == "once" and calls > 1 then y[1] = 2 end
+        return y
+      end,
+      reference = function(x) return x:copy() end,
+      progress = function() collectgarbage() end,
+    }, mk.ones(100, "float32"))
+    assert.same({ once = "wrong", whole = "ok", partial = "wrong" }, outcomes(report, "kind"))
+  end)
+
   it("tunes raw programs through 'build'", function()
     if device:backend() == "c" then return pending("the c device takes no raw source") end
     local builds = 0
@@ -232,6 +251,20 @@ describe("the tuner", function()
       assert.equal(3, #report.results)
     end)
 
+    it("outputs with what a reference returns", function()
+      local problem = {
+        name = "pure",
+        space = { add = { 1, 2 } },
+        run = function(p, x, y) y[1] = x[1] + p.add end,
+        reference = function(x) return { x[1] + 2 } end,
+      }
+      raises("name it in 'outputs'", mk.tune, problem, mk.ones(1), mk.zeros(1))
+      for _, first in ipairs { 0, 3 } do
+        local _, report = mk.tune(with(problem, { outputs = { 2 }, fresh = true }), mk.ones(1), mk.full(1, first))
+        assert.same({ "wrong", "ok" }, outcomes(report, "add"))
+      end
+    end)
+
     it("with the default, given nothing else", function()
       local _, report = mk.tune({
         name = "default",
@@ -286,6 +319,11 @@ describe("the tuner", function()
       math.randomseed(5)
       assert.equal(other, select(2, mk.tune(setter, mk.zeros(1, "float32", other))).device)
       assert.same({ device:selector(), draw }, { mk.device():selector(), math.random(0) })
+      local script = [[before = mk.device()
+        mk.tune({ name = "n", space = { {} }, expected = { { 1 } }, run = function(_, x) x[1] = 1 end },
+          mk.zeros(1, "int8", "c"))
+        print(before == mk.device())]]
+      assert.equal("true\n", (support.run_lua(script, { MOONKERN_TUNING = "off" })))
     end)
   end)
 
@@ -367,7 +405,7 @@ describe("the tuner", function()
         runs = runs + 1
         add:launch(#y, x, y, 1)
       end, sandbox, device, 1e-12)
-      assert.equal(1, runs)
+      assert(runs == 1 or runs == 3, runs)
     end)
   end)
 

@@ -1,6 +1,6 @@
 -- Stored results, and the choice that is made from them.
 local choice = require "moonkern.tune.choice"
-local fingerprint = require "moonkern.tune.fingerprint"
+local fingerprint = require("moonkern.tune.fingerprint").digest
 local format = require "moonkern.tune.format"
 local mk = require "moonkern"
 local store = require "moonkern.tune.store"
@@ -126,6 +126,7 @@ describe("stored results", function()
       message = ("'%s' %s; it is left as it is"):format(path, message)
       assert.matches(message, run(TUNE), 1, true)
       assert.equal("moonkern: the file of tuning results " .. message .. ", and not used\nfalse\nfalse\n", run(CHOOSE))
+      assert.matches("stack traceback", run([[require("moonkern.tune.store").add("kept", mk.device(), {})]]))
       assert.equal(text, support.read_file(path))
     end
   end)
@@ -202,6 +203,22 @@ describe("the digest of a kernel's code", function()
     run(1)
     assert.equal(original, (fingerprint(run)))
   end)
+
+  it("follows a function that is defined again, a method and a module, but not a cache of trees", function()
+    local env = { mk = mk, trees = {}, object = setmetatable({}, { __index = { method = load "return 1" } }) }
+    env.module = load "return 2"
+    package.loaded.tuned_module = env.module
+    finally(function() package.loaded.tuned_module = nil end)
+    local run = load("trees[1] = mk.ast.kernel('k', {}, {}) return object, module", "=k", "t", env)
+    local first = fingerprint(run)
+    run()
+    assert.equal(first, fingerprint(run))
+    env.module = load "return 3"
+    local second = fingerprint(run)
+    getmetatable(env.object).__index.method = load "return 4"
+    assert.not_equal(first, second)
+    assert.not_equal(second, fingerprint(run))
+  end)
 end)
 
 describe("the choice", function()
@@ -265,6 +282,8 @@ describe("the choice", function()
     assert.equal(1, tile { n = 1 })
     ship { 2, 1, 3 }
     assert.equal(2, tile { n = 1 })
+    add({ n = 1 }, { [2] = "wrong" })
+    assert.equal(1, tile { n = 1 })
     add({ n = 1 }, { [3] = 50 })
     assert.same({ 3, 2 }, { tile { n = 1 }, tile { n = 1000 } })
   end)

@@ -41,6 +41,15 @@ static int add_lines(lua_State *L) {
     return mk_raise(L);
 }
 
+/* (flag): whether new arrays start with every bit set. Returns the old flag. */
+static int spoil_new_memory(lua_State *L) {
+    mk_context *context = mk_state_of(L)->context;
+    bool old = context->spoils_new_memory;
+    context->spoils_new_memory = lua_toboolean(L, 1);
+    lua_pushboolean(L, old);
+    return 1;
+}
+
 /* Pushes an array object for the caller to fill. Finalisers may run, so the arguments are checked afterwards. */
 static mk_array *push_view(lua_State *L, mk_state *state) {
     return mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
@@ -98,6 +107,7 @@ void mk_open_tuning(lua_State *L) {
                                          {"cpu_classes", cpu_classes},
                                          {"hash", hash},
                                          {"add_lines", add_lines},
+                                         {"spoil_new_memory", spoil_new_memory},
                                          {"whole", whole},
                                          {"view_like", view_like},
                                          {"first_mismatch", first_mismatch},

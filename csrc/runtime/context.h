@@ -30,6 +30,8 @@ struct mk_context {
     uintptr_t changed_arrays;                         /* how many have been closed or given another buffer */
     void (*log)(void *log_data, const char *message); /* NULL: nothing is logged or timed */
     void *log_data;
+    /* For the tuner: what the pool kept of a right result must not hide a wrong one. */
+    bool spoils_new_memory;
     struct mk_fusion *fusion; /* NULL until an array expression is made; then these two are set */
     void (*end_fusion)(mk_context *context);
     /* Before a write to a storage that has readers. `overwrites`: none of the region's old bytes are needed. */

@@ -128,7 +128,10 @@ mk_storage *mk_storage_new(mk_queue *queue, size_t size, mk_error *error) {
     if (!storage) return NULL;
     storage->is_internal = false;
     mk_context_retain(queue->context)->stats.bytes += size;
-    return storage;
+    if (!queue->context->spoils_new_memory || mk_storage_fill(storage, 0, size, &(uint8_t){UINT8_MAX}, 1, error))
+        return storage;
+    mk_storage_release(storage);
+    return NULL;
 }
 
 static void retire(mk_storage *storage) {

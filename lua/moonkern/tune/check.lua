@@ -195,12 +195,26 @@ local function spoil_outputs(reference, sandbox, targets, tolerance)
   return has_spoilt
 end
 
+--- Makes a reference that returns the outputs' values into one that writes them.
+---@param reference function
+---@param outputs integer[]
+---@return function
+local function writing(reference, outputs)
+  return function(...)
+    local results = table.pack(reference(...))
+    for k, position in ipairs(outputs) do
+      if results[k] == nil then fail("the reference neither changes argument %d nor returns its value", position) end
+      select(position, ...):assign(results[k])
+    end
+  end
+end
+
 --- Runs the reference, if there is one. The result takes what a candidate returned, and compares that and the sandbox.
 ---@param given moonkern.tune.problem
 ---@param reference? function
 ---@param sandbox moonkern.tune.sandbox
 ---@return fun(returned: table): string? complaint
-return function(given, reference, sandbox)
+local function new_check(given, reference, sandbox)
   local tolerance, answers = read_tolerance(given.tolerance, sandbox), { n = 0 }
   local targets
   if reference then
@@ -218,6 +232,9 @@ return function(given, reference, sandbox)
 
   sandbox:reset()
   local has_work = first_complaint(targets, tolerance) ~= nil
+  if reference and not has_work and answers.n > 0 and given.outputs and given.outputs[1] then
+    return new_check(given, writing(reference, given.outputs), sandbox)
+  end
   if not has_work and answers.n == 0 then
     if not reference or not spoil_outputs(reference, sandbox, targets, tolerance) then
       fail(
@@ -232,7 +249,7 @@ return function(given, reference, sandbox)
 
   return function(returned)
     if returned.n == 0 and answers.n > 0 and not has_work then
-      return "it returns nothing, and the reference returns its result instead of writing it to an argument"
+      return "it returns nothing, unlike the reference; if it writes that result to an argument, name it in 'outputs'"
     end
     for k = 1, returned.n > 0 and answers.n or 0 do
       local complaint = mismatch(returned[k], answers[k], tolerance)
@@ -241,3 +258,5 @@ return function(given, reference, sandbox)
     return first_complaint(targets, tolerance)
   end
 end
+
+return new_check

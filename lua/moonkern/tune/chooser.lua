@@ -11,6 +11,8 @@ local ANSWER <const> = {}
 --- What is known for one name, device and problem, until the store changes.
 ---@class moonkern.tune.chooser
 ---@field revision integer
+---@field own moonkern.tune.record[]
+---@field own_count integer
 ---@field device moonkern.device
 ---@field problem? moonkern.tune.checked
 ---@field model moonkern.tune.model
@@ -42,7 +44,26 @@ local function new_chooser(name, selector, given)
     is_in_space[parameters] = is_in_space[parameters] or not checked or checked.space.index_of(parameters) ~= nil
     return is_in_space[parameters]
   end)
-  return { revision = store.revision, device = device, problem = checked, model = made, answers = {}, answer_count = 0 }
+  return {
+    revision = store.revision,
+    own = layers[1],
+    own_count = #layers[1],
+    device = device,
+    problem = checked,
+    model = made,
+    answers = {},
+    answer_count = 0,
+  }
+end
+
+--- Results for other kernels leave a chooser as it is.
+---@param chooser moonkern.tune.chooser
+---@param name string
+---@return boolean
+local function is_still_right(chooser, name)
+  if store.own(name, chooser.device) ~= chooser.own or #chooser.own ~= chooser.own_count then return false end
+  chooser.revision = store.revision
+  return true
 end
 
 local function accepts_all() return true end
@@ -52,7 +73,7 @@ local function accepts_all() return true end
 local function decide(chooser, given_shape)
   local shape = problem.check_shape(given_shape)
   local accepts = chooser.problem and chooser.problem:constraint_at(shape, chooser.device) or accepts_all
-  local answer = { parameters = model.rank(chooser.model, shape, accepts)[1] }
+  local answer = { parameters = model.rank(chooser.model, shape, accepts, 1)[1] }
   if chooser.answer_count == MOST_ANSWERS then
     chooser.answers, chooser.answer_count = {}, 0
   end
@@ -76,7 +97,7 @@ return function(name, device, shape, given)
   local by_name = choosers[given or NO_PROBLEM]
   local by_device = by_name and by_name[name]
   local chooser = by_device and by_device[device]
-  if not chooser or chooser.revision ~= store.revision then
+  if not chooser or chooser.revision ~= store.revision and not is_still_right(chooser, name) then
     chooser, by_name, by_device = new_chooser(name, device, given), by_name or {}, by_device or {}
     choosers[given or NO_PROBLEM], by_name[name], by_device[device] = by_name, by_device, chooser
   end

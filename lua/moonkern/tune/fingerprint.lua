@@ -55,7 +55,7 @@ local function boundaries()
     seen[value] = true
   end
   for _, module in pairs(package.loaded) do
-    is_module[module] = true
+    is_module[module] = type(module) == "table"
   end
   return seen, is_module
 end
@@ -67,9 +67,9 @@ local function comes_from(fn, prefix) return debug.getinfo(fn, "S").source:sub(1
 --- Follows upvalues, tables, kernels, and the globals and modules' fields that a function names. The pieces of code
 --- form a set, so a kernel that the function makes and keeps adds nothing to them.
 ---@param root function
----@return string digest
----@return moonkern.array[] arrays those of the user's that it can reach
-return function(root)
+---@return table<string, true> pieces
+---@return moonkern.array[] arrays
+local function explore(root)
   local seen, is_module = boundaries()
   local pieces, arrays, waiting = {}, {}, { root }
   local is_own = comes_from(root, LIBRARY)
@@ -80,7 +80,7 @@ return function(root)
     if value == nil or seen[value] or type(value) == "number" then return end
     if not names or not is_module[value] then
       seen[value], waiting[#waiting + 1] = true, value
-    elseif type(value) == "table" and not followed[value] then
+    elseif not followed[value] then
       followed[value] = true
       for name in pairs(names) do
         reach(rawget(value, name), names, followed)
@@ -97,10 +97,11 @@ return function(root)
       local names = read_code(value, pieces)
       for k = 1, debug.getinfo(value, "u").nups do
         local name, upvalue = debug.getupvalue(value, k)
-        if name == "_ENV" then is_module[upvalue] = true end
+        if name == "_ENV" and type(upvalue) == "table" then is_module[upvalue] = true end
         reach(upvalue, names, {})
       end
     elseif kind == "table" then
+      reach(debug.getmetatable(value))
       for _, field in next, value do
         if not is_module[field] then reach(field) end
       end
@@ -114,10 +115,34 @@ return function(root)
       arrays[#arrays + 1] = value
     end
   end
-
-  local digest = 0
-  for piece in pairs(pieces) do
-    digest = digest + core.hash(piece)
-  end
-  return ("%016x"):format(digest), arrays
+  return pieces, arrays
 end
+
+local fingerprint = {}
+
+local known = setmetatable({}, { __mode = "k" }) ---@type table<function, { pieces: table, digest: string }>
+
+--- Running may add trees and source text to the function's own caches, so a digest lasts until a piece of it has gone.
+---@param root function
+---@return string
+function fingerprint.digest(root)
+  local pieces, old = explore(root), known[root]
+  for piece in pairs(old and old.pieces or {}) do
+    if not pieces[piece] then known[root] = nil end
+  end
+  if not known[root] then
+    local sum = 0
+    for piece in pairs(pieces) do
+      sum = sum + core.hash(piece)
+    end
+    known[root] = { pieces = pieces, digest = ("%016x"):format(sum) }
+  end
+  return known[root].digest
+end
+
+--- The user's arrays that the function can reach.
+---@param root function
+---@return moonkern.array[]
+function fingerprint.arrays(root) return (select(2, explore(root))) end
+
+return fingerprint

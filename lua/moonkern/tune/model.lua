@@ -8,6 +8,7 @@ local format = require "moonkern.tune.format"
 local model = {}
 
 local NEIGHBOURS <const> = 6 -- tuned shapes that have a say
+local FALLOFF <const> = 1.5 -- their weights go as the squared distance to minus this power
 local CONTENDERS <const> = 6 -- candidates that each of them puts forward
 local GUESS_PENALTY <const> = 0.15 -- added to a loss that was not measured
 local WORST_LOSS <const> = 3 -- beyond which one shape's verdict would outweigh all others
@@ -22,27 +23,25 @@ local WORST_LOSS <const> = 3 -- beyond which one shape's verdict would outweigh 
 
 ---@class moonkern.tune.model
 ---@field sites moonkern.tune.site[]
----@field has_failed table<string, true> by the parameters' text
+---@field has_failed table<string, table<string, true>> by the parameters' text, and then the shape's
 ---@field text_of table<moonkern.tune.values, string>
+
+local is_number = math.type
 
 ---@param value number
 local function magnitude(value) return value < 0 and -math.log(1 - value, 2) or math.log(1 + value, 2) end
 
 --- A doubling of one parameter counts for about a half, and any change for one at most.
----@param a moonkern.tune.values
----@param b moonkern.tune.values
+---@param a table
+---@param b table
 ---@return number
 local function difference(a, b)
   local sum = 0
   for name, value in pairs(a) do
     local other = b[name]
     if value ~= other then
-      local are_sizes = type(value) == "number" and type(other) == "number" and value > 0 and other > 0
-      sum = sum
-        + (
-          are_sizes and 1 - math.min(value / other, other / value) --[[@as number]]
-          or 1
-        )
+      local ratio = is_number(value) and is_number(other) and value / other or 0
+      sum = sum + (ratio > 1 and 1 - 1 / ratio or ratio > 0 and 1 - ratio or 1)
     end
   end
   return sum
@@ -113,7 +112,8 @@ function model.new(layers, counts)
         if record.seconds then
           table.insert(site.ranking, record)
         else
-          made.has_failed[text] = true
+          made.has_failed[text] = made.has_failed[text] or {}
+          made.has_failed[text][key] = true
         end
       end
       table.sort(site.ranking, model.is_faster)
@@ -125,62 +125,101 @@ function model.new(layers, counts)
   return made
 end
 
----@param site moonkern.tune.site
----@param text string
----@param parameters moonkern.tune.values
----@return number
-local function loss_at(site, text, parameters)
-  local best, record = math.log(site.ranking[1].seconds), site.records[text]
-  if record then return math.log(record.seconds) - best end
-  site.guesses[text] = site.guesses[text] or model.estimate(site.ranking, parameters) - best + GUESS_PENALTY
-  return site.guesses[text]
-end
+---@alias moonkern.tune.neighbour { site: moonkern.tune.site, distance: number }
 
---- Candidates that meet the constraint, the most promising first. Those that were measured at this very shape lead.
---- Elsewhere, one that has failed at any shape is left out: it could fail here too, and in silence.
----@param made moonkern.tune.model
----@param shape moonkern.tune.values
----@param accepts fun(parameters: moonkern.tune.values): boolean
----@return moonkern.tune.values[]
-function model.rank(made, shape, accepts)
+--- The sites that can be compared with a shape, the nearest first.
+---@return moonkern.tune.neighbour[]
+local function neighbours(made, shape)
   local near = {}
   for _, site in ipairs(made.sites) do
     local distance = squared_distance(shape, site.shape)
     near[#near + 1] = distance and { site = site, distance = distance }
   end
-  table.sort(
-    near,
-    function(a, b) return a.distance < b.distance or a.distance == b.distance and a.site.key < b.site.key end
-  )
+  table.sort(near, function(a, b)
+    if a.distance ~= b.distance then return a.distance < b.distance end
+    return a.site.key < b.site.key
+  end)
+  return near
+end
 
-  local ranked, verdicts, losses = {}, {}, {}
+--- The leading candidates of the nearest sites. One that has failed anywhere is put forward only where it has passed,
+--- since it could fail at another shape too, and in silence.
+---@param made moonkern.tune.model
+---@param near moonkern.tune.neighbour[]
+---@return moonkern.tune.values[]
+---@return boolean are_from_here whether they are the ranking at this very shape
+local function contenders(made, near, accepts)
+  local found, verdicts = {}, {}
   for k, neighbour in ipairs(near) do
-    if k > NEIGHBOURS and #ranked > 0 then break end
+    if k > NEIGHBOURS and found[1] then break end
     local is_here, taken = neighbour.distance == 0, 0
     for _, record in ipairs(neighbour.site.ranking) do
       local parameters, text = record.parameters, made.text_of[record.parameters]
       if verdicts[text] == nil then
-        verdicts[text] = (is_here or not made.has_failed[text]) and accepts(parameters)
-        ranked[#ranked + 1] = verdicts[text] and parameters or nil
+        local failures = made.has_failed[text]
+        verdicts[text] = (not failures or is_here and not failures[neighbour.site.key]) and accepts(parameters)
+        found[#found + 1] = verdicts[text] and parameters or nil
       end
       taken = taken + (verdicts[text] and 1 or 0)
       if taken == CONTENDERS then break end
     end
-    if is_here and taken > 0 then return ranked end
+    if is_here and taken > 0 then return found, true end
   end
+  return found, false
+end
 
-  for _, parameters in ipairs(ranked) do
-    losses[parameters] = 0
-    for k = 1, math.min(#near, NEIGHBOURS) do
-      local loss = math.min(loss_at(near[k].site, made.text_of[parameters], parameters), WORST_LOSS)
-      losses[parameters] = losses[parameters] + loss / math.max(near[k].distance, 1e-30) ^ 1.5
+--- A candidate's weighted losses. Guessing is the slow part, so without it this is a lower bound.
+---@param near moonkern.tune.neighbour[]
+---@param text string
+---@param parameters moonkern.tune.values
+---@param may_guess boolean
+---@return number
+local function total_loss(near, text, parameters, may_guess)
+  local total = 0
+  for k = 1, math.min(#near, NEIGHBOURS) do
+    local site = near[k].site
+    local best, record = math.log(site.ranking[1].seconds), site.records[text]
+    if may_guess and not record and not site.guesses[text] then
+      site.guesses[text] = model.estimate(site.ranking, parameters) - best + GUESS_PENALTY
+    end
+    local loss = record and record.seconds and math.log(record.seconds) - best or site.guesses[text] or GUESS_PENALTY
+    total = total + math.min(loss, WORST_LOSS) / math.max(near[k].distance, 1e-30) ^ FALLOFF
+  end
+  return total
+end
+
+--- The most promising candidates that meet the constraint, in order.
+---@param made moonkern.tune.model
+---@param shape moonkern.tune.values
+---@param accepts fun(parameters: moonkern.tune.values): boolean
+---@param count integer how many at most
+---@return moonkern.tune.values[]
+function model.rank(made, shape, accepts, count)
+  local near = neighbours(made, shape)
+  local ranked, are_from_here = contenders(made, near, accepts)
+  if not are_from_here then
+    local text_of, losses, is_exact = made.text_of, {}, {}
+    for _, parameters in ipairs(ranked) do
+      losses[parameters] = total_loss(near, text_of[parameters], parameters, false)
+    end
+    local function loses_less(a, b)
+      if losses[a] ~= losses[b] then return losses[a] < losses[b] end
+      return text_of[a] < text_of[b]
+    end
+    for place = 1, math.min(count, #ranked) do
+      repeat
+        for k = place + 1, #ranked do
+          if loses_less(ranked[k], ranked[place]) then
+            ranked[k], ranked[place] = ranked[place], ranked[k]
+          end
+        end
+        local leader = ranked[place]
+        local was_exact = is_exact[leader]
+        losses[leader], is_exact[leader] = total_loss(near, text_of[leader], leader, true), true
+      until was_exact
     end
   end
-  table.sort(ranked, function(a, b)
-    if losses[a] ~= losses[b] then return losses[a] < losses[b] end
-    return made.text_of[a] < made.text_of[b]
-  end)
-  return ranked
+  return table.move(ranked, 1, count, 1, {})
 end
 
 return model

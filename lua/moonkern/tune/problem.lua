@@ -63,16 +63,11 @@ function problem.check_shape(shape)
   return copy
 end
 
-local digests = setmetatable({}, { __mode = "k" }) ---@type table<function, string>
-
---- A function's digest is taken before it first runs, since running may fill tables that it reaches.
 ---@param given moonkern.tune.problem
 ---@return string
 local function version_of(given)
   if given.version then return tostring(given.version) end
-  local code = given.run or given.build --[[@as function]]
-  digests[code] = digests[code] or require "moonkern.tune.fingerprint"(code)
-  return digests[code]
+  return require("moonkern.tune.fingerprint").digest(given.run or given.build --[[@as function]])
 end
 
 ---@param given any

@@ -98,8 +98,8 @@ function Session:recall()
   local function is_in_space(parameters) return space.index_of(parameters) ~= nil and self.accepts(parameters) end
   local hints = {}
   for _, records in ipairs { store.shipped(checked.name, report.device), own } do
-    local ranked = model.rank(model.new({ records }, function() return true end), report.shape, is_in_space)
-    table.move(ranked, 1, math.min(#ranked, HINTS), #hints + 1, hints)
+    local ranked = model.rank(model.new({ records }, function() return true end), report.shape, is_in_space, HINTS)
+    table.move(ranked, 1, #ranked, #hints + 1, hints)
   end
   return hints
 end
@@ -119,14 +119,21 @@ local function attempt(kind, fn, ...)
   return { failure = kind, reason = tostring(result):sub(1, LONGEST_REASON) }
 end
 
+--- Calls `undo` when the result is closed.
+---@param undo function
+local function on_close(undo) return setmetatable({}, { __close = undo }) end
+
 --- Builds a candidate, runs it once and checks what it did.
 ---@param index integer
 ---@return table? failure
 function Session:verify(index)
-  local run, returned
+  local run, returned = self.runs[index], nil
+  self.runs[index] = nil
   self.sandbox:reset() -- outside the attempt: a device that is lost must end the run, not fail every candidate
+  local was_spoiling = core.spoil_new_memory(true)
+  local _ <close> = on_close(function() core.spoil_new_memory(was_spoiling) end)
   local failure = attempt("error", function()
-    run = self.problem:instantiate(self.space.at(index), self.report.device)
+    run = run or self.problem:instantiate(self.space.at(index), self.report.device)
     returned = table.pack(self.sandbox:call(run))
   end) or attempt("fault", mk.wait)
   if failure then return failure end
@@ -149,6 +156,8 @@ function Session:try(index)
   if not failure then
     failure, seconds = attempt("fault", timing.measure, self.runs[index], self.sandbox, self.report.device, best)
   end
+  -- A race, or state that is left over from one call to the next, may not show the first time.
+  if not failure and seconds <= best * CLOSE then failure = self:verify(index) end
   self:keep { [index] = failure or { seconds = seconds } }
   self.report.tried = self.report.tried + 1
   local beaten = self.ranking[FINALISTS + 1]
@@ -229,28 +238,27 @@ end
 local function preserve_captured(given)
   local saved = {}
   for _, code in ipairs { given.run or given.build, given.reference } do
-    for _, array in ipairs(select(2, fingerprint(code))) do
+    for _, array in ipairs(fingerprint.arrays(code)) do
       local is_open, whole, key = pcall(core.whole, array)
       if is_open and saved[key] then whole:close() end
       if is_open then saved[key] = saved[key] or { whole = whole, copy = whole:copy() } end
     end
   end
-  return setmetatable({}, {
-    __close = function()
-      for _, block in pairs(saved) do
-        local whole <close> = block.whole
-        local copy <close> = block.copy
-        whole:assign(copy)
-      end
-    end,
-  })
+  return on_close(function()
+    for _, block in pairs(saved) do
+      local whole <close> = block.whole
+      local copy <close> = block.copy
+      whole:assign(copy)
+    end
+  end)
 end
 
 --- Makes a device the default until the result is closed.
 ---@param device moonkern.device
 local function using(device)
-  local previous = mk.use(device) or mk.device() --[[@as moonkern.device]]
-  return setmetatable({}, { __close = function() mk.use(previous) end })
+  local previous = mk.device() or device
+  mk.use(device)
+  return on_close(function() mk.use(previous) end)
 end
 
 ---@param given moonkern.tune.problem

@@ -27,6 +27,7 @@ end
 local own_folder = default_folder()
 local shipped_folder = tostring(select(2, ...)):gsub("store%.lua$", "shipped")
 local loaded = {} ---@type table<string, moonkern.tune.record[]> by the path within the user's folder
+local complaints = {} ---@type table<string, string?> by the whole path, for files that could not be read
 
 --- Changes the folders, and forgets what was read.
 ---@param own string? nil keeps new results in memory only
@@ -77,6 +78,7 @@ end
 ---@return moonkern.tune.record[]
 local function read_or_warn(path)
   local records, complaint = store.read(path)
+  complaints[path] = complaint
   if not records then io.stderr:write("moonkern: ", complaint, ", and not used\n") end
   return records or {}
 end
@@ -91,7 +93,7 @@ function store.own(name, device)
   return loaded[key]
 end
 
---- The same, read again. Raises if the file cannot be read, so call it before adding.
+--- The same, read again. Raises if the file cannot be read.
 ---@param name string
 ---@param device moonkern.device
 ---@return moonkern.tune.record[]
@@ -100,6 +102,7 @@ function store.refresh(name, device)
   if path then
     local records, complaint = store.read(path)
     if not records then arguments.fail("%s", complaint) end
+    complaints[path] = nil
     loaded[place(name, device)], store.revision = records, store.revision + 1
   end
   return store.own(name, device)
@@ -126,6 +129,7 @@ end
 ---@param records moonkern.tune.record[]
 function store.add(name, device, records)
   local own, path, lines = store.own(name, device), store.path(name, device), {}
+  if complaints[path] then own = store.refresh(name, device) end
   for k, record in ipairs(records) do
     lines[k] = format.line(record)
   end

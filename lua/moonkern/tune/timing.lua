@@ -10,8 +10,9 @@ local LONG_SECONDS <const> = 0.5 -- after which a slow kernel gets no more runs
 local FINAL_ROUNDS <const> = 5
 local CLOCK_TICK <const> = 1e-9
 
---- After so many runs, a candidate whose fastest is this many times the best one's time is abandoned.
-local HOPELESS = { [1] = 8, [3] = 2, [7] = 1.3 }
+--- After so many runs, a candidate whose fastest is this many times the best one's time is abandoned. One short
+--- run proves nothing, since a single interruption can multiply it.
+local HOPELESS = { [1] = 4, [3] = 2, [7] = 1.3 }
 
 --- A result that is still an expression has not done its work.
 local function evaluate(...)
@@ -59,6 +60,7 @@ function timing.measure(run, sandbox, device, best)
     sample(run, sandbox, device, #samples + 1, samples)
     local count, spent = #samples, core.now() - start
     local is_hopeless = samples[1] > best * (HOPELESS[count] or HOPELESS[7])
+      and (count > 1 or samples[1] > ENOUGH_SECONDS)
   until is_hopeless or count >= MOST_RUNS or spent > (count >= FEWEST_RUNS and ENOUGH_SECONDS or LONG_SECONDS)
   return typical(samples)
 end
