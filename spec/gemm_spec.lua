@@ -201,7 +201,8 @@ describe("gemm's kernels for a GPU, under Oclgrind", function()
   it("have no race, divergence or bad access", function()
     if not select(2, support.shell("oclgrind --version")) then return pending("Oclgrind is not installed") end
     local command = "MOONKERN_DEVICE=opencl oclgrind --data-races --build-options -cl-opt-disable lua5.4 spec/run.lua "
-    local said, succeeded = support.shell(command .. "--filter='for a GPU multiply' spec/gemm_spec.lua")
-    assert(succeeded and said:find("3 successes") and not said:find("Kernel: "), said)
+    local said, succeeded =
+      support.shell(command .. "--filter='for a GPU' --filter-out=Oclgrind spec/gemm_spec.lua spec/level3_spec.lua")
+    assert(succeeded and said:find("5 successes") and not said:find("Kernel: "), said)
   end)
 end)

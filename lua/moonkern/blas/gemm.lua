@@ -2,6 +2,7 @@
 --- neither factor. Dimensions before the last two are a batch, over which `a` and `b` broadcast.
 local plans = require "moonkern.blas.gemm_plan"
 
+local equals = require("moonkern.blas.gemm_problem").equals
 local layout_key = require("moonkern.core.host").layout_key
 
 ---@class moonkern.gemm_options
@@ -30,7 +31,7 @@ local recent, older, recent_count = {}, {}, 0
 ---@param options? moonkern.gemm_options
 ---@return moonkern.array c
 return function(alpha, a, b, beta, c, options)
-  if alpha == 0 or type(alpha) == "table" and alpha[1] == 0 and alpha[2] == 0 then
+  if equals(alpha, 0) then
     options = { scales_only = true, c_is = options and options.c_is, upper = options and options.upper }
   end
   local key = layout_key(a, b, c)

@@ -139,7 +139,7 @@ local function describe(family, arrays, options)
   local m, n, k = c.shape[c.rank - 1], c.shape[c.rank], options.scales_only and 0 or a.shape[a.rank]
   read_structures(a, b, c, options)
   if patches then
-    b.structure, b.channel, b.height, b.width = "patches", table.unpack(b.strides, b.rank - 2)
+    b.structure, b.channel, b.y, b.x = "patches", table.unpack(b.strides, b.rank - 2)
   end
   local levels = merge_batches { a, b, c }
   local last, is_plain = levels[#levels], not (a.structure or b.structure or c.structure)
@@ -169,7 +169,7 @@ local function describe(family, arrays, options)
     numbers[name] = value
   end
   for name, matrix in pairs { a = a, b = b, c = c } do
-    for _, stride in ipairs { "outer", "depth", "row", "column", "channel", "height", "width" } do
+    for _, stride in ipairs { "outer", "depth", "row", "column", "channel", "y", "x" } do
       numbers[name .. "_" .. stride] = matrix[stride]
     end
     for position, level in ipairs(levels) do
@@ -270,6 +270,7 @@ function plans.make(a, b, c, options)
 
   local partials_size = merge and sizes.count * slices * sizes.m * sizes.n * sizes.parts
   return function(alpha, left, right, beta, result)
+    if sizes.k == 0 and problems.equals(beta, 1) then return end
     local partials <close> = partials_size and mk.empty(partials_size, sizes.lane, device)
     if is_swapped then
       left, right = right, left

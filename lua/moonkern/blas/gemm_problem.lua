@@ -89,6 +89,22 @@ function problems.accumulate(body, sum, a, b)
   if a[2] then add(body, A.assign(sum[1], sum[1] - a[2] * b[2]), A.assign(sum[2], sum[2] + a[2] * b[1])) end
 end
 
+---@param a moonkern.gemm_value
+---@param b moonkern.gemm_value
+---@return moonkern.gemm_value
+function problems.times(a, b)
+  if not a[2] then return { a[1] * b[1] } end
+  return { a[1] * b[1] - a[2] * b[2], a[1] * b[2] + a[2] * b[1] }
+end
+
+--- Whether a scalar from Lua is that real number.
+---@param scalar number|number[]
+---@param real number
+---@return boolean
+function problems.equals(scalar, real)
+  return scalar == real or type(scalar) == "table" and scalar[1] == real and scalar[2] == 0
+end
+
 --- A list of what `make(0)` to `make(count - 1)` give.
 ---@generic T
 ---@param count integer
@@ -200,10 +216,10 @@ end
 --- Where element (outer, depth) of the matrix of an image's patches lies in the image, and whether it is not padding.
 local function patch_position(problem, body, name, outer, depth)
   local number, offset, inside = problem.parameter, nil, {}
-  for _, side in ipairs { "width", "height" } do
+  for _, side in ipairs { "x", "y" } do
     local taps, stops = number("kernel_" .. side), number("result_" .. side)
     local stop, tap = A.rem(outer, stops) * number("stride_" .. side), A.rem(depth, taps) * number("dilation_" .. side)
-    local at = let(body, "at", stop + tap - number("pad_" .. side))
+    local at = let(body, "at", stop + tap - number("padding_" .. side))
     outer, depth = A.quot(outer, stops), A.quot(depth, taps)
     inside[#inside + 1] = A.land(A.ge(at, 0), A.lt(at, number("image_" .. side)))
     local step = at * number(name .. "_" .. side)
@@ -279,17 +295,13 @@ local function open_result(problem, form, outer_body, batch)
   local alpha, beta = factor("alpha"), factor("beta")
   local reads = let(outer_body, "reads", beta[2] and A.lor(A.ne(beta[1], 0), A.ne(beta[2], 0)) or A.ne(beta[1], 0))
 
-  local function times(a, b)
-    if not a[2] then return { a[1] * b[1] } end
-    return { a[1] * b[1] - a[2] * b[2], a[1] * b[2] + a[2] * b[1] }
-  end
   local function finished(run, olds)
     local lanes = {}
     for position, sum in ipairs(run.values) do
       local old = olds[position]
       local is_real = old[2] and result.structure == "hermitian" and A.eq(run.row, run.column)
       if is_real then old[2] = A.select(is_real, 0, old[2]) end
-      local fresh, kept = times(alpha, sum), times(beta, old)
+      local fresh, kept = problems.times(alpha, sum), problems.times(beta, old)
       for part = 1, #sum do
         local value = fresh[part] + kept[part]
         if is_real and part == 2 then value = A.select(is_real, 0, value) end
