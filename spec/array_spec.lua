@@ -191,14 +191,15 @@ describe("an array", function()
           ([[
           collectgarbage("%s")
           local most, kept = 0, {}
+          local size = mk.device():info().is_cpu and 4 << 20 or 48 << 20 -- more garbage may gather on a GPU
           for i = 1, 150 do
-            kept[i %% 4] = mk.zeros(1 << 22, "uint8")
+            kept[i %% 4] = mk.zeros(size, "uint8")
             for _ = 1, 3 do collectgarbage("step") end -- lets the kept ones grow old
             most = math.max(most, mk.stats().bytes)
           end
           collectgarbage() collectgarbage("stop")
-          for _ = 1, 20 do mk.zeros(1 << 22, "uint8") end
-          print(most < 100 << 20, mk.stats().bytes >= 80 << 20)
+          for _ = 1, 20 do mk.zeros(size, "uint8") end
+          print(most < 25 * size, mk.stats().bytes >= 20 * size)
         ]]):format(mode),
           { MOONKERN_DEVICE = device:selector() }
         )

@@ -210,6 +210,13 @@ describe("expressions", function()
     assert.equal(32, y:sum())
   end)
 
+  it("wrap the negative of the least int16", function()
+    local x, y = mk.array({ -32768, 5 }, "int16"), mk.array({ -32768, -5 }, "int16")
+    assert.is_true((-x):eq(y):all())
+    assert.is_true(x:abs():le(5):all())
+    assert.is_true(mk.map(function(a, b) return mk.cast(-a, "int16") == b end, x, y):all())
+  end)
+
   it("take a complex number or a vector on either side", function()
     assert.same({ { -2, 4 } }, (mk.complex(0, 2) * mk.array({ { 2, 1 } }, "complex64")):totable())
     assert.same({ { 0, 1 } }, (mk.vector("int32x2", 1, 2) - mk.ones(1, "int32x2")):totable())

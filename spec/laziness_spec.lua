@@ -75,7 +75,7 @@ describe("temporaries", function()
 
   it("hold no memory and cost no pass once a time step has used them", function()
     local u, v, inside = mk.ones { 40, 40 }, mk.ones { 40, 40 }, { 2, -2 }
-    local function f(w) return -mk.tanh(w) * w end
+    local function f(w) return -mk.tanh(w) / (1 + w * w) * (2.5 - w * w) end
     assert.same({ 0, 20 }, {
       without_collector(function()
         for _ = 1, 10 do
@@ -120,6 +120,8 @@ describe("temporaries", function()
     "local b = x + 1; local _ = b[1], b:sum(); return { b }",
     "local b = x + 1; local _ = b * b; return { b }",
     "local b = x + 1; local _ = -b; return { b }",
+    "local b = x + 1; local _ = 1 - b; return { b }",
+    "local b = x + 1; local two = 2; local _ = two / b; return { b }",
     "local b = x + 1; for _ = 1, 2 do x = b * 2 end return { b }",
     "local b, n = x + 1, 0; repeat x = b * 2; n = n + 1 until n == 2; return { b }",
     "local p, kept; local function keep() kept = p; return 1 end; p = x + 1; p = p + keep(); return { kept }",

@@ -83,6 +83,13 @@ static struct mk_fate used_by(const trail *t, bool overwrites, int length) {
     return (struct mk_fate){t->next + length - 1, overwrites && (t->is_fresh || has_just_started(t)) ? 0 : t->reg + 1};
 }
 
+/* Lua loads a constant on the left, as in `1 - x * x`, only once the right side is done. */
+static bool follows_constant(const trail *t, int reg) {
+    instruction before = mk_decode_instruction(t->next[-2]);
+    return t->next - 2 == t->start && before.a == reg &&
+           (before.op == OP_LOADI || before.op == OP_LOADF || before.op == OP_LOADK);
+}
+
 typedef enum { PASSES, ENDS, RETURNS } verdict;
 
 static verdict judge_store(lua_State *L, const mk_state *state, mk_call *call, const trail *t, instruction i,
@@ -144,7 +151,8 @@ static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *
         reads_c = i.op == OP_GETTABLE || (is_arithmetic && i.op >= OP_ADD);
         bool is_second = reads_c && i.c == reg;
         if (i.b == reg ? !is_second
-                       : is_second && is_arithmetic && has_just_started(t) && leads_to_us(L, state, call, i.b, OP_ADD))
+                       : is_second && is_arithmetic &&
+                             (has_just_started(t) ? leads_to_us(L, state, call, i.b, OP_ADD) : follows_constant(t, i.b)))
             *fate = used_by(t, i.a == reg, is_arithmetic ? 2 : 1);
     }
     }

@@ -70,6 +70,11 @@ static mk_node *by_parts(legalizer *l, const mk_node *node, mk_node *const *oper
     return mk_by_parts(l->b, node, operands);
 }
 
+/* ptxas 13.0 takes the 16-bit negative of -32768 for 32768, so 16-bit arithmetic is done in 32 bits and cut unseen. */
+static bool avoids_16_bits(const legalizer *l, const mk_type *type) {
+    return l->target->uses_ptxas && mk_is_integer(type) && type->size == 2;
+}
+
 static bool is_plain_lane(const mk_type *lane) {
     return lane != &mk_float16 && lane != &mk_bool;
 }
@@ -81,7 +86,7 @@ static bool is_native_vector_operation(const legalizer *l, const mk_node *node) 
     if (op == MK_SWIZZLE || mk_is_scalar(operand)) return is_built_in;
     if (l->dialect->vectors == MK_VECTORS_AS_STRUCTS || !is_plain_lane(lane) || !is_plain_lane(operand->element))
         return false;
-    if (op == MK_SELECT) return false;
+    if (op == MK_SELECT || avoids_16_bits(l, lane)) return false;
     if (op == MK_CAST) return node->integer || lane->kind == MK_TYPE_FLOAT || mk_is_integer(operand->element);
     if (node->integer || (op >= MK_NEG && op <= MK_DIV) || (op >= MK_BIT_NOT && op <= MK_BIT_XOR)) return true;
     if (lane->kind != MK_TYPE_FLOAT) return false;
@@ -136,6 +141,10 @@ static mk_node *legalize_cast(legalizer *l, mk_node *node) {
     bool cuts = mk_is_integer(from) && from->size == 8 && mk_is_integer(to) && to->size == 4;
     if (cuts && l->target->uses_ptxas && !mk_is_id(value->op))
         return call_helper(l, node, NULL, 0, node->children, low_word);
+    if (avoids_16_bits(l, to) && mk_is_integer(from) && from->size > 2 && value->op != MK_CONSTANT) {
+        const mk_node word = {.op = MK_CAST, .type = &mk_int32, .count = 1};
+        return mk_cast(l->b, call_helper(l, &word, NULL, 0, node->children, low_word), to);
+    }
     return node;
 }
 
@@ -271,6 +280,8 @@ static mk_node *legalize_integers(legalizer *l, mk_node *node) {
     mk_node *left = node->children[0], *right = node->children[node->count - 1];
     mk_op op = node->op;
     bool is_signed = left->type->kind == MK_TYPE_SIGNED, shifts = mk_ops[op].rule == MK_RULE_SHIFT;
+    if (avoids_16_bits(l, node->type) && (op <= MK_REM || op == MK_ABS))
+        return in_type(l, node, mk_integer_type(4, is_signed));
     if (is_signed && ((op <= MK_MUL && !node->integer) || (shifts && op != MK_SAR && node->integer)))
         return in_type(l, node, mk_integer_type(left->type->size, false));
     if (shifts && !node->integer && right->type != &mk_int64) return MK_MAKE(b, op, left, mk_cast(b, right, &mk_int64));
