@@ -178,9 +178,8 @@ static mk_node *compute(mk_generator *g, int index) {
     const struct mk_step_code *code = &g->code[index];
     if (step->kind == MK_EXPRESSION_REDUCTION)
         return mk_finish(g, index, mk_tally_at(g, code->total.sums, row_lane(g)));
-    if (mk_step_is_view(step))
-        return code->loaded ? in_lane(g, code->loaded)
-                            : mk_view_element(g, index, step->is_full ? code->cursor : code->row, g->at);
+    if (code->loaded) return in_lane(g, code->loaded);
+    if (mk_step_is_view(step)) return mk_view_element(g, index, step->is_full ? code->cursor : code->row, g->at);
     mk_nodes operands = {0};
     if (step->function) mk_append(g->b, &operands, step->function);
     for (int i = 0; i < step->count; i++) mk_append(g->b, &operands, mk_step_value(g, mk_step_operand(step, i)));

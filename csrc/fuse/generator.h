@@ -76,7 +76,7 @@ struct mk_generator {
         mk_node *held;         /* a row's value, or an array of one for each lane */
         mk_node *value;        /* at this point */
         mk_node *row, *cursor; /* a view's offset at the row's start, and at this depth */
-        mk_node *loaded;       /* a view's element if the lanes share it, or else an array with each lane's */
+        mk_node *loaded;       /* a view's element if the lanes share it, or else an array with each lane's value */
         mk_tally terms;        /* gpu.c: arrays that take a batch's elements before they are reduced */
         mk_node *tile;         /* cpu.c */
         mk_accumulator total, inner;

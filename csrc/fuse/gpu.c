@@ -233,6 +233,50 @@ static void blank_absent_terms(mk_generator *g, int stage) {
     mk_put_code(g, mk_when(b, MK_MAKE(b, MK_GT, g->batch_end, g->width_end), mk_take_code(g, mark)));
 }
 
+static bool divides_by_row(const mk_generator *g, int index) {
+    const mk_plan_step *step = &g->recipe->steps[index];
+    return g->code[index].is_needed && step->kind == MK_EXPRESSION_OPERATION && step->op == MK_DIV && step->is_full &&
+           step->type == &mk_float32 && !g->recipe->steps[step->operands[1]].is_full && !step->function;
+}
+
+static mk_node *lies_within(mk_builder *b, mk_node *value, double bound) {
+    mk_node *size = MK_MAKE(b, MK_ABS, value);
+    return MK_MAKE(b, MK_BIT_AND, mk_cast(b, MK_MAKE(b, MK_GE, size, mk_weak_real(b, 1 / bound)), &mk_int32),
+                   mk_cast(b, MK_MAKE(b, MK_LE, size, mk_weak_real(b, bound)), &mk_int32));
+}
+
+/* NVIDIA's division branches for each element. With the divisor's rounded reciprocal, a product and one correction give
+ * the same rounded quotient unless something leaves the range (Brisebarre, Muller and Raina, 2004), so one test serves
+ * the batch. */
+static void divide_batch(mk_generator *g, int index) {
+    mk_builder *b = g->b;
+    const uint16_t *operands = g->recipe->steps[index].operands;
+    mk_node *by = mk_define(g, "divisor", mk_cast(b, mk_step_value(g, operands[1]), &mk_float32));
+    mk_node *inverse = mk_define(g, "inverse", MK_MAKE(b, MK_DIV, mk_weak_real(b, 1), by));
+    mk_node *is_moderate = mk_define(g, "is_moderate", lies_within(b, by, 0x1p30));
+    mk_node *quotients = mk_declare_array(g, "quotients", &mk_float32, g->grain->batch), *forms[2];
+    size_t mark = open_lanes(g, false);
+    mk_node *own = MK_MAKE(b, MK_INDEX, quotients, g->lane);
+    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, own, mk_cast(b, mk_step_value(g, operands[0]), &mk_float32)));
+    mk_put_code(g,
+                MK_MAKE(b, MK_ASSIGN, is_moderate, MK_MAKE(b, MK_BIT_AND, is_moderate, lies_within(b, own, 0x1p90))));
+    mk_unroll_lanes(g, mark);
+    mk_forget_values(g);
+    for (int is_plain = 0; is_plain < 2; is_plain++) {
+        mark = open_lanes(g, false);
+        own = MK_MAKE(b, MK_INDEX, quotients, g->lane);
+        mk_node *value =
+            is_plain ? MK_MAKE(b, MK_DIV, own, by) : mk_define(g, "near", MK_MAKE(b, MK_MUL, own, inverse));
+        if (!is_plain)
+            value = MK_MAKE(b, MK_FMA, MK_MAKE(b, MK_FMA, MK_MAKE(b, MK_NEG, value), by, own), inverse, value);
+        mk_put_code(g, MK_MAKE(b, MK_ASSIGN, own, value));
+        mk_unroll_lanes(g, mark);
+        forms[is_plain] = mk_take_code(g, mark);
+    }
+    mk_put_code(g, MK_MAKE(b, MK_IF, mk_cast(b, is_moderate, &mk_bool), forms[0], forms[1]));
+    g->code[index].loaded = quotients;
+}
+
 static void put_batch(mk_generator *g, int stage) {
     const mk_recipe *recipe = g->recipe;
     size_t start = g->out.count;
@@ -246,6 +290,8 @@ static void put_batch(mk_generator *g, int stage) {
             g->code[i].terms = mk_declare_tally(g, i, "terms", g->grain->batch);
     }
     move_batch(g, MK_EXPRESSION_ARRAY);
+    for (int i = 0; i < recipe->step_count && is_unguarded && recipe->reduces_width && g->target->has_warps; i++)
+        if (divides_by_row(g, i)) divide_batch(g, i);
     size_t mark = open_lanes(g, false);
     mk_put_point(g, stage);
     (is_unguarded ? mk_unroll_lanes : close_lanes)(g, mark);

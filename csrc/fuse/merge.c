@@ -56,7 +56,8 @@ static void combine_with(mk_generator *g, int step, mk_tally own, mk_tally other
     mk_builder *b = g->b;
     mk_tally lower = own, upper = own;
     mk_node *is_upper = MK_MAKE(b, MK_NE, MK_MAKE(b, MK_BIT_AND, g->item, distance), mk_weak_integer(b, 0));
-    for (int i = 0; i < own.count; i++) {
+    if (g->code[step].total.carries.count) upper = other; /* a sum commutes exactly */
+    for (int i = 0; i < own.count && !g->code[step].total.carries.count; i++) {
         lower.parts[i] = MK_MAKE(b, MK_SELECT, is_upper, other.parts[i], own.parts[i]);
         upper.parts[i] = MK_MAKE(b, MK_SELECT, is_upper, own.parts[i], other.parts[i]);
     }

@@ -176,7 +176,7 @@ static mk_tally combine_halves(mk_generator *g, int step, mk_tally terms, int64_
 mk_tally mk_combine_lanes(mk_generator *g, int index, mk_tally terms, int64_t lanes) {
     mk_builder *b = g->b;
     const mk_plan_step *step = step_at(g, index);
-    if ((step->op != MK_REDUCTION_MIN && step->op != MK_REDUCTION_MAX) || step->operand_type->kind != MK_TYPE_FLOAT)
+    if (step->op < MK_REDUCTION_MIN || step->op > MK_REDUCTION_ARGMAX || step->operand_type->kind != MK_TYPE_FLOAT)
         return combine_halves(g, index, terms, 0, lanes);
     mk_node *extreme = NULL, *has_nan = NULL;
     for (size_t i = 0; i < (size_t)lanes; i++) {
@@ -185,7 +185,15 @@ mk_tally mk_combine_lanes(mk_generator *g, int index, mk_tally terms, int64_t la
         has_nan = i ? join(b, MK_BIT_OR, has_nan, is_nan) : is_nan;
     }
     extreme = mk_define(g, "extreme", extreme);
-    return (mk_tally){1, {MK_MAKE(b, MK_SELECT, has_nan, mk_real(b, step->operand_type, NAN), extreme)}};
+    extreme = mk_define(g, "extreme", MK_MAKE(b, MK_SELECT, has_nan, mk_real(b, step->operand_type, NAN), extreme));
+    if (terms.count == 1) return (mk_tally){1, {extreme}};
+    mk_node *position = mk_extract(b, terms.parts[1], (size_t)lanes - 1);
+    for (size_t i = (size_t)lanes - 1; i-- > 0;) {
+        mk_node *term = mk_extract(b, terms.parts[0], i);
+        mk_node *matches = join(b, MK_BIT_OR, MK_MAKE(b, MK_EQ, term, extreme), MK_MAKE(b, MK_NE, term, term));
+        position = MK_MAKE(b, MK_SELECT, matches, mk_extract(b, terms.parts[1], i), position);
+    }
+    return (mk_tally){2, {extreme, position}};
 }
 
 static mk_node *root_of_squares(mk_generator *g, const mk_plan_step *step, mk_tally tally) {
