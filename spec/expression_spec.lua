@@ -81,6 +81,21 @@ support.each_device(function()
       assert.same({ 11325, 11325, 11325 }, sum:totable())
     end)
 
+    it("has one value wherever it is computed", function()
+      local e = mk.exp(mk.rand({ 100, 13 }, 1, "float32"):eval())
+      assert.equal(100, e:eq(e:max(2)):any(2):sum())
+    end)
+
+    it("reduces along and across many short rows", function()
+      local x = (mk.range(0, 3 * 70001 - 1) % 7):astype("float16"):eval():reshape { 70001, 3 }
+      local columns, rows = { 0, 0, 0 }, x:sum(2):totable()
+      for k = 0, 3 * 70001 - 1 do
+        columns[k % 3 + 1], rows[k // 3 + 1][1] = columns[k % 3 + 1] + k % 7, rows[k // 3 + 1][1] - k % 7
+      end
+      assert.same({ columns }, x:astype("float32"):sum(1):totable())
+      assert.is_false(mk.array(rows):any())
+    end)
+
     it("shares one pass between assignments given together", function()
       local a, b, sums = wave(4, 6), mk.ones({ 4, 6 }, "float32"), mk.zeros({ 4, 1 }, "float32")
       local old = a:totable()
@@ -192,6 +207,12 @@ describe("expressions", function()
     raises("the mask must be an array", mk.where, bytes == 0, bytes, 1)
     raises("mk.array makes an array of a list", function() return bytes + { 1, 2 } end)
     raises("expected integers or bools, got float64", function() return ~mk.zeros(1) end)
+    raises("mask must be an array of bools, such as x:lt%(y%), got float64", mk.where, mk.zeros(2), 1, 0)
+    raises("pass expressions one by one", mk.fuse, { bytes + 1, bytes * 2 })
+    raises("260 is not a value of uint8", mk.range, 250, 260, "uint8")
+    raises("in one list", bytes.reshape, bytes, 2, 1)
+    raises("mk.maximum take two arrays", mk.max, bytes, bytes)
+    raises("real, imag or abs", mk.zeros(1, "complex64").astype, mk.zeros(1, "complex64"), "float32")
     raises("max of no elements", mk.max, mk.zeros { 2, 0 }, 2)
     raises("the dimension 2 is outside 1..1", bytes.sum, bytes, 2)
     raises("cannot store to 'bytes'", mk.map, function(v)
@@ -208,6 +229,11 @@ describe("expressions", function()
     local x, y = mk.full(16, 4.0), mk.zeros({ 16, 3 }, "uint64")
     y[{ {}, 2 }]:assign(mk.sqrt(x / x:any(1)):astype "uint64")
     assert.equal(32, y:sum())
+  end)
+
+  it("divide by a uint64 of 2^63 or more", function()
+    local u = mk.array({ -1, 1 << 62 }, "uint64")
+    assert.same({ 1, 0.25 }, (u / u:max()):totable())
   end)
 
   it("wrap the negative of the least int16", function()

@@ -87,6 +87,43 @@ describe("temporaries", function()
     })
   end)
 
+  it("run in place in the pairs of mk.fuse", function()
+    local u, v = mk.ones(100), mk.zeros(100)
+    assert.same({ 0, 3 }, {
+      without_collector(function()
+        for _ = 1, 3 do
+          mk.fuse({ u, u + v }, { v, v - mk.abs(u) })
+        end
+      end),
+    })
+    assert.same({ -2, -2 }, { u[1], v[1] })
+  end)
+
+  it("let a history of small results go of the arrays that they came from", function()
+    local w, rows, sums = mk.ones { 300, 300 }, {}, {}
+    collectgarbage()
+    local before = mk.stats().bytes
+    for step = 1, 60 do
+      rows[step], sums[step] = w[1] + w[2], (2 * w):sum(1)
+      w:assign(w + 1)
+    end
+    collectgarbage()
+    assert.is_true(mk.stats().bytes - before < 12 * 8 * w:size())
+    for step = 1, 60 do
+      assert.same({ 2 * step, 600 * step }, { rows[step][300], sums[step][1][300] })
+    end
+  end)
+
+  it("compile a few kernels for a loop that rebinds through reductions", function()
+    local u, compiles = mk.rand({ 3, 4 }, 1):eval(), mk.stats().compiles
+    for _ = 1, 100 do
+      u = u / u:sum(1)
+      u = u / u:sum(2)
+    end
+    assert.near(3, u:sum(), 1e-12)
+    assert.is_true(mk.stats().compiles - compiles <= 8)
+  end)
+
   it("stay bounded in a loop that rebinds its state", function()
     local u, expected, peak, compiles = mk.ones(1000), 1, 0, nil
     for step = 1, 3000 do
@@ -131,6 +168,9 @@ describe("temporaries", function()
     "local kept = {}; local function keep(v) kept[1] = v; return v end; local _ = keep(x + 1) * 2; return kept",
     "local kept = {}; local t = setmetatable({}, { __add = function(_, v) kept[1] = v; return v end });"
       .. "local _ = (t + (x + 1)) * 2; return kept",
+    "local pair = { x:copy(), x + 1 }; mk.fuse(pair); return pair",
+    "local b = x + 1; mk.fuse({ x:copy(), b }); return { b }",
+    "local kept; local function keep(t) kept = t; return t end; mk.fuse(keep { x:copy(), x + 1 }); return kept",
     "local t = {}; t[1] = x + 1; local _ = t[1] * 2; return t",
     "local t = { x + 1, x + 1 }; local _ = t[1] * t[2]; return t",
     "local kept; local function apply(f, g) return f(g(x, 1)) end;"

@@ -234,7 +234,7 @@ enum {
     MK_KERNEL_UNCHECKED = 1,
     MK_FUNCTION_LOWERED = 2,    /* made by a pass from checked parts, so not checked again */
     MK_FUNCTION_OUTLINED = 4,   /* the compiler is asked not to inline it */
-    MK_KERNEL_UNCONTRACTED = 8, /* no multiplication is fused with an addition */
+    MK_KERNEL_UNCONTRACTED = 8, /* no multiplication is fused with an addition, and no value depends on its lane */
 };
 
 /* What the library's own kernels vouch for, so that they pay for no checks beside those of the functions they call. */

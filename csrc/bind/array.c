@@ -198,6 +198,8 @@ static int array_transpose(lua_State *L) {
 }
 
 static int array_reshape(lua_State *L) {
+    if (!lua_isnoneornil(L, 3))
+        return mk_raise_format(L, "reshape takes its sizes in one list, as in x:reshape { 3, 2 }");
     mk_state *state = mk_state_of(L);
     mk_array view = *outline_of_self(L);
     int64_t shape[MK_MAX_RANK];

@@ -36,13 +36,16 @@ static int source(lua_State *L) {
 
 const luaL_Reg mk_evaluation_methods[] = {{"eval", eval}, {"explain", explain}, {"source", source}, {NULL, NULL}};
 
-/* Whether the argument is a list of all the others. */
+/* Whether the argument is a list of pairs. A list of expressions would be a pair when it had two. */
 static bool is_whole_list(lua_State *L, const mk_state *state) {
     if (lua_gettop(L) != 1 || !lua_istable(L, 1)) return false;
     lua_rawgeti(L, 1, 1);
-    bool is_pair = lua_rawlen(L, 1) == 2 && mk_test_array_object(L, state, -1);
+    const mk_array_object *first = mk_test_array_object(L, state, -1);
+    if (first && (first->pending || lua_rawlen(L, 1) != 2))
+        mk_raise_format(
+            L, "mk.fuse: one table is a pair { target, value } or a list of pairs: pass expressions one by one");
     lua_pop(L, 1);
-    return !is_pair;
+    return !first;
 }
 
 /* Pushes the target, or nil, and the value. A value that is no array is first given the target's type. */
@@ -95,8 +98,10 @@ int mk_fuse_function(lua_State *L) {
     if (!count) return 0;
     mk_pace_collector(L, state, mk_queue_of(mk_check_array_object(L, state, -1))->device);
     mk_assignment *assignments = mk_allocate(count * sizeof *assignments, &state->error);
-    bool ok = assignments && list_assignments(L, state, first, assignments, count) &&
-              mk_evaluate_together(assignments, count, &state->error);
+    bool ok = assignments && list_assignments(L, state, first, assignments, count);
+    for (size_t i = 0; ok && i < count; i++)
+        if (assignments[i].target) mk_retire_if_temporary(L, state, first + 2 * (int)i + 1);
+    ok = ok && mk_evaluate_together(assignments, count, &state->error);
     for (size_t i = 0; assignments && i < count; i++) mk_expression_release(assignments[i].value);
     mk_free(assignments);
     return ok ? 0 : mk_raise(L);

@@ -109,6 +109,7 @@ int mk_fold_function(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_settop(L, OPTIONS);
     check_function(L, state, "reduce");
+    if (lua_isnil(L, ARRAY)) return mk_raise_format(L, "mk.reduce takes a function, an initial value and an array");
     mk_array_object *object = mk_check_array_object(L, state, ARRAY);
     mk_queue *queue = mk_queue_of(object);
     mk_array outline = *mk_outline_of(object);

@@ -5,6 +5,8 @@
 #include "fuse/reduction.h"
 
 static unsigned check_dimensions(lua_State *L, int index, const mk_array *operand) {
+    if (mk_test_array_object(L, mk_state_of(L), index))
+        mk_raise_format(L, "expected a dimension, got an array: mk.minimum and mk.maximum take two arrays");
     if (!lua_istable(L, index)) return 1U << mk_check_dimension(L, index, operand);
     size_t count = lua_rawlen(L, index), keys = 0;
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) keys++;
@@ -25,7 +27,7 @@ mk_reduction_request mk_check_reduction(lua_State *L, int index, const mk_array 
     static const char *const keys[] = {"keep", NULL};
     mk_reduction_request request = {(1U << operand->rank) - 1, .gives_value = lua_isnoneornil(L, index)};
     if (!request.gives_value) request.dimensions = check_dimensions(L, index, operand);
-    mk_check_options(L, index + 1, "a reduction's options", keys);
+    mk_check_options(L, index + 1, "a reduction's table of options", keys);
     request.keeps = mk_check_flag(L, index + 1, "keep", !request.gives_value);
     request.gives_value &= !request.keeps;
     return request;
@@ -33,10 +35,12 @@ mk_reduction_request mk_check_reduction(lua_State *L, int index, const mk_array 
 
 void mk_make_room_for_reduction(lua_State *L, mk_state *state, mk_call *call, mk_reduction_request request,
                                 const mk_queue *queue, uint64_t temporaries) {
-    if (request.gives_value)
+    if (request.gives_value) {
         mk_pace_collector(L, state, queue->device);
-    else
-        mk_make_room(L, state, call, queue, temporaries);
+        return;
+    }
+    if (!mk_evaluate_idle_reductions(state->context->fusion, &state->error)) mk_raise(L);
+    mk_make_room(L, state, call, queue, temporaries);
 }
 
 static int return_value(lua_State *L, mk_state *state, mk_expression *e, uint64_t temporaries) {

@@ -71,6 +71,7 @@ typedef struct {
     int reg;
     bool is_fresh;    /* it came from a call, so its register was no variable's before */
     bool is_receiver; /* of a method, which is ours */
+    bool is_listed;   /* the register now has the table that it was built into, as in mk.fuse({ a, a + b }) */
 } trail;
 
 static bool has_just_started(const trail *t) {
@@ -120,8 +121,12 @@ static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *
     case OP_LOADNIL:
     case OP_GETUPVAL:
     case OP_GETTABUP:
-    case OP_NEWTABLE:
-    case OP_SETLIST: break;
+    case OP_NEWTABLE: break;
+    case OP_SETLIST:
+        if (i.a >= reg || t->is_receiver) break;
+        t->reg = i.a;
+        t->is_listed = true;
+        return PASSES;
     case OP_MOVE:
     case OP_GETFIELD:
     case OP_LEN: reads_b = true; break;
@@ -150,9 +155,10 @@ static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *
         reads_b = true;
         reads_c = i.op == OP_GETTABLE || (is_arithmetic && i.op >= OP_ADD);
         bool is_second = reads_c && i.c == reg;
-        if (i.b == reg ? !is_second
-                       : is_second && is_arithmetic &&
-                             (has_just_started(t) ? leads_to_us(L, state, call, i.b, OP_ADD) : follows_constant(t, i.b)))
+        if (i.b == reg
+                ? !is_second
+                : is_second && is_arithmetic &&
+                      (has_just_started(t) ? leads_to_us(L, state, call, i.b, OP_ADD) : follows_constant(t, i.b)))
             *fate = used_by(t, i.a == reg, is_arithmetic ? 2 : 1);
     }
     }
@@ -169,11 +175,14 @@ static verdict follow(lua_State *L, const mk_state *state, mk_call *call, struct
                  ? maker.c != 0 && maker.c != 2
                  : maker.op != OP_UNM && maker.op != OP_BNOT && maker.op != OP_GETI && maker.op != OP_GETTABLE)
         return ENDS;
-    trail t = {call->next, call->next, maker.a, maker.op == OP_CALL, false};
+    trail t = {call->next, call->next, maker.a, maker.op == OP_CALL, false, false};
     verdict outcome = PASSES;
     while (outcome == PASSES && t.next < t.start + FARTHEST)
         outcome = judge(L, state, call, &t, mk_decode_instruction(*t.next++), fate);
-    return outcome;
+    if (!t.is_listed) return outcome;
+    opcode last = mk_decode_instruction(t.next[-1]).op;
+    if (t.is_receiver || (last != OP_CALL && last != OP_TAILCALL)) *fate = unknown;
+    return ENDS;
 }
 
 struct mk_fate mk_fate_of_result(lua_State *L, const mk_state *state, mk_call *call) {

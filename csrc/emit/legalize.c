@@ -12,6 +12,7 @@ typedef struct {
     mk_builder *b;
     const mk_target *target;
     const mk_dialect *dialect;
+    bool has_one_libm;
     mk_words helpers; /* what an operation is on which types -> its FUNCTION */
 } legalizer;
 
@@ -84,6 +85,9 @@ static bool is_native_vector_operation(const legalizer *l, const mk_node *node) 
     mk_op op = node->op;
     bool is_built_in = l->dialect->vectors == MK_VECTORS_BUILT_IN;
     if (op == MK_SWIZZLE || mk_is_scalar(operand)) return is_built_in;
+    if (op == MK_CAST && l->target->is_cpu && operand->length == 8 && lane->kind == MK_TYPE_FLOAT &&
+        operand->element->kind == MK_TYPE_FLOAT && lane->size + operand->element->size == 6)
+        return true; /* F16C converts eight lanes between float16 and float32 */
     if (l->dialect->vectors == MK_VECTORS_AS_STRUCTS || !is_plain_lane(lane) || !is_plain_lane(operand->element))
         return false;
     if (op == MK_SELECT || avoids_16_bits(l, lane)) return false;
@@ -307,8 +311,35 @@ static mk_node *assign_lanes(legalizer *l, const mk_node *target, mk_node *value
     return mk_build(b, MK_BLOCK, NULL, statements, target->type->length + 2);
 }
 
+/* glibc's functions differ in their last bits from one vector width to another, and from the scalar ones. An expression
+ * must have one value wherever it is computed, so it calls those of one width alone. */
+enum { LIBM_VECTOR_BYTES = 32 };
+
+static bool has_other_width(const legalizer *l, const mk_node *node) {
+    const mk_type *lane = mk_lane_type(node->type);
+    return l->has_one_libm && node->op >= MK_POW && node->op <= MK_ERFC && node->type->size != LIBM_VECTOR_BYTES &&
+           (lane == &mk_float32 || lane == &mk_float64);
+}
+
+static mk_node *at_libm_width(legalizer *l, const mk_node *node, mk_node *const *operands) {
+    mk_builder *b = l->b;
+    const mk_type *lane = mk_lane_type(node->type);
+    size_t width = LIBM_VECTOR_BYTES / lane->size, length = lane == node->type ? 1 : node->type->length;
+    const mk_type *type = mk_vector_type(b->types, lane, width, b->error);
+    mk_node *widened[2], *lanes[MK_MAX_LANES], *result = type ? mk_symbol(b, "lanes", type) : NULL;
+    for (uint32_t i = 0; i < node->count; i++) {
+        for (size_t k = 0; k < width; k++) lanes[k] = length > 1 ? mk_extract(b, operands[i], k % length) : operands[i];
+        widened[i] = mk_compose(b, type, lanes, width);
+    }
+    for (size_t k = 0; k < length; k++) lanes[k] = mk_extract(b, result, k);
+    return MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_DECLARE, result, mk_build(b, node->op, NULL, widened, node->count)),
+                   MK_MAKE(b, MK_RETURN, length > 1 ? mk_compose(b, node->type, lanes, length) : lanes[0]));
+}
+
 static bool works_by_parts(const legalizer *l, const mk_node *node) {
-    return mk_works_part_by_part(node) && (node->type->kind == MK_TYPE_COMPLEX || !is_native_vector_operation(l, node));
+    return mk_works_part_by_part(node) &&
+           (node->type->kind == MK_TYPE_COMPLEX || !is_native_vector_operation(l, node) ||
+            (has_other_width(l, node) && node->type->size > LIBM_VECTOR_BYTES));
 }
 
 static mk_node *legalize_node(legalizer *l, mk_node *node) {
@@ -344,7 +375,9 @@ static mk_node *legalize_node(legalizer *l, mk_node *node) {
         node->children[1]->real == 0) /* NVRTC would warn */
         return call_helper(l, node, "div", 0, node->children, as_it_is);
     int exponent = node->op == MK_POW ? small_exponent(node->children[1]) : 0;
-    return exponent ? call_power(l, exponent, node->children[0]) : node;
+    if (exponent) return call_power(l, exponent, node->children[0]);
+    return has_other_width(l, node) ? call_helper(l, node, mk_ops[node->op].name, 0, node->children, at_libm_width)
+                                    : node;
 }
 
 /* NVIDIA's OpenCL compiler drops the padding of three-lane vectors from constant data, so none may be there. */
@@ -468,6 +501,7 @@ static mk_node *legalize_tree(legalizer *l, mk_node *root) {
 
 mk_node *mk_legalize(mk_builder *b, mk_node *function, const mk_target *target) {
     legalizer l = {.b = b, .target = target, .dialect = &mk_dialects[target->dialect]};
+    l.has_one_libm = target->dialect == MK_DIALECT_C && function && function->integer & MK_KERNEL_UNCONTRACTED;
     function = legalize_tree(&l, function);
     mk_words_free(&l.helpers);
     return function;

@@ -22,14 +22,23 @@ enum {
     IN_LOCAL = 1 << 12,
     SPACES = 3 << 11,
     VECTOR = 1 << 13,
+    GIVES_FLOAT16 = 1 << 14,
 };
 
 #define MATH MK_NEEDS_MATH
 #define ATOMICS_64 MK_NEEDS_INT64_ATOMICS
+#define HALVES "#ifdef __F16C__\ntypedef short halves __attribute__((vector_size(16)));\n"
+#define OR_ELSE "#else\ntypedef _Float16 halves __attribute__((vector_size(16)));\n"
 #define RELAXED ", __ATOMIC_RELAXED)"
 
 // clang-format off
 static const mk_spelling spellings[] = {
+    {MK_CAST, VECTOR | FLOAT | BITS_16 | OPENCL, "widen", "return vload_half8(0, (const half *)&a);", 0},
+    {MK_CAST, VECTOR | GIVES_FLOAT16 | OPENCL, "narrow", "$O bits;\nvstore_half8_rte(a, 0, (half *)&bits);\nreturn bits;", 0},
+    {MK_CAST, VECTOR | FLOAT | BITS_16 | C, "widen",
+     HALVES "return __builtin_ia32_vcvtph2ps256((halves)a);\n" OR_ELSE "return __builtin_convertvector((halves)a, $O);\n#endif", 0},
+    {MK_CAST, VECTOR | GIVES_FLOAT16 | C, "narrow",
+     HALVES "return ($O)__builtin_ia32_vcvtps2ph256(a, 0);\n" OR_ELSE "return ($O)__builtin_convertvector(a, halves);\n#endif", 0},
     {MK_CAST, VECTOR | OPENCL, NULL, "convert_$O($1)", 0},
     {MK_CAST, VECTOR | C, NULL, "__builtin_convertvector($1, $O)", 0},
     {MK_BLEND, OPENCL, NULL, "select($3, $2, $1)", 0},
@@ -179,13 +188,14 @@ static unsigned describe(const mk_node *node, const mk_target *target) {
     if (type->kind >= MK_TYPE_SIGNED && type->kind <= MK_TYPE_COMPLEX)
         traits |= (unsigned)SIGNED << (type->kind - MK_TYPE_SIGNED);
     if (node->children[0]->type != type) traits |= VECTOR;
+    if (mk_lane_type(node->type) == &mk_float16) traits |= GIVES_FLOAT16;
     mk_qualifiers place;
     if (mk_is_place(node->children[0], &place)) traits |= place.space == MK_SPACE_LOCAL ? IN_LOCAL : IN_GLOBAL;
     return traits | (type->size <= 2 ? BITS_16 : type->size == 4 ? BITS_32 : BITS_64);
 }
 
 const mk_spelling *mk_find_spelling(const mk_node *node, const mk_target *target) {
-    static const unsigned groups[] = {KINDS, SIZES, DIALECTS, SPACES, VECTOR};
+    static const unsigned groups[] = {KINDS, SIZES, DIALECTS, SPACES, VECTOR, GIVES_FLOAT16};
     unsigned traits = describe(node, target);
     if (traits & VECTOR && traits & C && node->op >= MK_FMIN && node->op <= MK_REMAINDER)
         return &on_c_vectors[node->op >= MK_POW && node->op <= MK_ERFC][node->count - 1];

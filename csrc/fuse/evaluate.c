@@ -195,6 +195,16 @@ bool mk_evaluate(mk_expression *e, mk_error *error) {
     return e && mk_evaluate_together(&(mk_assignment){NULL, e}, 1, error);
 }
 
+bool mk_evaluate_idle_reductions(mk_fusion *fusion, mk_error *error) {
+    uint64_t evaluations = fusion ? fusion->evaluations : 0;
+    bool ok = true;
+    for (mk_expression *e; ok && fusion && fusion->waiting && (e = mk_take_idle_reduction(fusion, evaluations));) {
+        ok = mk_evaluate(e, error);
+        mk_expression_release(e);
+    }
+    return ok;
+}
+
 bool mk_rehearse(mk_expression *e, const mk_audience *audience, mk_error *error) {
     evaluation v;
     mk_expression *copy = start(&v, e, error) ? mk_expression_clone(e, error) : NULL;

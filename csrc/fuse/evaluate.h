@@ -11,6 +11,9 @@ bool mk_evaluate(mk_expression *e, mk_error *error);
  * shape. A value that only the caller refers to, once for each assignment, may be spoilt by success. */
 bool mk_evaluate_together(const mk_assignment *assignments, size_t count, mk_error *error);
 
+/* See mk_take_idle_reduction. `fusion` may be NULL. */
+bool mk_evaluate_idle_reductions(mk_fusion *fusion, mk_error *error);
+
 /* Shows each plan that evaluating the node would run, laid out, and changes nothing. */
 typedef struct {
     bool (*show)(void *data, const mk_plan *plan, mk_error *error);

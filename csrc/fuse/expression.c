@@ -9,6 +9,9 @@ enum {
     MOST_UNUSED = 1024,
     HEAVIEST = 192,
     HEAVIEST_NAMED = 48,
+    DEEPEST_NAMED = 4,
+    IDLE_EVALUATIONS = 8,
+    LEAST_HELD = 1 << 14,  /* elements */
     MOST_NAMED_ARRAYS = 8, /* nothing else may be keeping them alive */
 };
 
@@ -42,7 +45,9 @@ static inline mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, 
     }
     queue->context->references++;
     /* Field by field, since clearing it all would cost more than the rest of an operation. */
-    e->op = e->reduced = 0;
+    e->op = e->reduced = e->nesting = e->along = 0;
+    e->has_call = kind == MK_EXPRESSION_CALL;
+    e->link = NULL;
     e->is_costly = kind > MK_EXPRESSION_OPERATION;
     e->count = e->weight = e->arrays = 0;
     e->inputs = 0;
@@ -60,13 +65,19 @@ static inline mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, 
     return e;
 }
 
+static inline void leave_list(mk_expression *e) {
+    *e->link = e->next;
+    if (e->next)
+        e->next->link = e->link;
+    else if (e->kind == MK_EXPRESSION_REDUCTION)
+        e->queue->context->fusion->waiting_end = e->link;
+    e->link = NULL;
+}
+
 /* Lets go of all that the node refers to. */
 static inline void empty(mk_expression *e) {
-    if (e->array.storage) {
-        *e->link = e->next;
-        if (e->next) e->next->link = e->link;
-        mk_storage_release(e->array.storage);
-    }
+    if (e->link) leave_list(e);
+    if (e->array.storage) mk_storage_release(e->array.storage);
     for (uint32_t i = 0; i < e->count; i++) mk_expression_release(e->operands[i]);
     if (e->operands != e->few) mk_free(e->operands);
     if (e->function) mk_release(e->function);
@@ -102,7 +113,8 @@ void mk_expression_settle(mk_expression *e, const mk_array *array) {
     empty(e);
     if (e->kind != MK_EXPRESSION_WHOLE) e->kind = MK_EXPRESSION_ARRAY;
     e->count = e->weight = 0;
-    e->is_costly = false;
+    e->is_costly = e->has_call = false;
+    e->nesting = 0;
     e->operands = e->few;
     e->function = NULL;
     read_from(e, array);
@@ -138,6 +150,40 @@ mk_expression *mk_expression_position(mk_queue *queue, const mk_array *layout, m
     return e;
 }
 
+static inline void nest_over(mk_expression *e, const mk_expression *operand) {
+    if (operand->nesting <= e->nesting) return;
+    e->nesting = operand->nesting;
+    e->along = operand->along;
+}
+
+/* One over other dimensions cannot share a kernel with those inside it, so it counts for more. */
+static void nest_reduction(mk_expression *e) {
+    uint8_t along = (uint8_t)(e->reduced << (MK_MAX_RANK - e->array.rank));
+    e->nesting = (uint8_t)MK_MIN(e->nesting + (e->nesting && along != e->along ? DEEPEST_NAMED : 1), UINT8_MAX);
+    e->along = along;
+}
+
+void mk_expression_note_reduction(mk_expression *e) {
+    mk_fusion *fusion = e->queue->context->fusion;
+    nest_reduction(e);
+    /* A fault in a function would show whether a dead expression had been collected. */
+    if ((e->has_call |= e->function != NULL) || e->inputs < LEAST_HELD || e->inputs / 4 < mk_array_count(&e->array))
+        return;
+    e->listed_at = fusion->evaluations;
+    e->link = fusion->waiting ? fusion->waiting_end : &fusion->waiting;
+    e->next = NULL;
+    *e->link = e;
+    fusion->waiting_end = &e->next;
+}
+
+mk_expression *mk_take_idle_reduction(mk_fusion *fusion, uint64_t now) {
+    for (mk_expression *e; (e = fusion->waiting) && now - e->listed_at >= IDLE_EVALUATIONS;) {
+        leave_list(e);
+        if (!e->last_computed) return mk_expression_retain(e);
+    }
+    return NULL;
+}
+
 static mk_expression *with_operands(mk_expression *e, mk_expression *const *operands, size_t count, mk_error *error) {
     if (!e) return NULL;
     if (count > MK_FEW_OPERANDS && !(e->operands = mk_allocate(count * sizeof *operands, error))) {
@@ -151,6 +197,8 @@ static mk_expression *with_operands(mk_expression *e, mk_expression *const *oper
         e->weight += operands[i]->weight;
         e->arrays += operands[i]->arrays;
         e->is_costly |= operands[i]->is_costly;
+        e->has_call |= operands[i]->has_call;
+        nest_over(e, operands[i]);
         if (__builtin_add_overflow(e->inputs, operands[i]->inputs, &e->inputs)) e->inputs = INT64_MAX;
     }
     return e;
@@ -244,7 +292,12 @@ static void count_distinct(census *c, mk_expression *e) {
     if (e->visit.serial == c->serial) return;
     e->visit.serial = c->serial;
     c->weight += !mk_is_leaf(e);
-    for (uint32_t i = 0; i < e->count; i++) count_distinct(c, e->operands[i]);
+    e->nesting = 0;
+    for (uint32_t i = 0; i < e->count; i++) {
+        count_distinct(c, e->operands[i]);
+        nest_over(e, e->operands[i]);
+    }
+    if (e->kind == MK_EXPRESSION_REDUCTION) nest_reduction(e);
     if (!e->array.storage || c->arrays == MK_COUNT(c->storages)) return;
     for (uint32_t i = 0; i < c->arrays; i++)
         if (c->storages[i] == e->array.storage) return;
@@ -252,7 +305,8 @@ static void count_distinct(census *c, mk_expression *e) {
 }
 
 static bool is_over(const mk_expression *e, bool is_named) {
-    return is_named ? e->weight > HEAVIEST_NAMED || e->arrays > MOST_NAMED_ARRAYS : e->weight > HEAVIEST;
+    return is_named ? e->weight > HEAVIEST_NAMED || e->arrays > MOST_NAMED_ARRAYS || e->nesting > DEEPEST_NAMED
+                    : e->weight > HEAVIEST;
 }
 
 /* The bounds count a shared node at each use, so they are made exact before they are believed. */
@@ -271,6 +325,7 @@ static mk_expression *clone(mk_expression *e, mk_map *copies, mk_error *error) {
     if (copy || !(copy = new_node(e->queue, e->kind, e->array.type, error))) return copy;
     *copy = *e;
     copy->references = 1;
+    copy->link = NULL;
     copy->count = 0;
     copy->operands = e->count > MK_FEW_OPERANDS ? mk_allocate(e->count * sizeof *e->operands, error) : copy->few;
     if (copy->function) mk_retain(copy->function);

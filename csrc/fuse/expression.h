@@ -25,12 +25,15 @@ typedef struct mk_expression {
     mk_queue *queue;
     uint8_t kind, op;         /* op: an mk_element_op or an mk_reduction_op */
     bool is_costly;           /* something in it takes longer to compute than to read */
+    bool has_call;            /* to a user's function, somewhere in it */
+    uint8_t nesting, along;   /* how deep its reductions lie in each other, or more; the outermost one's dimensions */
     uint8_t reduced;          /* a bit for each dimension that a reduction runs over */
     int8_t axes[MK_MAX_RANK]; /* of AXES: where each of the operand's dimensions goes */
     uint32_t count;
     uint32_t weight, arrays; /* upper bounds on the operations and the storages below it */
     int64_t inputs;          /* the elements that its leaves hold, or more */
     uint64_t last_computed;  /* the evaluation that last worked it out without keeping it */
+    uint64_t listed_at;      /* the evaluations before it became a waiting reduction */
     struct mk_visit {        /* one traversal's notes */
         uint64_t serial;
         uint32_t map, uses;
@@ -40,7 +43,7 @@ typedef struct mk_expression {
     const mk_type *operand_type; /* what the operands are converted to; NULL if they stay as they are */
     mk_node *function;
     struct mk_expression **operands, *few[MK_FEW_OPERANDS];
-    struct mk_expression *next, **link; /* among readers, or unused nodes */
+    struct mk_expression *next, **link; /* among readers, waiting reductions or unused nodes */
     mk_array array;                     /* every node has a type and a shape */
 } mk_expression;
 
@@ -49,6 +52,7 @@ typedef struct mk_fusion {
     mk_expression *unused;
     size_t unused_count;
     uint64_t visits, evaluations;
+    mk_expression *waiting, **waiting_end; /* reductions that hold far more than they give, the oldest first */
     struct mk_plan *plan;
     mk_words kernels;    /* launch.c: a recipe's bytes -> its compiled kernel */
     mk_word *recent[32]; /* by the number of steps, to save hashing */
@@ -86,6 +90,12 @@ mk_expression *mk_expression_over(mk_expression_kind kind, const char *name, con
                                   mk_expression *const *operands, size_t count, mk_error *error);
 /* Of a FUNCTION, with an operand for each parameter. */
 mk_expression *mk_expression_call(mk_node *function, mk_expression *const *operands, size_t count, mk_error *error);
+
+/* For a REDUCTION, once it is complete. */
+void mk_expression_note_reduction(mk_expression *e);
+/* Takes the oldest reduction that several evaluations have not needed off its list, or returns NULL. It is likely part
+ * of a history, and keeps alive all that it reads. */
+mk_expression *mk_take_idle_reduction(mk_fusion *fusion, uint64_t now);
 
 /* Makes the node a leaf on a view, and takes over the caller's reference to its storage. */
 void mk_expression_settle(mk_expression *e, const mk_array *array);

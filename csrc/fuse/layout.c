@@ -6,6 +6,8 @@
 
 /* Below this many points, a kernel of the usual form is worth more than one fitted to the axes of size 1. */
 enum { MANY_POINTS = 1 << 16 };
+/* On a CPU, a loop this short costs more to start than a long one loses by its stride. */
+enum { NARROW = 16 };
 
 /* Negative if the first axis is the faster in this view; 0 if it cannot tell. */
 static int compare_in(const mk_view *view, int first, int second) {
@@ -76,6 +78,7 @@ void mk_lay_out(mk_plan *plan) {
     mk_dimension kept[MK_MOST_AXES], reduced[MK_MOST_AXES];
     int kept_count = 0, reduced_count = 0;
     double points = 1;
+    plan->is_turned = false;
     for (int axis = 0; axis < plan->rank; axis++) points *= (double)plan->extents[axis];
     for (int axis = 0; axis < plan->rank; axis++) {
         bool is_reduced = plan->reduced >> axis & 1;
@@ -91,6 +94,10 @@ void mk_lay_out(mk_plan *plan) {
                                                    : is_faster(plan, reduced->axis, kept->axis);
     kept_count = merge(plan, kept, kept_count);
     reduced_count = merge(plan, reduced, reduced_count);
+    if (recipe->queue->device->target.is_cpu && points >= MANY_POINTS && kept_count && reduced_count && !plan->order) {
+        int64_t width = (reduces_width ? reduced : kept)->extent, other = (reduces_width ? kept : reduced)->extent;
+        reduces_width ^= plan->is_turned = width < NARROW && other / NARROW >= NARROW;
+    }
     if (!plan->reduced && kept_count > 2) bring_forward(plan, kept, kept_count);
 
     recipe->reduces_width = reduces_width;

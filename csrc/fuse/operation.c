@@ -215,9 +215,12 @@ mk_expression *mk_operate(const mk_operation *operation, const mk_operand *given
     size_t count = operation->arity, first = operation->op == MK_SELECT;
     const mk_type *type = mk_common_type(given + first, count - first);
     const char *demand = unmet_demand(operation, type);
-    if (first && (!given->expression || !holds_integers(given)))
-        demand = "an array of bools as the mask, such as x:lt(y)";
+    if (first && (!given->expression || !holds_integers(given))) {
+        mk_fail(error, "where: the mask must be an array of bools, such as x:lt(y), got %s", describe(given));
+        return NULL;
+    }
     if (demand) return refuse(operation, given, demand, error);
+    bool reads_bits = type == &mk_uint64;
     type = computed_in(operation, type);
 
     int op = operation->op;
@@ -234,6 +237,8 @@ mk_expression *mk_operate(const mk_operation *operation, const mk_operand *given
     for (size_t i = 0; i < count; i++) {
         if ((operands[i] = given[i].expression)) continue;
         mk_operand value = given[i];
+        if (reads_bits && value.kind == MK_TYPE_SIGNED && type->kind == MK_TYPE_FLOAT)
+            value = (mk_operand){.kind = MK_TYPE_FLOAT, .re = (double)(uint64_t)value.integer};
         const mk_type *own = op == MK_ELEMENT_SMALL_POWER ? &mk_int32 : by_value ? comparand_type(&value, type) : type;
         /* A complex number times a real one scales each part, which keeps infinities. */
         if (value.kind < MK_TYPE_COMPLEX && (op == MK_MUL || (op == MK_DIV && i))) own = real_part(own);
@@ -255,6 +260,10 @@ mk_expression *mk_operate(const mk_operation *operation, const mk_operand *given
 }
 
 mk_expression *mk_expression_cast(mk_expression *operand, const mk_type *type, mk_error *error) {
+    if (operand && operand->array.type->kind == MK_TYPE_COMPLEX && mk_is_scalar(type)) {
+        mk_fail(error, "astype: %s has no imaginary part: take the array's real, imag or abs", type->name);
+        return NULL;
+    }
     mk_expression *e = mk_expression_over(MK_EXPRESSION_OPERATION, "astype", type, &operand, 1, error);
     if (!e) return NULL;
     e->op = MK_CAST;

@@ -78,6 +78,7 @@ typedef struct mk_plan {
 
     int rank;
     unsigned reduced;
+    bool is_turned;   /* the width is not the closest axis, since that is too short */
     bool reduces_one; /* every reduced axis has size 1 */
     int64_t extents[MK_MOST_AXES + 1];
     mk_dimension dimensions[MK_MOST_AXES + 3]; /* the width, the rows and the depth, each fastest first */

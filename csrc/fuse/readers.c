@@ -8,6 +8,7 @@ enum {
     SMALL_STORAGE = 1 << 20, /* one copy of it takes less time than the commands for its parts */
     BYTES_PER_READER = 256,  /* copied in the time that passing one takes */
     FEW_READERS = 32,
+    BYTES_PER_COMMAND = 1 << 14,
 };
 
 /* The elements' offsets modulo a period lie in [*first, *first + result). */
@@ -70,29 +71,35 @@ static bool give_own_copy(mk_expression *reader, mk_error *error) {
     return true;
 }
 
+/* What a copy of the reader's own costs, in bytes of a plain copy. */
+static size_t cost_alone(const mk_expression *reader) {
+    return bytes_in(&reader->array) + BYTES_PER_COMMAND;
+}
+
 bool mk_spare_view(const mk_array *view, uint64_t serial, bool *detour, mk_error *error) {
     mk_storage *storage = view->storage;
-    size_t passed = 0, small = 0;
+    size_t passed = 0, cost = 0, most = storage->size / 4 + BYTES_PER_COMMAND;
     bool has_large = false;
-    for (mk_expression *reader = storage->readers; reader && !has_large; reader = reader->next) {
-        bool is_hit = is_at_risk(reader, view, serial);
+    for (mk_expression *reader = storage->readers; reader; reader = reader->next) {
+        bool is_hit = is_at_risk(reader, view, serial), is_large = is_hit && cost_alone(reader) > most;
         /* Copying runs a traversal of its own, which ends this one's marks. */
-        reader->visit.is_spared = !is_hit;
+        reader->visit.is_spared = !is_hit || is_large;
         passed += !is_hit;
-        small += is_hit;
-        has_large = is_hit && bytes_in(&reader->array) > storage->size / 4;
+        cost += is_hit && !is_large ? cost_alone(reader) : 0;
+        has_large |= is_large;
     }
-    if (small && detour && !storage->mappings &&
-        (bytes_in(view) == storage->size || (storage->size > SMALL_STORAGE && mk_is_most_of_storage(view))) &&
-        (has_large || small > 1))
-        return *detour = true;
-    bool is_crowded = passed > FEW_READERS && (storage->readers_passed += passed) > storage->size / BYTES_PER_READER;
-    if (has_large || is_crowded) return move_readers_to_copy(storage, error);
-    for (mk_expression *reader = storage->readers, *next; small && reader; reader = next) {
+    /* Small readers part from large ones, which they may long outlive. */
+    bool go_alone = cost && cost <= most && (!has_large || storage->size > 2 * BYTES_PER_COMMAND);
+    for (mk_expression *reader = storage->readers, *next; go_alone && reader; reader = next) {
         next = reader->next;
         if (!reader->visit.is_spared && !give_own_copy(reader, error)) return false;
     }
-    return true;
+    bool needs_all = has_large || cost > most;
+    if (needs_all && detour && !storage->mappings &&
+        (bytes_in(view) == storage->size || (storage->size > SMALL_STORAGE && mk_is_most_of_storage(view))))
+        return *detour = true;
+    bool is_crowded = passed > FEW_READERS && (storage->readers_passed += passed) > storage->size / BYTES_PER_READER;
+    return !(needs_all || is_crowded) || move_readers_to_copy(storage, error);
 }
 
 /* The view's dimensions, forwards, from the widest stride down. */

@@ -16,7 +16,7 @@ static mk_expression *positions(const mk_expression *operand, unsigned dimension
     return mk_expression_position(operand->queue, &layout, error);
 }
 
-static mk_expression *reduction(mk_reduction_op op, const mk_type *type, const mk_type *accumulated,
+static mk_expression *reduction(mk_reduction_op op, const mk_type *type, const mk_type *accumulated, mk_node *function,
                                 mk_expression *const *operands, size_t count, unsigned dimensions, mk_error *error) {
     mk_expression *e =
         mk_expression_over(MK_EXPRESSION_REDUCTION, mk_reduction_names[op], type, operands, count, error);
@@ -26,6 +26,8 @@ static mk_expression *reduction(mk_reduction_op op, const mk_type *type, const m
     e->operand_type = accumulated;
     for (int i = 0; i < e->array.rank; i++)
         if (dimensions >> i & 1) e->array.shape[i] = 1;
+    if (function) e->function = mk_retain(function);
+    mk_expression_note_reduction(e);
     return e;
 }
 
@@ -77,7 +79,8 @@ mk_expression *mk_reduce(mk_reduction_op op, mk_expression *operand, unsigned di
                           ? mk_operand_as(&count, accumulated->element ? accumulated->element : accumulated,
                                           operand->queue, error)
                           : positions(operand, dimensions, error);
-    mk_expression *e = reduction(op, result_type(op, type), accumulated, operands, 1 + has_second, dimensions, error);
+    mk_expression *e =
+        reduction(op, result_type(op, type), accumulated, NULL, operands, 1 + has_second, dimensions, error);
     mk_expression_release(operands[1]);
     return e;
 }
@@ -89,8 +92,8 @@ mk_expression *mk_fold_with(mk_node *function, mk_expression *const *arguments, 
     operands[0] = arguments[0];
     operands[1] = positions(arguments[0], dimensions, error);
     for (size_t i = 2; i < count; i++) operands[i] = arguments[i - 1];
-    mk_expression *e = reduction(MK_REDUCTION_FOLD, function->type, function->type, operands, count, dimensions, error);
-    if (e) e->function = mk_retain(function);
+    mk_expression *e =
+        reduction(MK_REDUCTION_FOLD, function->type, function->type, function, operands, count, dimensions, error);
     mk_expression_release(operands[1]);
     mk_free(operands);
     return e;

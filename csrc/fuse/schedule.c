@@ -20,6 +20,8 @@ enum {
     ITEMS_PER_CORE = 8,
     LEAST_ITEM_COST = 1 << 17,
     LEAST_SPLIT_ROW = 1 << 16,
+    CACHED_POINTS = 1 << 16,
+    MOST_CACHED_PARTS = 1024, /* each part of a chain reads every other's result */
 };
 
 /* Cuts an extent into about this many spans, each a multiple of the unit. */
@@ -125,13 +127,18 @@ static void for_cpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) 
         cut(&MEASURE(WIDTH), mk_divide_up(items, rows), WARP);
     int64_t columns = recipe->reduces_width ? 1 : MEASURE(WIDTH_PARTS);
     MEASURE(ROW_SPAN) = mk_divide_up(rows, mk_divide_up(items, columns) * grain->vector) * grain->vector;
+    /* Rows that interleave stay together, and take the width in parts that the cache holds from one to the next. */
+    bool interleaves = plan->is_turned && recipe->reduces_width;
+    if (interleaves) MEASURE(ROW_SPAN) = plan->dimensions[1].extent;
     s->row_blocks = mk_divide_up(rows, MEASURE(ROW_SPAN));
     s->group_size = 1;
     if (!recipe->stages) return;
     int64_t busy = s->row_blocks * columns;
     bool splits =
         row >= LEAST_SPLIT_ROW && (busy < cores || (!recipe->reduces_width && busy % cores && busy < 4 * cores));
-    split(s, recipe, splits ? mk_divide_up(items, busy) : 1, grain->batch, 1);
+    int64_t parts = splits ? mk_divide_up(items, busy) : 1;
+    if (interleaves) parts = MK_MAX(parts, MK_MIN((int64_t)row * MEASURE(ROW_SPAN) / CACHED_POINTS, MOST_CACHED_PARTS));
+    split(s, recipe, parts, grain->batch, 1);
 }
 
 void mk_make_schedule(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) {

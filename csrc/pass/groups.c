@@ -16,7 +16,8 @@ static mk_node *group_function(mk_lowering *l, mk_nodes *parameters, mk_node *bo
     return function;
 }
 
-mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]) {
+mk_node *mk_loop_over_groups(mk_lowering *l, const mk_attributes *attributes, mk_nodes *parameters, mk_node *body,
+                             mk_node *const groups[3]) {
     static const char *const names[] = {"groups0", "groups1", "groups2"};
     mk_builder *b = l->b;
     mk_nodes statements = {0}, call = {0};
@@ -48,8 +49,7 @@ mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body
         b, MK_PRAGMA, &(mk_attributes){.text = loops ? "parallel for schedule(dynamic)" : "parallel for"}, &loop, 1);
     mk_append(b, &statements, MK_MAKE(b, MK_IF, is_small, loop, parallel));
     mk_node *function =
-        mk_function(b, MK_FUNCTION, &(mk_attributes){.text = l->root->text, .integer = MK_FUNCTION_LOWERED},
-                    parameters->items, parameters->count, mk_take_block(b, &statements, 0));
+        mk_function(b, MK_FUNCTION, attributes, parameters->items, parameters->count, mk_take_block(b, &statements, 0));
     mk_free(statements.items);
     mk_free(call.items);
     return function;

@@ -19,8 +19,21 @@ const mk_type *mk_lanes_type(mk_vectorizer *z, const mk_type *scalar) {
     if (scalar->kind == MK_TYPE_ARRAY)
         return mk_array_type(b->types, mk_lanes_type(z, scalar->element), scalar->length, b->error);
     z->is_wide |= scalar->size == 8;
-    z->gives_up |= !mk_is_scalar(scalar) || scalar == &mk_float16;
+    z->gives_up |= !mk_is_scalar(scalar);
+    z->has_halves |= scalar == &mk_float16;
+    if (scalar == &mk_float16) scalar = &mk_float32;
     return mk_vector_type(b->types, scalar == &mk_bool || z->gives_up ? &mk_int32 : scalar, z->lanes, b->error);
+}
+
+/* Lanes of float16 are held as float32, and are narrow only in memory and to be rounded. */
+static const mk_type *stored_type(mk_vectorizer *z, const mk_type *scalar) {
+    return scalar == &mk_float16 ? mk_vector_type(z->b->types, scalar, z->lanes, z->b->error)
+                                 : mk_lanes_type(z, scalar);
+}
+
+static mk_node *rounded(mk_vectorizer *z, mk_node *vector, const mk_type *scalar) {
+    if (scalar != &mk_float16) return vector;
+    return mk_cast(z->b, mk_cast(z->b, vector, stored_type(z, scalar)), mk_lanes_type(z, scalar));
 }
 
 bool mk_is_same_in_lanes(const mk_vectorizer *z, const mk_node *node) {
@@ -41,6 +54,7 @@ mk_node *mk_as_vector(mk_vectorizer *z, mk_lanes value) {
     if (!value.node || value.shape == MK_VARYING) return value.node;
     const mk_type *type = mk_lanes_type(z, value.node->type);
     if (z->gives_up) return NULL;
+    if (value.node->type == &mk_float16 && !(value.node = mk_cast(b, value.node, &mk_float32))) return NULL;
     mk_node *same = mk_cast(b, value.node->type == &mk_bool ? mk_fold(b, MK_MAKE(b, MK_NEG, value.node)) : value.node,
                             type),
             *steps[MK_MOST_LANES];
@@ -144,8 +158,10 @@ static mk_lanes load(mk_vectorizer *z, mk_node *place) {
     bool is_partial = mk_is_partial(z, 0);
     mk_node *whole = NULL, *irregular = is_irregular(z, &a), *parts[MK_MOST_LANES];
     if (a.is_contiguous)
-        whole = mk_build(b, MK_LOAD_LANES, &(mk_attributes){.type = type},
-                         MK_NODES(MK_MAKE(b, MK_ADDRESS, place_in_lane(b, &a, 0))));
+        whole = mk_cast(b,
+                        mk_build(b, MK_LOAD_LANES, &(mk_attributes){.type = stored_type(z, place->type)},
+                                 MK_NODES(MK_MAKE(b, MK_ADDRESS, place_in_lane(b, &a, 0)))),
+                        type);
     if (whole && !irregular) return varying(whole);
     size_t first = z->out.count;
     /* An idle lane repeats an active one's load, since a branch for each lane would be mispredicted. */
@@ -156,7 +172,7 @@ static mk_lanes load(mk_vectorizer *z, mk_node *place) {
         a.subscripts[i] = varying(mk_hold_lanes(z, safe, "safe"));
     }
     for (size_t i = 0; i < z->lanes; i++) parts[i] = place_in_lane(b, &a, i);
-    mk_node *gathered = mk_compose(b, type, parts, z->lanes);
+    mk_node *gathered = mk_cast(b, mk_compose(b, stored_type(z, place->type), parts, z->lanes), type);
     if (place->type == &mk_bool) gathered = MK_MAKE(b, MK_NEG, gathered);
     if (!whole) return varying(gathered);
     mk_node *loaded = mk_symbol(b, "loaded", type);
@@ -171,7 +187,9 @@ void mk_store_lanes(mk_vectorizer *z, mk_node *place, mk_node *value) {
     mk_builder *b = z->b;
     access a = {0};
     trace(z, place, &a);
-    value = mk_hold_lanes(z, vector_of(z, value), "lanes");
+    value = vector_of(z, value);
+    if (place->type == &mk_float16 && !z->gives_up) value = mk_cast(b, value, stored_type(z, place->type));
+    value = mk_hold_lanes(z, value, "lanes");
     if (z->gives_up) return;
     bool is_partial = mk_is_partial(z, 0), is_contiguous = a.is_contiguous && a.count;
     mk_node *irregular = is_irregular(z, &a);
@@ -232,10 +250,11 @@ static mk_lanes lanes_of_cast(mk_vectorizer *z, mk_node *node) {
     if (operand.shape == MK_CONSECUTIVE && to->kind == MK_TYPE_SIGNED && (node->integer || to->size > from->size))
         return (mk_lanes){mk_cast(b, operand.node, to), MK_CONSECUTIVE};
     mk_node *vector = mk_as_vector(z, operand);
+    z->gives_up |= to == &mk_float16 && from == &mk_float64; /* it would round twice */
     if (z->gives_up) return give_up(z, node);
     if (to == &mk_bool) return varying(compare(z, MK_NE, vector, mk_weak_integer(b, 0)));
     if (from->kind == MK_TYPE_FLOAT && mk_is_integer(to)) return varying(saturate(z, vector, to));
-    return varying(mk_cast(b, from == &mk_bool ? MK_MAKE(b, MK_NEG, vector) : vector, type));
+    return varying(rounded(z, mk_cast(b, from == &mk_bool ? MK_MAKE(b, MK_NEG, vector) : vector, type), to));
 }
 
 static mk_node *shift(mk_vectorizer *z, const mk_node *node, mk_node *value, mk_node *count) {
@@ -296,7 +315,7 @@ static mk_node *operate(mk_vectorizer *z, const mk_node *node, mk_node **operand
     if (op >= MK_FLOOR_DIV && op <= MK_REM && node->type == &mk_int32 && !divides_plainly)
         return divide(z, op, operands[0], operands[1]);
     mk_node *result = mk_build(b, op, &(mk_attributes){.integer = divides_plainly}, operands, node->count);
-    return rule == MK_RULE_CLASSIFY ? MK_MAKE(b, MK_NEG, mk_cast(b, result, type)) : result;
+    return rule == MK_RULE_CLASSIFY ? MK_MAKE(b, MK_NEG, mk_cast(b, result, type)) : rounded(z, result, node->type);
 }
 
 mk_lanes mk_lanes_of(mk_vectorizer *z, mk_node *node) {
@@ -314,7 +333,8 @@ mk_lanes mk_lanes_of(mk_vectorizer *z, mk_node *node) {
     case MK_CAST: return lanes_of_cast(z, node);
     default: break;
     }
-    if (mk_ops[node->op].rule == MK_RULE_OWN && node->op != MK_BITCAST) return give_up(z, node);
+    bool keeps_bits = node->op == MK_BITCAST && node->type != &mk_float16 && node->children[0]->type != &mk_float16;
+    if (mk_ops[node->op].rule == MK_RULE_OWN && !keeps_bits) return give_up(z, node);
     mk_lanes operands[3] = {0};
     for (uint32_t i = 0; i < node->count; i++) operands[i] = mk_lanes_of(z, node->children[i]);
     bool moves = (node->op == MK_ADD || (node->op == MK_SUB && operands[1].shape == MK_SAME)) &&

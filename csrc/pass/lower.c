@@ -139,7 +139,7 @@ static mk_node *finish(mk_lowering *l, mk_node *body, bool loops_over_items) {
                                 .integer = MK_FUNCTION_LOWERED | (l->root->integer & MK_KERNEL_UNCONTRACTED)};
     b->location = mk_location_of(l->root);
     mk_node *function = loops_over_items && is_c && has_groups(l)
-                            ? mk_loop_over_groups(l, &parameters, body, groups)
+                            ? mk_loop_over_groups(l, &attributes, &parameters, body, groups)
                             : mk_function(b, l->root->op, &attributes, parameters.items, parameters.count, body);
     mk_free(parameters.items);
     return function;

@@ -69,7 +69,8 @@ mk_node *mk_loop_in_lanes(mk_builder *b, const mk_target *target, mk_node *item,
 /* Does that to each loop that is marked independent. */
 mk_node *mk_vectorize_loops(mk_lowering *l, mk_node *body);
 /* groups.c. The C function that spreads the groups over threads. */
-mk_node *mk_loop_over_groups(mk_lowering *l, mk_nodes *parameters, mk_node *body, mk_node *const groups[3]);
+mk_node *mk_loop_over_groups(mk_lowering *l, const mk_attributes *attributes, mk_nodes *parameters, mk_node *body,
+                             mk_node *const groups[3]);
 
 /* The plainer C that a reader is given when groups play no part: one nest of loops over the global ids. */
 mk_node *mk_loop_over_space(mk_lowering *l, mk_node *region);

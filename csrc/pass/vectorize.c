@@ -250,8 +250,8 @@ static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item,
         z.lanes /= 2;
         z.has_learned = true;
     }
-    /* Compilers vectorise straight-line code on plain subscripts by themselves. */
-    bool is_worth_it = z.has_edges || (statement && statement->traits & (MK_HAS_LOOP | MK_CALLS_LIBM));
+    /* Compilers vectorise straight-line code on plain subscripts by themselves, but not float16. */
+    bool is_worth_it = z.has_edges || z.has_halves || (statement && statement->traits & (MK_HAS_LOOP | MK_CALLS_LIBM));
     mk_node *result = z.has_learned || z.gives_up || !is_worth_it ? NULL : mk_take_block(b, &z.out, 0);
     mk_map *maps[] = {&z.facts, &z.shapes, &z.vectors, &z.depths};
     for (size_t i = 0; i < MK_COUNT(maps); i++) mk_map_free(maps[i]);

@@ -10,6 +10,8 @@ local positions = require("moonkern.core.expression").positions
 
 local generate = {}
 
+local NARROW_INTEGERS = { int8 = true, uint8 = true, int16 = true, uint16 = true, int32 = true, uint32 = true }
+
 --- Parts the numbers that lead the arguments from the type and the device after them.
 ---@param name string
 ---@param fewest integer
@@ -55,7 +57,13 @@ function generate.range(...)
   local first, last, step = numbers[1], numbers[2], numbers[3] or 1
   if step == 0 then fail("mk.range: the step cannot be 0") end
   local is_real = math.type(first) == "float" or math.type(last) == "float" or math.type(step) == "float"
-  local values = first + positions(count_steps(first, last, step), device) * (is_real and step + 0.0 or step)
+  local count = count_steps(first, last, step)
+  for _, bound in
+    ipairs(count > 0 and not is_real and NARROW_INTEGERS[type] and { first, first + (count - 1) * step } or {})
+  do
+    if intrinsics.cast(bound, type) ~= bound then fail("mk.range: %d is not a value of %s", bound, type) end
+  end
+  local values = first + positions(count, device) * (is_real and step + 0.0 or step)
   return type and values:astype(type) or values
 end
 

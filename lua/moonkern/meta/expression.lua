@@ -165,7 +165,7 @@ function mk.map(fn, ...) end
 ---@return any result a Lua value with no dimensions, and an expression with them
 function mk.reduce(fn, initial, x, dimensions, options) end
 
---- Assigns and evaluates together, as if every value were computed first. One list of the arguments will do too.
+--- Assigns and evaluates together, as if every value were computed first. One list of pairs will do too.
 ---@param ... moonkern.array|[moonkern.array, moonkern.element_value|moonkern.array] or a target and its value
 function mk.fuse(...) end
 
