@@ -57,4 +57,5 @@ clean:
 	rm -rf $(BUILD)
 
 include bench/bench.mk
+include cblas/cblas.mk
 -include $(OBJECTS:.o=.d)

@@ -29,6 +29,7 @@ local benchmarks = {
   { name = "transfer", on_device = overheads.transfers },
   { name = "ordering", on_device = require "bench.ordering" },
   { name = "tuning", on_device = require "bench.tuning" },
+  { name = "blas", on_device = require "bench.blas" },
 }
 for _, workload in ipairs(require "bench.workloads") do
   benchmarks[#benchmarks + 1] = { name = workload.name, on_device = function(device) throughput(device, workload) end }

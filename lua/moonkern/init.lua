@@ -5,6 +5,7 @@ local mk = require "moonkern.core"
 mk.version = "0.1.0"
 mk.ast = require "moonkern.ast"
 mk.random = require "moonkern.random"
+mk.blas = require "moonkern.blas"
 
 local define_intrinsics = require("moonkern.core.lift").define_intrinsics
 local expression = require "moonkern.core.expression"

@@ -1,0 +1,103 @@
+--- BLAS levels 1 and 2, as a share of the bandwidth of a copy. On a CPU, OpenBLAS runs beside them.
+local cblas = require "cblas"
+local measure = require "bench.measure"
+local mk = require "moonkern"
+local netlib = require "moonkern.blas.netlib"
+local report = require "bench.report"
+local routines = require "moonkern.blas.routines"
+local signature = require "moonkern.blas.signature"
+
+local TARGET <const> = 0.85
+local REACH <const> = 128 -- of a band, on each side that is stored
+
+--- By precision. A name may end in a flag: "t" for the transpose, or "3" for a band of that many diagonals.
+local CASES = {
+  s = "copy scal axpy swap rot dot nrm2 asum iamax gemv gemv:t ger symv spmv trmv trmv:t tpmv syr spr syr2 "
+    .. "gbmv gbmv:t gbmv:3 sbmv tbmv trsv trsv:t tpsv tbsv",
+  d = "axpy dot gemv gemv:t symv trmv syr2 trsv",
+  c = "axpy dotc iamax gemv gemv:t gerc hemv her2",
+  z = "axpy gemv hemv",
+  h = "axpy dot gemv symv",
+}
+
+--- Netlib's parameters for operands of about `elements` in all. Repeating a call leaves its values in range.
+local function choose(routine, flag, elements)
+  local reach = flag == "3" and 1 or REACH
+  local width = routine.name == "gbmv" and 2 * reach + 1 or reach + 1
+  local n = routine.storage == "band" and elements // math.max(width, 8)
+    or routine.netlib[1] == "layout" and math.floor(elements ^ 0.5) // 64 * 64
+    or elements // 2
+  return {
+    layout = routine.netlib[1] == "layout" and netlib.ROW_MAJOR or nil,
+    trans = flag == "t" and netlib.TRANSPOSE or netlib.NO_TRANSPOSE,
+    uplo = netlib.LOWER,
+    diag = netlib.UNIT,
+    m = n,
+    n = n,
+    k = routine.name ~= "gbmv" and reach or nil,
+    kl = reach,
+    ku = reach,
+    lda = routine.storage == "band" and width or n,
+    incx = 1,
+    incy = 1,
+    alpha = -1,
+    beta = 0.5,
+    c = 0.6,
+    s = 0.8,
+  }
+end
+
+--- The elements that must be read, and those that must be written.
+local function traffic(routine, argument, count, length)
+  local is_triangle = routine.storage == "full" and routine.structure ~= "general" and argument.sizes[2]
+  local elements = is_triangle and count * (count + 1) // 2 or count * length
+  return elements * (argument.is_written and routine.name ~= "copy" and 2 or 1)
+end
+
+local function run_case(openblas, copy, elements, letter, name, flag)
+  local routine, type = routines.named[name], signature.TYPES[letter]
+  local given, ours, theirs, arrays, bytes = choose(routine, flag, elements // mk.sizeof(type)), {}, {}, {}, 0
+  local peer = openblas and routine.symbols[letter] and openblas[routine.symbols[letter]]
+  for k, argument in ipairs(routine.arguments) do
+    ours[k] = given[argument.name]
+    if argument.kind == "array" then
+      local count, length = netlib.extent(routine, argument, given)
+      -- A unit triangle that is near the identity.
+      local value = argument.name == "a" and 0x1p-40 or 0.5
+      ours[k] = mk.full(argument.sizes[2] and { count, length } or count * length, value, type)
+      arrays[#arrays + 1], given[argument.name] = ours[k], peer and cblas.buffer(ours[k]:tobytes())
+      bytes = bytes + traffic(routine, argument, count, length) * mk.sizeof(type)
+    end
+  end
+  if routine.options[1] then ours[#ours + 1] = { transpose = flag == "t", unit = routine.structure == "triangular" or nil } end
+  for k, parameter in ipairs(netlib.parameters(routine)) do
+    theirs[k] = given[parameter.name]
+  end
+  local call = mk.blas[name]
+  local own, copying, other = measure.sprint(
+    measure.repeating(function() call(table.unpack(ours)) end),
+    copy,
+    peer and measure.repeating(function() peer(table.unpack(theirs)) end) or nil
+  )
+  local label = ("%s %s%s, n = %d"):format(type, name, ({ t = " transposed", ["3"] = " tridiagonal" })[flag] or "", given.n)
+  report.speed(label, own, measure.per(copying, elements / bytes), TARGET)
+  if other then report.speed("  beside OpenBLAS", own, other) end
+  for _, array in ipairs(arrays) do
+    array:close()
+  end
+end
+
+--- MOONKERN_BENCH_BLAS holds a pattern that chooses among names such as "sgemv:t".
+---@param device moonkern.device
+return function(device)
+  local is_cpu, pattern = device:info().is_cpu, os.getenv("MOONKERN_BENCH_BLAS") or ""
+  local bytes, openblas = is_cpu and 1 << 28 or 1 << 30, is_cpu and cblas.open("libopenblas.so.0")
+  local from <close> = mk.ones(bytes // 8, "float32")
+  local to <close> = mk.empty(bytes // 8, "float32")
+  local copy = measure.repeating(function() to:assign(from) end)
+  for letter in ("sdczh"):gmatch(".") do
+    for case in CASES[letter]:gmatch("%S+") do
+      if (letter .. case):find(pattern) then run_case(openblas, copy, bytes, letter, case:match("(%w+):?(.*)")) end
+    end
+  end
+end

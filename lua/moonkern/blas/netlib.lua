@@ -1,0 +1,167 @@
+--- Netlib's CBLAS interface in terms of `mk.blas`: its parameters, its checks, and what layouts and flags do to views.
+local arguments = require "moonkern.arguments"
+local blas = require "moonkern.blas"
+local signature = require "moonkern.blas.signature"
+
+local max = math.max
+
+local netlib = {
+  ROW_MAJOR = 101,
+  COLUMN_MAJOR = 102,
+  NO_TRANSPOSE = 111,
+  TRANSPOSE = 112,
+  CONJUGATE_TRANSPOSE = 113,
+  UPPER = 121,
+  LOWER = 122,
+  NON_UNIT = 131,
+  UNIT = 132,
+  LEFT = 141,
+  RIGHT = 142,
+}
+
+local TRANSPOSES = { netlib.NO_TRANSPOSE, netlib.TRANSPOSE, netlib.CONJUGATE_TRANSPOSE }
+local FLAGS = {
+  layout = { netlib.ROW_MAJOR, netlib.COLUMN_MAJOR },
+  trans = TRANSPOSES,
+  uplo = { netlib.UPPER, netlib.LOWER },
+  diag = { netlib.NON_UNIT, netlib.UNIT },
+}
+
+---@class moonkern.netlib_parameter
+---@field name string
+---@field kind "flag"|"size"|"scalar"|"real"|"array"|"step"|"cell"|"rotation" the last two are pointers to scalars
+---@field values? integer[] that a flag may have
+---@field argument? moonkern.routine_argument of an array, a step or a cell
+---@field is_written? boolean
+
+---@param list moonkern.routine_argument[]
+---@param name string
+---@return moonkern.routine_argument?
+local function find(list, name)
+  for _, argument in ipairs(list) do
+    if argument.name == name then return argument end
+  end
+end
+
+local known = {} ---@type table<moonkern.routine, moonkern.netlib_parameter[]>
+
+--- In order, so that a position is the number that `cblas_xerbla` gets.
+---@param routine moonkern.routine
+---@return moonkern.netlib_parameter[]
+function netlib.parameters(routine)
+  if known[routine] then return known[routine] end
+  local list = {}
+  for _, name in ipairs(routine.netlib) do
+    local argument, result = find(routine.arguments, name), find(routine.returns, name)
+    local parameter = { name = name, argument = argument or result, values = FLAGS[name] }
+    if result or routine.name == "rotg" then
+      parameter.kind, parameter.is_written = parameter.argument.kind == "rotation" and "rotation" or "cell", true
+    else
+      parameter.kind = argument and argument.kind or FLAGS[name] and "flag" or "size"
+      parameter.is_written = argument and argument.is_written
+    end
+    list[#list + 1] = parameter
+    if argument and parameter.kind == "array" and argument.sizes[1] ~= "triangle" then
+      list[#list + 1] = { name = (argument.sizes[2] and "ld" or "inc") .. name, kind = "step", argument = argument }
+    end
+  end
+  known[routine] = list
+  return list
+end
+
+--- How an array lies in memory: `count` runs of `length` elements, which start `step` apart.
+---@param routine moonkern.routine
+---@param argument moonkern.routine_argument
+---@param given table<string, any> the parameters by name
+---@return integer count
+---@return integer length
+---@return integer step
+function netlib.extent(routine, argument, given)
+  local is_transposed = (given.trans or netlib.NO_TRANSPOSE) ~= netlib.NO_TRANSPOSE
+  local sizes, by_columns = argument[is_transposed and "switched" or "sizes"], given.layout == netlib.COLUMN_MAJOR
+  if sizes[1] == "triangle" then return 1, given.n * (given.n + 1) // 2, 0 end
+  if not sizes[2] then return max(given[sizes[1]], 0), 1, given["inc" .. argument.name] end
+  local step = given["ld" .. argument.name]
+  if routine.storage == "band" then
+    return by_columns and given.n or given[sizes[1]], (given.k or given.kl + given.ku) + 1, step
+  end
+  return given[sizes[by_columns and 2 or 1]], given[sizes[by_columns and 1 or 2]], step
+end
+
+--- The position of the first parameter that is wrong. Level 1 refuses nothing.
+---@param routine moonkern.routine
+---@param given table<string, any>
+---@return integer?
+function netlib.refuse(routine, given)
+  for position, parameter in ipairs(given.layout and netlib.parameters(routine) or {}) do
+    local value, values, argument = given[parameter.name], parameter.values, parameter.argument
+    if values and (value < values[1] or value > values[#values]) then return position end
+    if parameter.kind == "size" and value < 0 then return position end
+    if parameter.kind == "step" and argument then
+      local _, length = netlib.extent(routine, argument, given)
+      if value == 0 or argument.sizes[2] and value < max(length, 1) then return position end
+    end
+  end
+end
+
+--- A band or a packed triangle that is stored by columns is the transposed matrix's, stored by rows.
+local function read_options(routine, given)
+  local flips = given.layout == netlib.COLUMN_MAJOR and (routine.storage or "full") ~= "full"
+  local all = {
+    transpose = ((given.trans or netlib.NO_TRANSPOSE) ~= netlib.NO_TRANSPOSE) ~= flips,
+    conjugate = given.trans == netlib.CONJUGATE_TRANSPOSE,
+    upper = (given.uplo == netlib.UPPER) ~= flips,
+    unit = given.diag == netlib.UNIT,
+    below = flips and given.ku or given.kl,
+  }
+  local options = {}
+  for _, name in ipairs(routine.options) do
+    options[name] = all[name]
+  end
+  return next(options) and options or nil
+end
+
+--- Where Netlib returns at once, and `mk.blas` would do something.
+local function does_nothing(routine, given)
+  if routine.switch == "transpose" and given.trans and given.m then return given.m == 0 or given.n == 0 end
+  local is_alone = not given.layout and not given.incy and routine.name ~= "nrm2"
+  return is_alone and given.incx and given.incx <= 0
+end
+
+---@class moonkern.netlib_memory
+---@field fetch fun(pointer: any, type: string, count: integer, length: integer, step: integer): moonkern.array a matrix
+---@field store fun(pointer: any, matrix: moonkern.array, step: integer)
+
+--- Runs a routine on arrays, once `refuse` has found nothing. With a negative step, the first run lies last.
+---@param routine moonkern.routine
+---@param letter string the precision
+---@param given table<string, any>
+---@param memory moonkern.netlib_memory
+---@return any result a position counts from 0
+function netlib.run(routine, letter, given, memory)
+  if does_nothing(routine, given) then return 0 end
+  local values, written, hold <close> = {}, {}, arguments.temporaries()
+  for k, argument in ipairs(routine.arguments) do
+    values[k] = given[argument.name]
+    if argument.kind == "array" then
+      local count, length, step = netlib.extent(routine, argument, given)
+      local array = hold(memory.fetch(values[k], signature.TYPES[letter], count, length, step))
+      if argument.is_written then written[#written + 1] = { values[k], array, step } end
+      if not argument.sizes[2] then
+        array = hold(array:reshape(count * length))
+      elseif given.layout == netlib.COLUMN_MAJOR and routine.storage ~= "band" then
+        array = hold(array:transpose())
+      end
+      values[k] = array
+    end
+  end
+  values[#values + 1] = read_options(routine, given)
+  local result = blas[routine.name](table.unpack(values))
+  for _, array in ipairs(written) do
+    memory.store(table.unpack(array))
+  end
+  if not routine.returns[1] then return end
+  return routine.returns[1].kind == "position" and max(result - 1, 0) or result
+end
+
+return netlib

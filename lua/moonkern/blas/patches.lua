@@ -1,0 +1,38 @@
+--- Where a convolution's patches lie in an image.
+local fail = require("moonkern.arguments").fail
+
+local LARGEST <const> = (1 << 31) - 1 -- so that no product of two wraps
+
+---@class moonkern.patches
+---@field kernel_y integer
+---@field kernel_x integer
+---@field padding_y integer
+---@field padding_x integer
+---@field stride_y integer
+---@field stride_x integer
+---@field dilation_y integer
+---@field dilation_x integer
+---@field down integer how many patches
+---@field across integer
+
+--- The options have passed their checks of type.
+---@param name string the routine's
+---@param height integer
+---@param width integer
+---@param kernel integer|integer[]
+---@param options table
+---@return moonkern.patches
+return function(name, height, width, kernel, options)
+  local g = {}
+  for key, least in pairs { kernel = 1, padding = 0, stride = 1, dilation = 1 } do
+    local given = key == "kernel" and kernel or options[key] or least
+    for d, suffix in ipairs { "_y", "_x" } do
+      local value = math.tointeger(type(given) == "table" and given[d] or given)
+      if value < least or value > LARGEST then fail("%s: the %s must be in %d..%d, got %d", name, key, least, LARGEST, value) end
+      g[key .. suffix] = value
+    end
+  end
+  g.down = math.max((height + 2 * g.padding_y - (g.kernel_y - 1) * g.dilation_y - 1) // g.stride_y + 1, 0)
+  g.across = math.max((width + 2 * g.padding_x - (g.kernel_x - 1) * g.dilation_x - 1) // g.stride_x + 1, 0)
+  return g
+end

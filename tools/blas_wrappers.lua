@@ -1,0 +1,71 @@
+--- The BLAS routines in C. Each function gives a file's lines, for a file in cblas/ to include.
+local netlib = require "moonkern.blas.netlib"
+local routines = require "moonkern.blas.routines"
+
+local REALS = { s = "float", d = "double", c = "float", z = "double" }
+
+---@class tools.c_value
+---@field name string
+---@field type string
+---@field form "integer"|"number"|"complex"|"pointer" a complex number is passed by its address
+
+--- A routine's C parameters, and its result unless it has none. A complex one goes through a last parameter.
+---@return tools.c_value[]
+---@return tools.c_value?
+local function prototype(routine, letter)
+  local real, is_complex, list = REALS[letter], letter == "c" or letter == "z", {}
+  local forms = {
+    scalar = is_complex and { "const " .. real .. " *", "complex" } or { real .. " ", "number" },
+    real = { real .. " ", "number" },
+    double = { "double ", "number" },
+    position = { "size_t ", "integer" },
+  }
+  local function value(name, form) return { name = name, type = form[1], form = form[2] } end
+  for k, parameter in ipairs(netlib.parameters(routine)) do
+    local is_pointer = parameter.kind == "array" or parameter.kind == "cell" or parameter.kind == "rotation"
+    local other = is_pointer and { (parameter.is_written and "" or "const ") .. "void *", "pointer" } or { "int ", "integer" }
+    list[k] = value(parameter.name, forms[parameter.kind] or other)
+  end
+  return list, #routine.returns == 1 and value("result", forms[routine.returns[1].kind]) or nil
+end
+
+--- Calls `visit(routine, letter, symbol)` for each function of CBLAS.
+local function each_symbol(visit)
+  for _, routine in ipairs(routines.list) do
+    for letter in ("sdcz"):gmatch(".") do
+      if routine.symbols[letter] then visit(routine, letter, routine.symbols[letter]) end
+    end
+  end
+end
+
+local wrappers = {}
+
+--- Lua functions that call a CBLAS library, whose own function is their upvalue.
+---@return string[]
+function wrappers.peer()
+  local lines, entries = {}, {}
+  each_symbol(function(routine, letter, symbol)
+    local parameters, result = prototype(routine, letter)
+    local types, values, real = {}, {}, REALS[letter]
+    for k, parameter in ipairs(parameters) do
+      local reader = parameter.form == "complex" and "COMPLEX_AT(" .. real .. ", %d)" or "%s_at(L, %%d)"
+      types[k] = parameter.type
+      values[k] = (parameter.form == "complex" and reader or reader:format(parameter.form)):format(k)
+    end
+    local is_complex, ending = result and result.form == "complex", "%s;\n    return 0;"
+    if is_complex then
+      types[#types + 1], values[#values + 1] = "void *", "result"
+      ending = real .. " result[2];\n    %s;\n    return push_complex(L, result[0], result[1]);"
+    elseif result then
+      ending = "lua_push" .. result.form .. "(L, %s);\n    return 1;"
+    end
+    local returned = result and not is_complex and result.type or "void "
+    local call = ("((%s(*)(%s))target(L))(%s)"):format(returned, table.concat(types, ", "), table.concat(values, ", "))
+    lines[#lines + 1] = ("static int call_%s(lua_State *L) {\n    %s\n}\n"):format(symbol, ending:format(call))
+    entries[#entries + 1] = ('    {"%s", call_%s},'):format(symbol, symbol)
+  end)
+  lines[#lines + 1] = ("static const luaL_Reg wrappers[] = {\n%s\n    {NULL, NULL}};"):format(table.concat(entries, "\n"))
+  return lines
+end
+
+return wrappers
