@@ -19,7 +19,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 MODULE := $(BUILD)/moonkern/core.so
 IN_TREE := LUA_PATH_5_4='./lua/?.lua;./lua/?/init.lua;./?.lua;;' LUA_CPATH_5_4='$(BUILD)/?.so;;'
 
-.PHONY: all setup run test install tidy clean
+.PHONY: all setup run test install install-module tidy clean
 .DELETE_ON_ERROR:
 
 all: $(MODULE)
@@ -42,7 +42,9 @@ run: all
 test: all
 	$(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' MOONKERN_TUNING=off $(LUA) spec/run.lua $(SPECS)
 
-install: all
+install: install-module
+
+install-module: all
 	install -D -m 755 $(MODULE) '$(DESTDIR)$(INST_LIBDIR)/moonkern/core.so'
 	install -d '$(DESTDIR)$(INST_LUADIR)'
 	cp -R lua/moonkern '$(DESTDIR)$(INST_LUADIR)'

@@ -57,7 +57,7 @@ end
 local function run_case(openblas, copy, elements, letter, name, flag)
   local routine, type = routines.named[name], signature.TYPES[letter]
   local given, ours, theirs, arrays, bytes = choose(routine, flag, elements // mk.sizeof(type)), {}, {}, {}, 0
-  local peer = openblas and routine.symbols[letter] and openblas[routine.symbols[letter]]
+  local peer = openblas and routine.symbols[letter] and openblas[routine.symbols[letter].name]
   for k, argument in ipairs(routine.arguments) do
     ours[k] = given[argument.name]
     if argument.kind == "array" then
@@ -69,7 +69,9 @@ local function run_case(openblas, copy, elements, letter, name, flag)
       bytes = bytes + traffic(routine, argument, count, length) * mk.sizeof(type)
     end
   end
-  if routine.options[1] then ours[#ours + 1] = { transpose = flag == "t", unit = routine.structure == "triangular" or nil } end
+  if routine.options[1] then
+    ours[#ours + 1] = { transpose = flag == "t", unit = routine.structure == "triangular" or nil }
+  end
   for k, parameter in ipairs(netlib.parameters(routine)) do
     theirs[k] = given[parameter.name]
   end
@@ -79,7 +81,12 @@ local function run_case(openblas, copy, elements, letter, name, flag)
     copy,
     peer and measure.repeating(function() peer(table.unpack(theirs)) end) or nil
   )
-  local label = ("%s %s%s, n = %d"):format(type, name, ({ t = " transposed", ["3"] = " tridiagonal" })[flag] or "", given.n)
+  local label = ("%s %s%s, n = %d"):format(
+    type,
+    name,
+    ({ t = " transposed", ["3"] = " tridiagonal" })[flag] or "",
+    given.n
+  )
   report.speed(label, own, measure.per(copying, elements / bytes), TARGET)
   if other then report.speed("  beside OpenBLAS", own, other) end
   for _, array in ipairs(arrays) do

@@ -15,6 +15,7 @@ external_dependencies = {
 }
 build = {
   type = "make",
+  install_target = "install-module",
   variables = {
     BUILD = "build/rock",
     CFLAGS = "$(CFLAGS)",

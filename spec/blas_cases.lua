@@ -15,9 +15,9 @@ local cases = { openblas = cblas.open("libopenblas.so.0") }
 function cases.list()
   local list = {}
   for _, routine in ipairs(routines.list) do
-    for letter in (routine.returns[2] and "" or "hsdcz"):gmatch(".") do
-      local symbol = routine.symbols[letter == "h" and "s" or letter]
-      if symbol then list[#list + 1] = { routine = routine, letter = letter, symbol = symbol } end
+    for _, symbol in ipairs(routine.returns[2] and {} or routine.symbols) do
+      if symbol.letter == "s" then list[#list + 1] = { routine = routine, letter = "h", symbol = symbol } end
+      list[#list + 1] = { routine = routine, letter = symbol.letter, symbol = symbol }
     end
   end
   return list
@@ -52,10 +52,14 @@ local function draw_array(routine, argument, given, parts, random)
     values[k] = NAN
   end
   local is_unread = argument.is_written and given.beta == 0 or not argument.is_written and given.alpha == 0
+  is_unread = is_unread or given.side and not given.beta and given.alpha == 0
   if is_unread and (given.layout or routine.name == "axpy") then return values end
-  local has_structure = routine.structure and argument.name == (routine.matrix or "a")
+  local has_structure = routine.structure and argument.name == routine.matrix
   local diagonal = routine.storage == "packed" and packed_diagonal(given)
-  local scale = has_structure and routine.name:find("s[vm]$") and 1 / math.max(math.min(length, given.n), 1) ^ 0.7 or 1
+  local scale = has_structure
+      and routine.name:find("s[vm]$")
+      and 1 / math.max(math.min(length, given.side and length or given.n), 1) ^ 0.7
+    or 1
   for run = 0, count - 1 do
     for place = 0, length - 1 do
       local is_stored, is_diagonal, at = true, false, (run * stride + place) * parts
@@ -83,17 +87,20 @@ local function draw_scalar(is_complex, random)
 end
 
 -- The parameters by name. `fixed` gives some of them.
-local function draw_parameters(routine, parts, size, random, fixed)
-  local given = {}
+local function draw_parameters(case, parts, size, random, fixed)
+  local routine, given = case.routine, {}
   for _, parameter in ipairs(netlib.parameters(routine)) do
     local kind, name, value = parameter.kind, parameter.name, nil
     if kind == "flag" then
       value = parameter.values[random(#parameter.values)]
+      if name == "trans" and routine.matrix == "c" and parts == 2 and value ~= netlib.NO_TRANSPOSE then
+        value = routine.structure == "hermitian" and netlib.CONJUGATE_TRANSPOSE or netlib.TRANSPOSE
+      end
     elseif kind == "size" then
       local is_reach = routine.storage == "band" and name:find("^k")
       value = is_reach and random(0, random(2) == 1 and 5 or size + 1) or random(size - size // 4, size)
     elseif kind == "scalar" or kind == "real" then
-      value = draw_scalar(parts == 2 and kind == "scalar", random)
+      value = draw_scalar(parts == 2 and kind == "scalar" and not case.symbol.has_real_scalars, random)
     elseif kind == "rotation" then
       value = { random(-2, 1), 0.5, -0.75, 1.25, 2 }
     elseif kind == "step" and parameter.argument.sizes[2] then
@@ -149,7 +156,7 @@ local function call_library(library, case, given, contents)
     values[k] = content and cblas.buffer(encode(content, real)) or given[parameter.name]
     buffers[parameter.name] = values[k]
   end
-  local results = { result = library[case.symbol](table.unpack(values)) }
+  local results = { result = library[case.symbol.name](table.unpack(values)) }
   for name in pairs(contents) do
     results[name] = decode(cblas.bytes(buffers[name]), real)
   end
@@ -174,14 +181,14 @@ end
 function cases.check(case, size, seed, fixed, library)
   local routine, random, parts = case.routine, support.random(seed), case.letter:find("[cz]") and 2 or 1
   local lane = ({ h = "float16", s = "float32", c = "float32" })[case.letter] or "float64"
-  local given, contents = draw_parameters(routine, parts, size, random, fixed or {}), {}
+  local given, contents = draw_parameters(case, parts, size, random, fixed or {}), {}
   for _, argument in ipairs(routine.arguments) do
     if argument.kind == "array" then
       local values = draw_array(routine, argument, given, parts, random)
       contents[argument.name] = case.letter == "h" and decode(encode(values, lane), lane) or values
     end
   end
-  assert(not netlib.refuse(routine, given))
+  assert(not netlib.refuse(routine, case.letter, given))
   local expected = call_library(cases.openblas, case, given, contents)
   local actual = library and call_library(library, case, given, contents) or call_on_views(case, given, contents, lane)
   for name, values in pairs(expected) do
@@ -190,7 +197,9 @@ function cases.check(case, size, seed, fixed, library)
     local letter = is_result and case.letter == "h" and "s" or case.letter
     local tolerance = routine.name == "iamax" and 0 or routine.name == "dsdot" and 1e-6 or TOLERANCES[letter]
     local problem = difference(listed(values), listed(actual[name]), tolerance, is_result and size ^ 0.5 or 1)
-    if problem then error(("%s, size %d, seed %d: in '%s', %s"):format(describe(case, given), size, seed, name, problem), 0) end
+    if problem then
+      error(("%s, size %d, seed %d: in '%s', %s"):format(describe(case, given), size, seed, name, problem), 0)
+    end
   end
 end
 

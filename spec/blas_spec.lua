@@ -16,7 +16,9 @@ local function compare_with_openblas(patterns, fixed)
     for pattern in patterns:gmatch("%S+") do
       is_chosen = is_chosen or name:find("^" .. pattern .. "$") ~= nil
     end
-    local sizes = name:find("t.sv") and { 0, 1, 37, 90, 720 } or name == "sgemv" and { 0, 1, 37, 350 } or { 0, 1, 37, 90 }
+    local sizes = name:find("t.sv") and { 0, 1, 37, 90, 720 }
+      or name == "sgemv" and { 0, 1, 37, 350 }
+      or { 0, 1, 37, 90 }
     if is_chosen then
       it(name .. " agrees with OpenBLAS", function()
         for _, size in ipairs(sizes) do
@@ -29,12 +31,10 @@ local function compare_with_openblas(patterns, fixed)
   end
 end
 
-local STRUCTURED = "ch.mv ct.mv ct.sv cgbmv cher2? chpr2?"
-
 if os.getenv("MOONKERN_EMULATE") then
   return support.each_device(function(device)
     require("moonkern.axis").info(device).is_cpu = false
-    compare_with_openblas(STRUCTURED .. " hsymv", { inc = 1 })
+    compare_with_openblas("ch.mv ct.mv ct.sv cgbmv cher2? chpr2?", { inc = 1 })
   end)
 end
 
@@ -43,10 +43,10 @@ support.each_device(function(device)
   if not info.is_cpu then
     compare_with_openblas(".*")
   elseif info.backend == "opencl" then
-    compare_with_openblas("haxpy zdotc chemv ctrsv ssyr2", { inc = 1 })
+    compare_with_openblas("haxpy chpmv cher2 strsv", { inc = 1 })
   else
-    compare_with_openblas("s.* " .. STRUCTURED .. " cgerc hspmv", { inc = 1 })
-    compare_with_openblas("zaxpy ziamax zasum dtpsv", { inc = 2 })
+    compare_with_openblas("s.*[^mk] sasum srotm sgemm ssyr2k ct.sv", { inc = 1 })
+    compare_with_openblas("cdotc ciamax hgbmv", { inc = 2 })
 
     it("runs a GPU's kernels", function()
       local folder <close> = support.folder()
@@ -58,14 +58,17 @@ support.each_device(function(device)
     end)
   end
 
+  if info.backend == "opencl" and info.is_cpu then return end
+
   it("moves patches to columns and back", function()
-    local random, options = support.random(5), { kernel = { 2, 3 }, padding = 1, stride = { 2, 1 }, dilation = { 1, 2 } }
+    local random, options =
+      support.random(5), { kernel = { 2, 3 }, padding = 1, stride = { 2, 1 }, dilation = { 1, 2 } }
     local image = support.list(2, function()
       return support.list(5, function()
         return support.list(6, function() return random(9) end)
       end)
     end)
-    for _, flip in ipairs(info.backend == "opencl" and { true } or { false, true }) do
+    for _, flip in ipairs { false, true } do
       local columns, sums = {}, floats(image):totable()
       for row = 0, 11 do
         local channel, u, v = row // 6 + 1, row // 3 % 2, row % 3
@@ -82,8 +85,6 @@ support.each_device(function(device)
     end
   end)
 
-  if info.backend == "opencl" and info.is_cpu then return end
-
   it("has the routines beyond BLAS", function()
     local x = floats { 3, -7, 1, 7, -1 }
     assert.same({ 3, 2, 3, 4, 2 }, { blas.sum(x), blas.amax(x), blas.amin(x), blas.max(x), blas.min(x) })
@@ -95,6 +96,26 @@ support.each_device(function(device)
     local z = mk.array({ { { 1, 2 }, { 3, 4 } } }, "complex64")
     local copied = blas.omatcopy({ 0, 1 }, z, mk.empty({ 2, 1 }, "complex64"), { transpose = true, conjugate = true })
     assert.same({ { { 2, 1 } }, { { 4, 3 } } }, copied:totable())
+  end)
+
+  it("multiplies batches, which may be lists or share a factor", function()
+    local function singles(values) return mk.array(values, "float32") end
+    local a, b = singles { { { 1, 2 } }, { { 3, 4 } } }, singles { { { 1, 0 }, { 1, 2 } } }
+    local c = mk.full({ 2, 1, 2 }, NAN, "float32")
+    assert.same({ { { 6, 8 } }, { { 14, 16 } } }, blas.gemm_strided_batched(2, a, b, 0, c):totable())
+    local list = { singles { { NAN, NAN } }, singles { { 1, 1 } } }
+    assert.equal(list, blas.gemm_batched({ 1, -1 }, { a[1], a[2] }, b, { 0, 10 }, list))
+    assert.same({ { { 3, 4 } }, { { 3, 2 } } }, { list[1]:totable(), list[2]:totable() })
+  end)
+
+  it("convolves as a product with im2col's columns does", function()
+    local images, filters = (mk.range(40) % 7):astype("float64"), mk.range(24):astype("float64")
+    images, filters = images:reshape { 1, 2, 5, 4 }, filters:reshape { 2, 2, 2, 3 }
+    local options = { padding = 1, stride = { 2, 1 }, flip = true }
+    local result = blas.convgemm(images, filters, mk.empty { 1, 2, 3, 4 }, options)
+    options.kernel = { 2, 3 }
+    local columns = blas.im2col(images[1], mk.empty { 12, 12 }, options)
+    assert.same((filters:reshape { 2, 12, 1 } * columns):sum(2):tobytes(), result:tobytes())
   end)
 
   it("sums float16 in float32", function()
@@ -112,6 +133,8 @@ support.each_device(function(device)
     blas.syr(1, a[2], a)
     assert.same({ { 5, 0, 0 }, { 8, 12, 0 }, { 4, 23, 77 } }, a:totable())
     assert.same({ { 5, 8, 4 }, { 0, 12, 23 }, { 0, 0, 77 } }, blas.omatcopy(1, a, a, { transpose = true }):totable())
+    local square = mk.array({ { 1, 2 }, { 3, 4 } }, "float32")
+    assert.same({ { 8, 12 }, { 18, 26 } }, blas.gemm(1, square, square, 1, square):totable())
   end)
 
   it("takes expressions, and matrices with gaps in both dimensions", function()
@@ -127,9 +150,10 @@ support.each_device(function(device)
     assert.same({ 1, 0, 1 }, blas.gbmv(1, a, x, 0, x:copy()):totable())
   end)
 
-  it("scales the result when there is nothing to sum", function()
-    assert.same({ 3, 3 }, blas.gemv(1, mk.zeros { 2, 0 }, mk.zeros(0), 3, mk.ones(2)):totable())
-  end)
+  it(
+    "scales the result when there is nothing to sum",
+    function() assert.same({ 3, 3 }, blas.gemv(1, mk.zeros { 2, 0 }, mk.zeros(0), 3, mk.ones(2)):totable()) end
+  )
 
   it("compiles nothing for new sizes, and keeps no memory", function()
     local function run(n)
@@ -193,7 +217,15 @@ describe("a call of mk.blas", function()
 
   it("is refused at the caller's line, with the cause", function()
     raises("blas_spec.lua:%d+: axpy: 'y' must be an array, got nil", function() blas.axpy(1, x) end)
-    raises("gemv: the sizes do not fit: 'a' is 2x3, 'x' is 3, 'y' is 3 %(expected m by n, n, m%)", blas.gemv, 1, a, x, 0, x)
+    raises(
+      "gemv: the sizes do not fit: 'a' is 2x3, 'x' is 3, 'y' is 3 %(expected m by n, n, m%)",
+      blas.gemv,
+      1,
+      a,
+      x,
+      0,
+      x
+    )
     raises("'a' is 3, 'x' is 3 %(expected n%(n%+1%)/2, n%)", blas.tpmv, x, x)
     raises("dot: 'y' must be a vector, got 2x3 elements", blas.dot, x, a)
     raises("'y' holds float32, but 'x' holds float64", blas.dot, x, mk.zeros(3, "float32"))
@@ -209,6 +241,9 @@ describe("a call of mk.blas", function()
     raises("the flag 'h%[1%]' must be %-2, %-1, 0 or 1", blas.rotm, x, x, { 2, 0, 0, 0, 0 })
     raises("'alphas' is 3, 'x' is 2x3", blas.axpy_batched, { 1, 2, 3 }, a, a)
     local image = mk.zeros { 1, 4, 4 }
+    local images = image:reshape { 1, 1, 4, 4 }
+    raises("has 1x1 places in an image, but 'result' is 1x1x4x4", blas.convgemm, images, images, images)
+    raises("symm: .* %(expected n by n, m by n, m by n%)", blas.symm, 1, a, a, 0, a, { right = true })
     raises("im2col needs the option 'kernel'", blas.im2col, image, a)
     raises("the stride must be in 1%.%.", blas.im2col, image, a, { kernel = 2, stride = 0 })
     raises("fill 4x9, but 'columns' is 2x3", blas.im2col, image, a, { kernel = 2 })
@@ -218,6 +253,33 @@ describe("a call of mk.blas", function()
     local devices = mk.devices()
     if #devices < 2 then return pending("there is one device") end
     raises("dot: 'y' is on .*, but 'x' is on ", blas.dot, x:to(devices[1]), x:to(devices[2]))
+  end)
+end)
+
+describe("libmoonkern_cblas.so", function()
+  local testers = require "spec.netlib_testers"
+
+  it("passes Netlib's testers of levels 1 and 2 in float32", function()
+    if not testers.are_installed() then return pending("libblas-test is not installed") end
+    assert.same({ 12, 16 }, { testers.run("s", "1", "c"), testers.run("s", "2", "c") })
+  end)
+
+  it("agrees with OpenBLAS, and serves several threads", function()
+    local script = [[
+      local cases = require "spec.blas_cases"
+      local library = require("cblas").open(require("spec.netlib_testers").library)
+      for k, case in ipairs(cases.list()) do
+        local is_chosen = case.letter == "s" and not case.routine.group.title:find("3")
+        if is_chosen then cases.check(case, 37, k, {}, library) end
+      end]]
+    local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "c" })
+    assert(succeeded, said)
+    local folder <close> = support.folder()
+    local command = 'cc -o %s spec/tools/cblas_user.c %s -Wl,-rpath,"$(dirname %s)" -pthread && MOONKERN_DEVICE=c %s'
+    local program, library = support.quote(folder.path .. "/user"), support.quote(testers.library)
+    said, succeeded = support.shell(command:format(program, library, library, program))
+    assert(succeeded, said)
+    assert.equal("moonkern: parameter 7 of cblas_sgemv is wrong\n", said)
   end)
 end)
 

@@ -33,9 +33,11 @@ end
 local function shape(sizes) return (table.concat(sizes, " × "):gsub("triangle", "n(n+1)/2")) end
 
 local function summary(routine)
-  if not routine.structure or routine.structure == "general" and routine.storage == "full" then return routine.summary end
-  local storage = routine.storage == "full" and "" or " " .. routine.storage
-  return ("%s, for a %s%s matrix"):format(routine.summary, routine.structure:gsub("^h", "H"), storage)
+  if not routine.structure or routine.structure == "general" and routine.storage == "full" then
+    return routine.summary
+  end
+  local storage = (routine.storage or "full") == "full" and "" or " " .. routine.storage
+  return ("%s, for a %s%s `%s`"):format(routine.summary, routine.structure:gsub("^h", "H"), storage, routine.matrix)
 end
 
 local manual = {}
@@ -46,15 +48,17 @@ function manual.annotations()
   local function add(format, ...) lines[#lines + 1] = format:format(...) end
   add("---@class moonkern.blas\nlocal blas = {}")
   for _, routine in ipairs(routines.list) do
-    if routine.options[1] then add("\n---@class moonkern.%s_options", routine.name) end
+    if routine.options[1] then add("\n---@class moonkern.blas.%s_options", routine.name) end
     for _, option in ipairs(routine.options) do
       add("---@field %s? %s %s", option, LUA_TYPES[routines.OPTIONS[option][1]], routines.OPTIONS[option][2])
     end
     add("\n--- %s", summary(routine))
     for _, argument in ipairs(routine.arguments) do
-      add("---@param %s %s%s", argument.name, LUA_TYPES[argument.kind], argument.sizes[1] and " " .. shape(argument.sizes) or "")
+      local list = routine.is_batched and argument.kind == "array" and "|moonkern.array[]" or ""
+      local sizes = argument.sizes[1] and " " .. shape(argument.sizes) or ""
+      add("---@param %s %s%s%s", argument.name, LUA_TYPES[argument.kind], list, sizes)
     end
-    if routine.options[1] then add("---@param options? moonkern.%s_options", routine.name) end
+    if routine.options[1] then add("---@param options? moonkern.blas.%s_options", routine.name) end
     for _, result in ipairs(routine.returns) do
       add("---@return %s%s", LUA_TYPES[result.kind], routine.returns[2] and " " .. result.name or "")
     end
@@ -92,11 +96,14 @@ end
 ---@return string[]
 function manual.reference()
   local lines, group, options = { "<!-- " .. NOTICE .. " -->", "# BLAS routines", "" }, nil, {}
-  lines[#lines + 1] = "[BLAS](blas.md) has the rules that they share. A size in brackets holds with `transpose` or `right`."
+  lines[#lines + 1] =
+    "[BLAS](blas.md) has the rules that they share. A size in brackets holds with `right`, or else `transpose`."
   for _, routine in ipairs(routines.list) do
     if routine.group ~= group then
       group = routine.group
-      lines[#lines + 1] = ("\n## %s\n\n| Call | Meaning | Operands | Options |\n| --- | --- | --- | --- |"):format(group.title)
+      lines[#lines + 1] = ("\n## %s\n\n| Call | Meaning | Operands | Options |\n| --- | --- | --- | --- |"):format(
+        group.title
+      )
     end
     lines[#lines + 1] = row(routine)
   end

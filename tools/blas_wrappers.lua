@@ -12,8 +12,8 @@ local REALS = { s = "float", d = "double", c = "float", z = "double" }
 --- A routine's C parameters, and its result unless it has none. A complex one goes through a last parameter.
 ---@return tools.c_value[]
 ---@return tools.c_value?
-local function prototype(routine, letter)
-  local real, is_complex, list = REALS[letter], letter == "c" or letter == "z", {}
+local function prototype(routine, symbol)
+  local real, is_complex, list = REALS[symbol.letter], symbol.letter:find("[cz]") and not symbol.has_real_scalars, {}
   local forms = {
     scalar = is_complex and { "const " .. real .. " *", "complex" } or { real .. " ", "number" },
     real = { real .. " ", "number" },
@@ -23,17 +23,18 @@ local function prototype(routine, letter)
   local function value(name, form) return { name = name, type = form[1], form = form[2] } end
   for k, parameter in ipairs(netlib.parameters(routine)) do
     local is_pointer = parameter.kind == "array" or parameter.kind == "cell" or parameter.kind == "rotation"
-    local other = is_pointer and { (parameter.is_written and "" or "const ") .. "void *", "pointer" } or { "int ", "integer" }
+    local other = is_pointer and { (parameter.is_written and "" or "const ") .. "void *", "pointer" }
+      or { "int ", "integer" }
     list[k] = value(parameter.name, forms[parameter.kind] or other)
   end
   return list, #routine.returns == 1 and value("result", forms[routine.returns[1].kind]) or nil
 end
 
---- Calls `visit(routine, letter, symbol)` for each function of CBLAS.
+--- Calls `visit(routine, symbol, parameters, result)` for each function of CBLAS.
 local function each_symbol(visit)
   for _, routine in ipairs(routines.list) do
-    for letter in ("sdcz"):gmatch(".") do
-      if routine.symbols[letter] then visit(routine, letter, routine.symbols[letter]) end
+    for _, symbol in ipairs(routine.symbols) do
+      visit(routine, symbol, prototype(routine, symbol))
     end
   end
 end
@@ -44,9 +45,8 @@ local wrappers = {}
 ---@return string[]
 function wrappers.peer()
   local lines, entries = {}, {}
-  each_symbol(function(routine, letter, symbol)
-    local parameters, result = prototype(routine, letter)
-    local types, values, real = {}, {}, REALS[letter]
+  each_symbol(function(_, symbol, parameters, result)
+    local types, values, real = {}, {}, REALS[symbol.letter]
     for k, parameter in ipairs(parameters) do
       local reader = parameter.form == "complex" and "COMPLEX_AT(" .. real .. ", %d)" or "%s_at(L, %%d)"
       types[k] = parameter.type
@@ -61,10 +61,45 @@ function wrappers.peer()
     end
     local returned = result and not is_complex and result.type or "void "
     local call = ("((%s(*)(%s))target(L))(%s)"):format(returned, table.concat(types, ", "), table.concat(values, ", "))
-    lines[#lines + 1] = ("static int call_%s(lua_State *L) {\n    %s\n}\n"):format(symbol, ending:format(call))
-    entries[#entries + 1] = ('    {"%s", call_%s},'):format(symbol, symbol)
+    lines[#lines + 1] = ("static int call_%s(lua_State *L) {\n    %s\n}\n"):format(symbol.name, ending:format(call))
+    entries[#entries + 1] = ('    {"%s", call_%s},'):format(symbol.name, symbol.name)
   end)
-  lines[#lines + 1] = ("static const luaL_Reg wrappers[] = {\n%s\n    {NULL, NULL}};"):format(table.concat(entries, "\n"))
+  lines[#lines + 1] = ("static const luaL_Reg wrappers[] = {\n%s\n    {NULL, NULL}};"):format(
+    table.concat(entries, "\n")
+  )
+  return lines
+end
+
+local PUSHES = {
+  integer = "lua_pushinteger(L, %s);",
+  number = "lua_pushnumber(L, %s);",
+  complex = "push_complex(L, %s[0], %s[1]);",
+  pointer = "lua_pushlightuserdata(L, (void *)%s);",
+}
+
+--- CBLAS's own functions, which pass their parameters on to moonkern.blas.serve.
+---@return string[]
+function wrappers.library()
+  local lines = {}
+  each_symbol(function(routine, symbol, parameters, result)
+    local declared, real = {}, REALS[symbol.letter]
+    local body = { ('lua_State *L = begin("%s", "%s");'):format(routine.name, symbol.letter) }
+    for k, parameter in ipairs(parameters) do
+      declared[k], body[k + 1] = parameter.type .. parameter.name, PUSHES[parameter.form]:gsub("%%s", parameter.name)
+    end
+    local finish, returned = ('finish(L, "cblas_%s")'):format(symbol.name), "void "
+    if not result then
+      body[#body + 1] = finish .. ";"
+    elseif result.form == "complex" then
+      declared[#declared + 1] = real .. " *result"
+      body[#body + 1] = ("outcome value = %s;\n    result[0] = (%s)value.re;"):format(finish, real)
+      body[#body + 1] = ("result[1] = (%s)value.im;"):format(real)
+    else
+      returned, body[#body + 1] = result.type, ("return (%s)%s.re;"):format(result.type:sub(1, -2), finish)
+    end
+    local head = ("%scblas_%s(%s)"):format(returned, symbol.name, table.concat(declared, ", "))
+    lines[#lines + 1] = ("EXPORTED %s;\n%s {\n    %s\n}\n"):format(head, head, table.concat(body, "\n    "))
+  end)
   return lines
 end
 

@@ -82,7 +82,12 @@ local function refuse_shapes(routine, values, which)
       expected[#expected + 1] = table.concat(argument[which], " by "):gsub("triangle", "n(n+1)/2")
     end
   end
-  fail("%s: the sizes do not fit: %s (expected %s)", routine.name, table.concat(given, ", "), table.concat(expected, ", "))
+  fail(
+    "%s: the sizes do not fit: %s (expected %s)",
+    routine.name,
+    table.concat(given, ", "),
+    table.concat(expected, ", ")
+  )
 end
 
 --- An array must agree with the first one, and with the sizes that are known so far.
@@ -93,7 +98,7 @@ local function check_array(routine, values, k, first, which, sizes)
   if #shape ~= #names then
     fail("%s: '%s' must be %s, got %s elements", name, argument.name, RANKS[#names], spell(shape))
   end
-  for d = 1, #names do
+  for d = routine.is_batched and shape[1] == 1 and not argument.is_written and 2 or 1, #names do
     if (sizes[names[d]] or shape[d]) ~= shape[d] then refuse_shapes(routine, values, which) end
     sizes[names[d]] = shape[d]
   end
@@ -128,6 +133,26 @@ local function run_apart(run, routine, values, inputs, output)
   values[output] = result
 end
 
+--- Lets a batched routine take a list of arrays for an array of them.
+---@param routine moonkern.routine
+---@param call function
+---@return function
+local function taking_lists(routine, call)
+  return function(...)
+    local values, hold <close> = table.pack(...), arguments.temporaries()
+    local output ---@type any
+    for k, argument in ipairs(routine.arguments) do
+      if argument.is_written then output = values[k] end
+      if argument.kind == "array" and type(values[k]) == "table" then values[k] = hold(mk.stack(values[k])) end
+    end
+    local result = call(table.unpack(values, 1, values.n))
+    for i, item in ipairs(type(output) == "table" and output or {}) do
+      item:assign(hold(result[i]))
+    end
+    return output
+  end
+end
+
 ---@param routine moonkern.routine
 ---@return function
 return function(routine)
@@ -145,7 +170,7 @@ return function(routine)
   end
   local first = arrays[1]
 
-  return function(...)
+  local function call(...)
     local values, sizes = { ... }, {}
     local options = check_options(routine, allowed, values[count + 1])
     local which = options[routine.switch] and "switched" or "sizes"
@@ -179,4 +204,5 @@ return function(routine)
     if outputs[2] then return values[outputs[1]], values[outputs[2]] end
     return values[outputs[1]]
   end
+  return routine.is_batched and taking_lists(routine, call) or call
 end

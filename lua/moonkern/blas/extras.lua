@@ -13,6 +13,19 @@ function extras.axpy_batched(alphas, x, y)
   y:assign(mk.where(factors:eq(0), y, x:astype(of(x).wide) * factors + y))
 end
 
+--- Level 3 loads when it is first needed.
+local function level3() return require "moonkern.blas.level3" end
+
+function extras.gemm_strided_batched(...) level3().gemm(...) end
+
+function extras.gemm_batched(alphas, a, b, betas, c, options)
+  local wide, hold <close> = of(c).wide, arguments.temporaries()
+  local function widened(x) return x:dtype() == wide and x or hold(x:astype(wide):eval()) end
+  local products = level3().gemm(1, widened(a), widened(b), 0, hold(mk.empty(c:shape(), wide, c:device())), options)
+  local alpha, beta = hold(alphas:reshape { #alphas, 1, 1 }), hold(betas:reshape { #betas, 1, 1 })
+  c:assign(mk.where(alpha:eq(0), 0, products * alpha) + mk.where(beta:eq(0), 0, c:astype(wide) * beta))
+end
+
 function extras.had(alpha, x, y, beta, z)
   if alpha == 0 then return precision.rescale(beta, z) end
   local wide = of(x).wide
@@ -74,7 +87,14 @@ local function read_patches(name, image, columns, options)
   local rows, places = #image * g.kernel_y * g.kernel_x, g.down * g.across
   if #columns ~= rows or columns:size(2) ~= places then
     local shapes = { arguments.spell(image:shape()), arguments.spell(columns:shape()) }
-    arguments.fail("%s: the patches of a %s image fill %dx%d, but 'columns' is %s", name, shapes[1], rows, places, shapes[2])
+    arguments.fail(
+      "%s: the patches of a %s image fill %dx%d, but 'columns' is %s",
+      name,
+      shapes[1],
+      rows,
+      places,
+      shapes[2]
+    )
   end
   return g
 end
@@ -87,6 +107,20 @@ end
 function extras.col2im(columns, image, options)
   local g = read_patches("col2im", image, columns, options)
   collect:launch(image:shape(), columns, image, g, options.flip == true, g.stride_y * g.stride_x > 1, of(image).wide)
+end
+
+function extras.convgemm(images, filters, result, options)
+  local kernel = { math.max(filters:size(3), 1), math.max(filters:size(4), 1) }
+  local g = patches("convgemm", images:size(3), images:size(4), kernel, options)
+  if result:size(3) ~= g.down or result:size(4) ~= g.across then
+    local shape = arguments.spell(result:shape())
+    arguments.fail("convgemm: a filter has %dx%d places in an image, but 'result' is %s", g.down, g.across, shape)
+  end
+  local whole = { flip = options.flip }
+  for _, name in ipairs { "padding", "stride", "dilation" } do
+    whole[name] = { g[name .. "_y"], g[name .. "_x"] }
+  end
+  level3().convgemm(images, filters, result, whole)
 end
 
 return extras

@@ -95,7 +95,10 @@ function lanes.dot(body, precision, sign)
   local crossed = declare(body, "crossed_sums", "%sx%d", precision.real, count)
   local re = across(straight, 0, 2, count) - sign * across(straight, 1, 2, count)
   local im = across(crossed, 0, 2, count) + sign * across(crossed, 1, 2, count)
-  local function step(a, x) return { A.update(straight, "+", a * x), A.update(crossed, "+", a * swapped(precision, x)) } end
+  local function step(a, x)
+    local other = swapped(precision, x)
+    return { A.update(straight, "+", a * x), A.update(crossed, "+", a * other) }
+  end
   return step, A.complex(re, im)
 end
 

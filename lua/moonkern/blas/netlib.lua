@@ -23,6 +23,9 @@ local TRANSPOSES = { netlib.NO_TRANSPOSE, netlib.TRANSPOSE, netlib.CONJUGATE_TRA
 local FLAGS = {
   layout = { netlib.ROW_MAJOR, netlib.COLUMN_MAJOR },
   trans = TRANSPOSES,
+  transa = TRANSPOSES,
+  transb = TRANSPOSES,
+  side = { netlib.LEFT, netlib.RIGHT },
   uplo = { netlib.UPPER, netlib.LOWER },
   diag = { netlib.NON_UNIT, netlib.UNIT },
 }
@@ -69,6 +72,13 @@ function netlib.parameters(routine)
   return list
 end
 
+local function transposes(flag) return flag ~= nil and flag ~= netlib.NO_TRANSPOSE end
+
+--- Whether memory holds the transpose of the matrix that `mk.blas` takes, row by row.
+local function is_turned(argument, given)
+  return (given.layout == netlib.COLUMN_MAJOR) ~= transposes(given["trans" .. argument.name])
+end
+
 --- How an array lies in memory: `count` runs of `length` elements, which start `step` apart.
 ---@param routine moonkern.routine
 ---@param argument moonkern.routine_argument
@@ -77,8 +87,8 @@ end
 ---@return integer length
 ---@return integer step
 function netlib.extent(routine, argument, given)
-  local is_transposed = (given.trans or netlib.NO_TRANSPOSE) ~= netlib.NO_TRANSPOSE
-  local sizes, by_columns = argument[is_transposed and "switched" or "sizes"], given.layout == netlib.COLUMN_MAJOR
+  local is_switched = given.side == netlib.RIGHT or not given.side and transposes(given.trans)
+  local sizes, by_columns = argument[is_switched and "switched" or "sizes"], is_turned(argument, given)
   if sizes[1] == "triangle" then return 1, given.n * (given.n + 1) // 2, 0 end
   if not sizes[2] then return max(given[sizes[1]], 0), 1, given["inc" .. argument.name] end
   local step = given["ld" .. argument.name]
@@ -90,13 +100,16 @@ end
 
 --- The position of the first parameter that is wrong. Level 1 refuses nothing.
 ---@param routine moonkern.routine
+---@param letter string the precision
 ---@param given table<string, any>
 ---@return integer?
-function netlib.refuse(routine, given)
+function netlib.refuse(routine, letter, given)
+  local other_kind = routine.structure == "hermitian" and netlib.TRANSPOSE or netlib.CONJUGATE_TRANSPOSE
+  local is_mixed = routine.matrix == "c" and letter:find("[cz]") and given.trans == other_kind
   for position, parameter in ipairs(given.layout and netlib.parameters(routine) or {}) do
     local value, values, argument = given[parameter.name], parameter.values, parameter.argument
     if values and (value < values[1] or value > values[#values]) then return position end
-    if parameter.kind == "size" and value < 0 then return position end
+    if parameter.kind == "size" and value < 0 or parameter.name == "trans" and is_mixed then return position end
     if parameter.kind == "step" and argument then
       local _, length = netlib.extent(routine, argument, given)
       if value == 0 or argument.sizes[2] and value < max(length, 1) then return position end
@@ -108,7 +121,10 @@ end
 local function read_options(routine, given)
   local flips = given.layout == netlib.COLUMN_MAJOR and (routine.storage or "full") ~= "full"
   local all = {
-    transpose = ((given.trans or netlib.NO_TRANSPOSE) ~= netlib.NO_TRANSPOSE) ~= flips,
+    transpose = transposes(given.trans) ~= flips,
+    conjugate_a = given.transa == netlib.CONJUGATE_TRANSPOSE,
+    conjugate_b = given.transb == netlib.CONJUGATE_TRANSPOSE,
+    right = given.side == netlib.RIGHT,
     conjugate = given.trans == netlib.CONJUGATE_TRANSPOSE,
     upper = (given.uplo == netlib.UPPER) ~= flips,
     unit = given.diag == netlib.UNIT,
@@ -124,13 +140,28 @@ end
 --- Where Netlib returns at once, and `mk.blas` would do something.
 local function does_nothing(routine, given)
   if routine.switch == "transpose" and given.trans and given.m then return given.m == 0 or given.n == 0 end
+  if routine.matrix == "c" then return given.beta == 1 and (given.alpha == 0 or given.k == 0) end
   local is_alone = not given.layout and not given.incy and routine.name ~= "nrm2"
-  return is_alone and given.incx and given.incx <= 0
+  return is_alone and given.incx <= 0
 end
 
+--- Whether a scalar of 0 means that an array's values are not used.
+local function is_unread(argument, given)
+  if not given.layout then return false end
+  if argument.is_written then return given.beta == 0 end
+  return given.alpha == 0
+end
+
+--- Which part of each run is a result: 1 from the diagonal on, -1 up to it, or 0 for all.
+local function written_part(routine, argument, given)
+  if argument.name ~= routine.matrix or not given.uplo or routine.storage == "packed" then return 0 end
+  return (given.uplo == netlib.UPPER) == (given.layout == netlib.ROW_MAJOR) and 1 or -1
+end
+
+--- An array is fetched and stored as the matrix of its runs.
 ---@class moonkern.netlib_memory
----@field fetch fun(pointer: any, type: string, count: integer, length: integer, step: integer): moonkern.array a matrix
----@field store fun(pointer: any, matrix: moonkern.array, step: integer)
+---@field fetch fun(at: any, type: string, count: integer, length: integer, step: integer, is_unread: boolean): any
+---@field store fun(at: any, runs: moonkern.array, step: integer, part: integer)
 
 --- Runs a routine on arrays, once `refuse` has found nothing. With a negative step, the first run lies last.
 ---@param routine moonkern.routine
@@ -145,11 +176,14 @@ function netlib.run(routine, letter, given, memory)
     values[k] = given[argument.name]
     if argument.kind == "array" then
       local count, length, step = netlib.extent(routine, argument, given)
-      local array = hold(memory.fetch(values[k], signature.TYPES[letter], count, length, step))
-      if argument.is_written then written[#written + 1] = { values[k], array, step } end
+      local array =
+        hold(memory.fetch(values[k], signature.TYPES[letter], count, length, step, is_unread(argument, given)))
+      if argument.is_written then
+        written[#written + 1] = { values[k], array, step, written_part(routine, argument, given) }
+      end
       if not argument.sizes[2] then
         array = hold(array:reshape(count * length))
-      elseif given.layout == netlib.COLUMN_MAJOR and routine.storage ~= "band" then
+      elseif is_turned(argument, given) and routine.storage ~= "band" then
         array = hold(array:transpose())
       end
       values[k] = array

@@ -28,7 +28,9 @@ return function(name, height, width, kernel, options)
     local given = key == "kernel" and kernel or options[key] or least
     for d, suffix in ipairs { "_y", "_x" } do
       local value = math.tointeger(type(given) == "table" and given[d] or given)
-      if value < least or value > LARGEST then fail("%s: the %s must be in %d..%d, got %d", name, key, least, LARGEST, value) end
+      if value < least or value > LARGEST then
+        fail("%s: the %s must be in %d..%d, got %d", name, key, least, LARGEST, value)
+      end
       g[key .. suffix] = value
     end
   end

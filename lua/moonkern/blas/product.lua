@@ -39,14 +39,22 @@ local function rows_of(p, j) return A.max(p.top, j - p.above), A.min(p.bottom, j
 local function add_elements(body, precision, mode, p, at, sum)
   if mode.rows then
     local row = let(body, "row", stored.row(p, at))
-    add_loop(body, "j", "int64", { stored.first(p, at), stored.limit(p, at) }, function(j)
-      return A.update(sum, "+", stored.value(precision, row[j], p.row_sign) * p.x[j])
-    end)
+    add_loop(
+      body,
+      "j",
+      "int64",
+      { stored.first(p, at), stored.limit(p, at) },
+      function(j) return A.update(sum, "+", stored.value(precision, row[j], p.row_sign) * p.x[j]) end
+    )
   end
   if not mode.columns then return end
-  add_loop(body, "i", "int64", { rows_of(p, at) }, function(i)
-    return A.update(sum, "+", stored.value(precision, stored.row(p, i)[at], p.column_sign) * p.x[i])
-  end)
+  add_loop(
+    body,
+    "i",
+    "int64",
+    { rows_of(p, at) },
+    function(i) return A.update(sum, "+", stored.value(precision, stored.row(p, i)[at], p.column_sign) * p.x[i]) end
+  )
 end
 
 local function add_tile_sums(body, mode, p, at, sum, share, shares)
@@ -55,16 +63,24 @@ local function add_tile_sums(body, mode, p, at, sum, share, shares)
     local block = let(body, "block", at - p.top >> p.height_bits)
     local last_row = A.min(top_of(block + 1), p.bottom) - 1
     local columns = let(body, "columns", stored.limit(p, last_row) - stored.first(p, top_of(block)))
-    add_loop(body, "tile", "int64", { share, A.sar(columns - 1, p.width_bits) + 1, shares }, function(tile)
-      return A.update(sum, "+", p.row_sums[tile * (p.bottom - p.top) + (at - p.top)])
-    end)
+    add_loop(
+      body,
+      "tile",
+      "int64",
+      { share, A.sar(columns - 1, p.width_bits) + 1, shares },
+      function(tile) return A.update(sum, "+", p.row_sums[tile * (p.bottom - p.top) + (at - p.top)]) end
+    )
   end
   if not mode.columns then return end
   local first, limit = rows_of(p, at)
   local blocks = A.select(A.lt(first, limit), (limit - 1 - p.top >> p.height_bits) + 1, 0)
-  add_loop(body, "block", "int64", { (first - p.top >> p.height_bits) + share, blocks, shares }, function(block)
-    return A.update(sum, "+", p.column_sums[block * p.span + (at - stored.first(p, top_of(block)))])
-  end)
+  add_loop(
+    body,
+    "block",
+    "int64",
+    { (first - p.top >> p.height_bits) + share, blocks, shares },
+    function(block) return A.update(sum, "+", p.column_sums[block * p.span + (at - stored.first(p, top_of(block)))]) end
+  )
 end
 
 local function add_result(body, precision, mode, p, at, sum)
@@ -88,7 +104,8 @@ local gather_kernel = draft.cached(function(precision, mode, output_type, shares
   end
   form = form:gsub("[WR]", { W = precision.wide, R = precision.real })
   local p, body = stored.parameters("const " .. precision.type, form, output_type), {}
-  local at, sum = let(body, "at", (mode.rows and p.top or p.left) + A.get_global_id(0)), declare(body, "sum", precision.wide)
+  local at, sum =
+    let(body, "at", (mode.rows and p.top or p.left) + A.get_global_id(0)), declare(body, "sum", precision.wide)
   if not shares then
     add_elements(body, precision, mode, p, at, sum)
     add_result(body, precision, mode, p, at, sum)

@@ -16,7 +16,8 @@ local WARPS <const> = 8
 local tiles = { GPU_GROUP = WARP * WARPS }
 
 local function parameters(precision)
-  local form = "x: const W*, row_sign: R, column_sign: R, height_bits: int32, span: int64, row_sums: W*, column_sums: W*"
+  local form =
+    "x: const W*, row_sign: R, column_sign: R, height_bits: int32, span: int64, row_sums: W*, column_sums: W*"
   return stored.parameters("const " .. precision.type, (form:gsub("[WR]", { W = precision.wide, R = precision.real })))
 end
 
@@ -56,7 +57,9 @@ local function add_ends(body, precision, mode, p, i, first, limit, sums)
   for _, bounds in ipairs { { own_first, A.min(first, own_limit) }, { A.max(limit, own_first), own_limit } } do
     add_loop(body, "j", "int64", bounds, function(j, each)
       if mode.rows then add(each, A.update(sum, "+", stored.value(precision, row[j], p.row_sign) * p.x[j])) end
-      if mode.columns then add(each, A.update(sums[j], "+", stored.value(precision, row[j], p.column_sign) * p.x[i])) end
+      if mode.columns then
+        add(each, A.update(sums[j], "+", stored.value(precision, row[j], p.column_sign) * p.x[i]))
+      end
     end)
   end
   if not mode.rows then return end
@@ -76,9 +79,13 @@ local function add_block(body, precision, mode, p, block)
     local limit = lanes.whole(each, precision, first, A.select(A.le(i + ROWS_AT_ONCE, bottom), stored.limit(p, i), 0))
     add_common_part(common, precision, mode, p, i, first, limit, sums)
     add(each, A.when(A.lt(first, limit), common))
-    add_loop(each, "own", "int64", { i, A.min(i + ROWS_AT_ONCE, bottom) }, function(own, ends)
-      add_ends(ends, precision, mode, p, own, first, limit, sums)
-    end)
+    add_loop(
+      each,
+      "own",
+      "int64",
+      { i, A.min(i + ROWS_AT_ONCE, bottom) },
+      function(own, ends) add_ends(ends, precision, mode, p, own, first, limit, sums) end
+    )
   end)
 end
 
@@ -88,9 +95,13 @@ tiles.for_cpu = draft.cached(function(precision, mode)
   local p, body = parameters(precision), {}
   local near = let(body, "near", A.get_global_id(0))
   local far = let(body, "far", (p.bottom - p.top - 1 >> p.height_bits) - near)
-  add_loop(body, "side", "int32", { 0, A.select(A.eq(near, far), 1, 2) }, function(side, each)
-    add_block(each, precision, mode, p, let(each, "block", A.select(A.eq(side, 0), near, far)))
-  end)
+  add_loop(
+    body,
+    "side",
+    "int32",
+    { 0, A.select(A.eq(near, far), 1, 2) },
+    function(side, each) add_block(each, precision, mode, p, let(each, "block", A.select(A.eq(side, 0), near, far))) end
+  )
   return draft.kernel("blas_sum_" .. mode.name, p, body)
 end)
 
@@ -150,14 +161,19 @@ tiles.for_gpu = draft.cached(function(precision, mode)
   if mode.rows then
     t.xs = declare(body, "xs", "%s[%d]", precision.wide, t.each)
     add_unrolled(body, t.each, function(k)
-      return A.when(A.lt(k * WARP + t.lane, columns), A.assign(t.xs[k], p.x[t.left + (k * WARP + t.lane)]))
+      local column = k * WARP + t.lane
+      return A.when(A.lt(column, columns), A.assign(t.xs[k], p.x[t.left + column]))
     end)
   end
   if mode.columns then t.down = declare(body, "down", "%s[%d]", precision.wide, t.each) end
   local at_once = precision.size == 16 and 1 or precision.type == "float16" and 4 or 2
-  add_loop(body, "round", "int32", { 0, height // WARPS, at_once }, function(round, each)
-    add_gpu_rows(each, precision, mode, p, t, round, at_once)
-  end)
+  add_loop(
+    body,
+    "round",
+    "int32",
+    { 0, height // WARPS, at_once },
+    function(round, each) add_gpu_rows(each, precision, mode, p, t, round, at_once) end
+  )
   if mode.rows then
     local sums = {}
     local total = shared_sum(sums, precision, t, item * (WARP + 1), 1, WARP)
@@ -167,7 +183,11 @@ tiles.for_gpu = draft.cached(function(precision, mode)
   if mode.columns then
     local sums = {}
     if mode.rows then add(body, A.barrier()) end
-    add_unrolled(body, t.each, function(k) return A.assign(t.shared[t.warp * t.width + k * WARP + t.lane], t.down[k]) end)
+    add_unrolled(
+      body,
+      t.each,
+      function(k) return A.assign(t.shared[t.warp * t.width + k * WARP + t.lane], t.down[k]) end
+    )
     local total = shared_sum(sums, precision, t, item, t.width, WARPS)
     add(sums, A.assign(p.column_sums[block * p.span + tile * t.width + item], total))
     add(body, A.barrier(), A.when(A.lt(item, A.min(columns, t.width)), sums))

@@ -9,8 +9,11 @@ routines.named = {} ---@type table<string, moonkern.routine>
 
 --- The kind and the meaning of each.
 routines.OPTIONS = {
-  transpose = { "boolean", "use the transpose of the matrix that `a` holds" },
-  conjugate = { "boolean", "use the complex conjugate of `a`" },
+  transpose = { "boolean", "use the transpose of `a`, and in `syr2k` and `her2k` of `b` too" },
+  conjugate = { "boolean", "use the complex conjugate of `a`, and in `her2k` of `b` too" },
+  conjugate_a = { "boolean", "use the complex conjugate of `a`" },
+  conjugate_b = { "boolean", "use the complex conjugate of `b`" },
+  right = { "boolean", "`a` is the right factor, not the left" },
   upper = { "boolean", "the array holds the upper triangle, not the lower" },
   unit = { "boolean", "the diagonal is all ones, and is not read" },
   below = { "integer", "the number of diagonals below the main one; by default half of the others, rounded down" },
@@ -43,7 +46,12 @@ local REAL <const> = "hsd"
 
 section("Level 1", "level1")
 define("swap", "x[n]! y[n]!", "Exchanges `x` and `y`.", { netlib = "n x y" })
-define("scal", "alpha x[n]!", "`x = alpha x`", { netlib = "n alpha x" })
+define(
+  "scal",
+  "alpha x[n]!",
+  "`x = alpha x`",
+  { netlib = "n alpha x", symbols = "s? d? c? z? - - csscal:real zdscal:real" }
+)
 define("copy", "x[n] y[n]!", "`y = x`", { netlib = "n x y" })
 define("axpy", "alpha x[n] y[n]!", "`y = alpha x + y`", { netlib = "n alpha x y" })
 define("dot", "x[n] y[n]", "The sum of `x[i] y[i]`.", {
@@ -69,7 +77,12 @@ define("sdsdot", "alpha x[n] y[n]", "`alpha + dsdot(x, y)`", {
   netlib = "n alpha x y",
   symbols = "sdsdot",
 })
-define("nrm2", "x[n]", "The Euclidean norm.", { returns = "real", netlib = "n x", symbols = "snrm2 dnrm2 scnrm2 dznrm2" })
+define(
+  "nrm2",
+  "x[n]",
+  "The Euclidean norm.",
+  { returns = "real", netlib = "n x", symbols = "snrm2 dnrm2 scnrm2 dznrm2" }
+)
 define("asum", "x[n]", "The sum of the magnitudes.", {
   returns = "real",
   netlib = "n x",
@@ -83,9 +96,19 @@ define("iamax", "x[n]", "The position of the largest magnitude.", {
   symbols = "isamax idamax icamax izamax",
 })
 define("iamin", "x[n]", "The position of the smallest magnitude.", { alias = "amin", returns = "position" })
-define("imax", "x[n]", "The position of the largest element.", { alias = "max", precisions = REAL, returns = "position" })
+define(
+  "imax",
+  "x[n]",
+  "The position of the largest element.",
+  { alias = "max", precisions = REAL, returns = "position" }
+)
 define("imin", "x[n]", "The position of the least element.", { alias = "min", precisions = REAL, returns = "position" })
-define("rot", "x[n]! y[n]! c:real s", "`x, y = c x + s y, c y - conj(s) x`", { netlib = "n x y c s", symbols = "srot drot" })
+define(
+  "rot",
+  "x[n]! y[n]! c:real s",
+  "`x, y = c x + s y, c y - conj(s) x`",
+  { netlib = "n x y c s", symbols = "srot drot csrot:real zdrot:real" }
+)
 define("rotm", "x[n]! y[n]! h:rotation", "Applies a modified rotation, as `rotmg` gives it, to each `x[i], y[i]`.", {
   precisions = REAL,
   netlib = "n x y h",
@@ -176,8 +199,64 @@ for _, family in ipairs {
   })
 end
 
+section("Level 3", "level3")
+define("gemm", "alpha a[m][k] b[k][n] beta c[m][n]!", "`c = alpha a b + beta c`", {
+  options = "conjugate_a conjugate_b",
+  separates = true,
+  netlib = "layout transa transb m n k alpha a b beta c",
+})
+for _, family in ipairs { { "symm", "symmetric" }, { "hemm", "hermitian", "- - c? z?" } } do
+  define(family[1], "alpha a[m|n][m|n] b[m][n] beta c[m][n]!", "`c = alpha a b + beta c`", {
+    structure = family[2],
+    options = "right upper",
+    netlib = "layout side uplo m n alpha a b beta c",
+    symbols = family[3],
+  })
+end
+for _, family in ipairs {
+  { "syrk", "alpha @ beta", "`c = alpha a aᵀ + beta c`" },
+  { "herk", "alpha:real @ beta:real", "`c = alpha a aᴴ + beta c`" },
+  { "syr2k", "alpha @ b[n|k][k|n] beta", "`c = alpha a bᵀ + alpha b aᵀ + beta c`" },
+  { "her2k", "alpha @ b[n|k][k|n] beta:real", "`c = alpha a bᴴ + conj(alpha) b aᴴ + beta c`" },
+} do
+  local is_hermitian = family[1]:find("^her")
+  define(family[1], family[2]:gsub("@", "a[n|k][k|n]") .. " c[n][n]!", family[3], {
+    structure = is_hermitian and "hermitian" or "symmetric",
+    matrix = "c",
+    options = is_hermitian and "upper transpose conjugate" or "upper transpose",
+    netlib = ("layout uplo trans n k alpha a %s beta c"):format(family[1]:find("2") and "b" or ""),
+    symbols = is_hermitian and "- - c? z?" or nil,
+  })
+end
+for _, family in ipairs { { "trmm", "`b = alpha a b`" }, { "trsm", "`b = alpha inverse(a) b`" } } do
+  define(family[1], "alpha a[m|n][m|n] b[m][n]!", family[2], {
+    structure = "triangular",
+    options = "right upper unit transpose conjugate",
+    netlib = "layout side uplo trans diag m n alpha a b",
+  })
+end
+
 section("Beyond BLAS", "extras")
-define("axpy_batched", "alphas[batch]:factors x[batch][n] y[batch][n]!", "`y[b] = alphas[b] x[b] + y[b]`")
+define("axpy_batched", "alphas[batch]:factors x[batch][n] y[batch][n]!", "`y[i] = alphas[i] x[i] + y[i]`", {
+  is_batched = true,
+})
+local FACTORS <const> = "a[batch][m][k] b[batch][k][n]"
+define(
+  "gemm_batched",
+  ("alphas[batch]:factors %s betas[batch]:factors c[batch][m][n]!"):format(FACTORS),
+  "`c[i] = alphas[i] a[i] b[i] + betas[i] c[i]`",
+  { options = "conjugate_a conjugate_b", is_batched = true }
+)
+define(
+  "gemm_strided_batched",
+  ("alpha %s beta c[batch][m][n]!"):format(FACTORS),
+  "`c[i] = alpha a[i] b[i] + beta c[i]`",
+  {
+    options = "conjugate_a conjugate_b",
+    is_batched = true,
+    separates = true,
+  }
+)
 define("had", "alpha x[n] y[n] beta z[n]!", "`z[i] = alpha x[i] y[i] + beta z[i]`")
 define("omatcopy", "alpha a[m|n][n|m] b[m][n]!", "`b = alpha a`", { options = "transpose conjugate" })
 local PATCHES <const> = "kernel padding stride dilation flip"
@@ -189,5 +268,11 @@ define("col2im", "columns[patch][places] image[channels][height][width]!", "Adds
   options = PATCHES,
   separates = true,
 })
+define(
+  "convgemm",
+  "images[batch][channels][height][width] filters[count][channels][h][w] result[batch][count][down][across]!",
+  "Correlates each image with each filter, summing over the channels.",
+  { options = "padding stride dilation flip", separates = true }
+)
 
 return routines

@@ -23,13 +23,20 @@
 ---@field arguments moonkern.routine_argument[]
 ---@field returns moonkern.routine_argument[] Lua values; without any, the arrays that it writes are returned
 ---@field options string[]
----@field switch string
+---@field switch "right"|"transpose" the first of these that is among its options
+---@field is_batched? boolean an array may be a list of its items, and one that is only read may have a single item
+---@field matrix string the argument that has the structure
 ---@field precisions string letters of `signature.TYPES`
 ---@field storage? "full"|"band"|"packed" of the matrix that has a structure
 ---@field structure? "general"|"symmetric"|"hermitian"|"triangular"
 ---@field separates boolean whether its function needs a result that overlaps nothing else
 ---@field netlib? string[] CBLAS's parameters, less each array's increment or leading dimension
----@field symbols table<string, string> CBLAS's names, by precision
+---@field symbols table<string, moonkern.cblas_symbol> CBLAS's functions as a list, and each precision's first by letter
+
+---@class moonkern.cblas_symbol
+---@field name string less "cblas_"
+---@field letter string
+---@field has_real_scalars boolean though its arrays are complex
 
 local signature = {}
 
@@ -62,7 +69,7 @@ local function read_list(text)
   return list
 end
 
---- `symbols` lists CBLAS's names for s, d, c and z. "?" stands for the routine's own, and "-" for none.
+--- `symbols` lists CBLAS's names for s, d, c and z, once or twice. "?" stands for the routine's own, and "-" for none.
 ---@param name string
 ---@param arguments string
 ---@param traits table
@@ -75,7 +82,9 @@ function signature.read(name, arguments, traits)
     arguments = read_list(arguments),
     returns = read_list(traits.returns),
     options = signature.words(traits.options),
-    switch = traits.switch or "transpose",
+    switch = (traits.options or ""):match("right") or "transpose",
+    is_batched = traits.is_batched,
+    matrix = traits.matrix or "a",
     precisions = traits.precisions or "hsdcz",
     storage = traits.storage,
     structure = traits.structure,
@@ -84,8 +93,12 @@ function signature.read(name, arguments, traits)
     symbols = {},
   }
   for k, symbol in ipairs(signature.words(traits.netlib and (traits.symbols or "s? d? c? z?"))) do
-    local letter = ("sdcz"):sub(k, k)
-    if symbol ~= "-" and routine.precisions:find(letter) then routine.symbols[letter] = symbol:gsub("?", name) end
+    local letter, own = ("sdczsdcz"):sub(k, k), symbol:gsub("?", name):match("[^:]+")
+    if symbol ~= "-" and routine.precisions:find(letter) then
+      local entry = { name = own, letter = letter, has_real_scalars = symbol:find(":real") ~= nil }
+      table.insert(routine.symbols, entry)
+      routine.symbols[letter] = routine.symbols[letter] or entry
+    end
   end
   return routine
 end

@@ -35,9 +35,18 @@ local cpu_kernel = draft.cached(function(precision, mode)
     local finish = { A.when(A.lnot(p.is_unit), A.update(value, "/", element(i))), A.assign(p.x[i], value) }
     if mode.rows then
       local multiply_add, sum = lanes.dot(each, precision, p.sign)
-      add_loop(each, "j", "int64", vectors, function(j, loop)
-        return multiply_add(lanes.load(loop, precision, "values", row + j), lanes.load(loop, precision, "xs", p.x + j))
-      end)
+      add_loop(
+        each,
+        "j",
+        "int64",
+        vectors,
+        function(j, loop)
+          return multiply_add(
+            lanes.load(loop, precision, "values", row + j),
+            lanes.load(loop, precision, "xs", p.x + j)
+          )
+        end
+      )
       add(each, A.when(A.lt(first, whole), A.update(value, "-", sum)))
       add_loop(each, "j", "int64", rest, function(j) return A.update(value, "-", element(j) * p.x[j]) end)
       return finish

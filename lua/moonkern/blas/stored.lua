@@ -111,7 +111,9 @@ end
 ---@param p table parameters
 ---@param i moonkern.node
 ---@return moonkern.node
-function stored.row(p, i) return A.address(p.a[i * p.row_step][0]) + (p.offset + i * p.shift + p.curve * (i * (i + 1) >> 1)) end
+function stored.row(p, i)
+  return A.address(p.a[i * p.row_step][0]) + (p.offset + i * p.shift + p.curve * (i * (i + 1) >> 1))
+end
 
 --- The row's first column.
 ---@param p table

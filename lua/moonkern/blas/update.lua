@@ -17,7 +17,10 @@ local ITEMS_PER_CORE <const> = 4
 
 --- Gives the parameters, and each term's scale, the vector that rows index, and the one that columns do.
 local function parameters(precision, rank)
-  local form = ("x: const W*, y: const W*, alpha: W, beta: W, sign: R"):gsub("[WR]", { W = precision.wide, R = precision.real })
+  local form = ("x: const W*, y: const W*, alpha: W, beta: W, sign: R"):gsub(
+    "[WR]",
+    { W = precision.wide, R = precision.real }
+  )
   local p = stored.parameters(precision.type, form)
   return p, { { p.alpha, p.x, p.y }, rank == 2 and { p.beta, p.y, p.x } or nil }
 end
@@ -63,7 +66,8 @@ local gpu_kernel = draft.cached(function(precision, rank)
   local height, j = GPU_BYTES // precision.size, let(body, "j", A.get_global_id(0))
   local top = let(body, "own_top", A.get_global_id(1) * height)
   local function in_run(i) return A.cast(A.clamp(i - top, 0, height), "int32") end
-  local first, limit = let(body, "first", in_run(j - p.above)), let(body, "limit", in_run(A.min(p.bottom, j + p.below + 1)))
+  local first, limit =
+    let(body, "first", in_run(j - p.above)), let(body, "limit", in_run(A.min(p.bottom, j + p.below + 1)))
   add(body, A.when(A.ge(first, limit), A.ret()))
   local factors, values = {}, declare(body, "values", "%s[%d]", precision.type, height)
   for k, term in ipairs(terms) do
@@ -76,7 +80,12 @@ local gpu_kernel = draft.cached(function(precision, rank)
     add_unrolled(body, height, function(k, each)
       local own = {}
       fill(k, at[0], own)
-      add(each, A.when(A.land(A.ge(k, first), A.lt(k, limit)), own), A.assign(at, at + step), A.update(step, "+", p.curve))
+      add(
+        each,
+        A.when(A.land(A.ge(k, first), A.lt(k, limit)), own),
+        A.assign(at, at + step),
+        A.update(step, "+", p.curve)
+      )
     end)
   end
   add_pass(function(k, element, each) add(each, A.assign(values[k], element)) end)
@@ -100,7 +109,8 @@ end)
 ---@param beta? number|number[]
 return function(m, is_hermitian, x, y, alpha, beta)
   local precision, info, n = of(m.array), axis.info(x:device()), m.bottom
-  local space = info.is_cpu and axis.groups(math.min(ITEMS_PER_CORE * info.compute_units, n * n // 2 // LEAST_CPU_WORK + 1), 1)
+  local space = info.is_cpu
+      and axis.groups(math.min(ITEMS_PER_CORE * info.compute_units, n * n // 2 // LEAST_CPU_WORK + 1), 1)
     or { global_size = { n, axis.divide_up(n, GPU_BYTES // precision.size) }, local_size = { GPU_GROUP, 1 } }
   local kernel = (info.is_cpu and cpu_kernel or gpu_kernel)(precision, beta and 2 or 1)
   stored.launch(kernel, space, m, x, y, alpha, beta or 0, is_hermitian and -1 or 1)

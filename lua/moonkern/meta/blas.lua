@@ -139,9 +139,9 @@ function blas.rotg(a, b) end
 ---@return number[] h
 function blas.rotmg(d1, d2, x1, y1) end
 
----@class moonkern.gemv_options
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@class moonkern.blas.gemv_options
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
 --- `y = alpha a x + beta y`
 ---@param alpha moonkern.blas_scalar
@@ -149,184 +149,184 @@ function blas.rotmg(d1, d2, x1, y1) end
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array m
----@param options? moonkern.gemv_options
+---@param options? moonkern.blas.gemv_options
 ---@return moonkern.array y
 function blas.gemv(alpha, a, x, beta, y, options) end
 
----@class moonkern.gbmv_options
+---@class moonkern.blas.gbmv_options
 ---@field below? integer the number of diagonals below the main one; by default half of the others, rounded down
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
---- `y = alpha a x + beta y`, for a general band matrix
+--- `y = alpha a x + beta y`, for a general band `a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array m × width
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array m
----@param options? moonkern.gbmv_options
+---@param options? moonkern.blas.gbmv_options
 ---@return moonkern.array y
 function blas.gbmv(alpha, a, x, beta, y, options) end
 
----@class moonkern.symv_options
+---@class moonkern.blas.symv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `y = alpha a x + beta y`, for a symmetric matrix
+--- `y = alpha a x + beta y`, for a symmetric `a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array n × n
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array n
----@param options? moonkern.symv_options
+---@param options? moonkern.blas.symv_options
 ---@return moonkern.array y
 function blas.symv(alpha, a, x, beta, y, options) end
 
----@class moonkern.sbmv_options
+---@class moonkern.blas.sbmv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `y = alpha a x + beta y`, for a symmetric band matrix
+--- `y = alpha a x + beta y`, for a symmetric band `a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array n × width
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array n
----@param options? moonkern.sbmv_options
+---@param options? moonkern.blas.sbmv_options
 ---@return moonkern.array y
 function blas.sbmv(alpha, a, x, beta, y, options) end
 
----@class moonkern.spmv_options
+---@class moonkern.blas.spmv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `y = alpha a x + beta y`, for a symmetric packed matrix
+--- `y = alpha a x + beta y`, for a symmetric packed `a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array n(n+1)/2
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array n
----@param options? moonkern.spmv_options
+---@param options? moonkern.blas.spmv_options
 ---@return moonkern.array y
 function blas.spmv(alpha, a, x, beta, y, options) end
 
----@class moonkern.hemv_options
+---@class moonkern.blas.hemv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `y = alpha a x + beta y`, for a Hermitian matrix
+--- `y = alpha a x + beta y`, for a Hermitian `a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array n × n
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array n
----@param options? moonkern.hemv_options
+---@param options? moonkern.blas.hemv_options
 ---@return moonkern.array y
 function blas.hemv(alpha, a, x, beta, y, options) end
 
----@class moonkern.hbmv_options
+---@class moonkern.blas.hbmv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `y = alpha a x + beta y`, for a Hermitian band matrix
+--- `y = alpha a x + beta y`, for a Hermitian band `a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array n × width
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array n
----@param options? moonkern.hbmv_options
+---@param options? moonkern.blas.hbmv_options
 ---@return moonkern.array y
 function blas.hbmv(alpha, a, x, beta, y, options) end
 
----@class moonkern.hpmv_options
+---@class moonkern.blas.hpmv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `y = alpha a x + beta y`, for a Hermitian packed matrix
+--- `y = alpha a x + beta y`, for a Hermitian packed `a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array n(n+1)/2
 ---@param x moonkern.array n
 ---@param beta moonkern.blas_scalar
 ---@param y moonkern.array n
----@param options? moonkern.hpmv_options
+---@param options? moonkern.blas.hpmv_options
 ---@return moonkern.array y
 function blas.hpmv(alpha, a, x, beta, y, options) end
 
----@class moonkern.trmv_options
+---@class moonkern.blas.trmv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
 ---@field unit? boolean the diagonal is all ones, and is not read
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
---- `x = a x`, for a triangular matrix
+--- `x = a x`, for a triangular `a`
 ---@param a moonkern.array n × n
 ---@param x moonkern.array n
----@param options? moonkern.trmv_options
+---@param options? moonkern.blas.trmv_options
 ---@return moonkern.array x
 function blas.trmv(a, x, options) end
 
----@class moonkern.tbmv_options
+---@class moonkern.blas.tbmv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
 ---@field unit? boolean the diagonal is all ones, and is not read
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
---- `x = a x`, for a triangular band matrix
+--- `x = a x`, for a triangular band `a`
 ---@param a moonkern.array n × width
 ---@param x moonkern.array n
----@param options? moonkern.tbmv_options
+---@param options? moonkern.blas.tbmv_options
 ---@return moonkern.array x
 function blas.tbmv(a, x, options) end
 
----@class moonkern.tpmv_options
+---@class moonkern.blas.tpmv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
 ---@field unit? boolean the diagonal is all ones, and is not read
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
---- `x = a x`, for a triangular packed matrix
+--- `x = a x`, for a triangular packed `a`
 ---@param a moonkern.array n(n+1)/2
 ---@param x moonkern.array n
----@param options? moonkern.tpmv_options
+---@param options? moonkern.blas.tpmv_options
 ---@return moonkern.array x
 function blas.tpmv(a, x, options) end
 
----@class moonkern.trsv_options
+---@class moonkern.blas.trsv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
 ---@field unit? boolean the diagonal is all ones, and is not read
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
---- `x = inverse(a) x`, for a triangular matrix
+--- `x = inverse(a) x`, for a triangular `a`
 ---@param a moonkern.array n × n
 ---@param x moonkern.array n
----@param options? moonkern.trsv_options
+---@param options? moonkern.blas.trsv_options
 ---@return moonkern.array x
 function blas.trsv(a, x, options) end
 
----@class moonkern.tbsv_options
+---@class moonkern.blas.tbsv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
 ---@field unit? boolean the diagonal is all ones, and is not read
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
---- `x = inverse(a) x`, for a triangular band matrix
+--- `x = inverse(a) x`, for a triangular band `a`
 ---@param a moonkern.array n × width
 ---@param x moonkern.array n
----@param options? moonkern.tbsv_options
+---@param options? moonkern.blas.tbsv_options
 ---@return moonkern.array x
 function blas.tbsv(a, x, options) end
 
----@class moonkern.tpsv_options
+---@class moonkern.blas.tpsv_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
 ---@field unit? boolean the diagonal is all ones, and is not read
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
---- `x = inverse(a) x`, for a triangular packed matrix
+--- `x = inverse(a) x`, for a triangular packed `a`
 ---@param a moonkern.array n(n+1)/2
 ---@param x moonkern.array n
----@param options? moonkern.tpsv_options
+---@param options? moonkern.blas.tpsv_options
 ---@return moonkern.array x
 function blas.tpsv(a, x, options) end
 
@@ -348,112 +348,268 @@ blas.geru = blas.ger
 ---@return moonkern.array a
 function blas.gerc(alpha, x, y, a) end
 
----@class moonkern.syr_options
+---@class moonkern.blas.syr_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x xᵀ + a`, for a symmetric matrix
+--- `a = alpha x xᵀ + a`, for a symmetric `a`
 ---@param alpha moonkern.blas_scalar
 ---@param x moonkern.array n
 ---@param a moonkern.array n × n
----@param options? moonkern.syr_options
+---@param options? moonkern.blas.syr_options
 ---@return moonkern.array a
 function blas.syr(alpha, x, a, options) end
 
----@class moonkern.spr_options
+---@class moonkern.blas.spr_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x xᵀ + a`, for a symmetric packed matrix
+--- `a = alpha x xᵀ + a`, for a symmetric packed `a`
 ---@param alpha moonkern.blas_scalar
 ---@param x moonkern.array n
 ---@param a moonkern.array n(n+1)/2
----@param options? moonkern.spr_options
+---@param options? moonkern.blas.spr_options
 ---@return moonkern.array a
 function blas.spr(alpha, x, a, options) end
 
----@class moonkern.her_options
+---@class moonkern.blas.her_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x xᴴ + a`, for a Hermitian matrix
+--- `a = alpha x xᴴ + a`, for a Hermitian `a`
 ---@param alpha number
 ---@param x moonkern.array n
 ---@param a moonkern.array n × n
----@param options? moonkern.her_options
+---@param options? moonkern.blas.her_options
 ---@return moonkern.array a
 function blas.her(alpha, x, a, options) end
 
----@class moonkern.hpr_options
+---@class moonkern.blas.hpr_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x xᴴ + a`, for a Hermitian packed matrix
+--- `a = alpha x xᴴ + a`, for a Hermitian packed `a`
 ---@param alpha number
 ---@param x moonkern.array n
 ---@param a moonkern.array n(n+1)/2
----@param options? moonkern.hpr_options
+---@param options? moonkern.blas.hpr_options
 ---@return moonkern.array a
 function blas.hpr(alpha, x, a, options) end
 
----@class moonkern.syr2_options
+---@class moonkern.blas.syr2_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x yᵀ + alpha y xᵀ + a`, for a symmetric matrix
+--- `a = alpha x yᵀ + alpha y xᵀ + a`, for a symmetric `a`
 ---@param alpha moonkern.blas_scalar
 ---@param x moonkern.array n
 ---@param y moonkern.array n
 ---@param a moonkern.array n × n
----@param options? moonkern.syr2_options
+---@param options? moonkern.blas.syr2_options
 ---@return moonkern.array a
 function blas.syr2(alpha, x, y, a, options) end
 
----@class moonkern.spr2_options
+---@class moonkern.blas.spr2_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x yᵀ + alpha y xᵀ + a`, for a symmetric packed matrix
+--- `a = alpha x yᵀ + alpha y xᵀ + a`, for a symmetric packed `a`
 ---@param alpha moonkern.blas_scalar
 ---@param x moonkern.array n
 ---@param y moonkern.array n
 ---@param a moonkern.array n(n+1)/2
----@param options? moonkern.spr2_options
+---@param options? moonkern.blas.spr2_options
 ---@return moonkern.array a
 function blas.spr2(alpha, x, y, a, options) end
 
----@class moonkern.her2_options
+---@class moonkern.blas.her2_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x yᴴ + conj(alpha) y xᴴ + a`, for a Hermitian matrix
+--- `a = alpha x yᴴ + conj(alpha) y xᴴ + a`, for a Hermitian `a`
 ---@param alpha moonkern.blas_scalar
 ---@param x moonkern.array n
 ---@param y moonkern.array n
 ---@param a moonkern.array n × n
----@param options? moonkern.her2_options
+---@param options? moonkern.blas.her2_options
 ---@return moonkern.array a
 function blas.her2(alpha, x, y, a, options) end
 
----@class moonkern.hpr2_options
+---@class moonkern.blas.hpr2_options
 ---@field upper? boolean the array holds the upper triangle, not the lower
----@field transpose? boolean use the transpose of the matrix that `a` holds
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
 
---- `a = alpha x yᴴ + conj(alpha) y xᴴ + a`, for a Hermitian packed matrix
+--- `a = alpha x yᴴ + conj(alpha) y xᴴ + a`, for a Hermitian packed `a`
 ---@param alpha moonkern.blas_scalar
 ---@param x moonkern.array n
 ---@param y moonkern.array n
 ---@param a moonkern.array n(n+1)/2
----@param options? moonkern.hpr2_options
+---@param options? moonkern.blas.hpr2_options
 ---@return moonkern.array a
 function blas.hpr2(alpha, x, y, a, options) end
 
---- `y[b] = alphas[b] x[b] + y[b]`
+---@class moonkern.blas.gemm_options
+---@field conjugate_a? boolean use the complex conjugate of `a`
+---@field conjugate_b? boolean use the complex conjugate of `b`
+
+--- `c = alpha a b + beta c`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array m × k
+---@param b moonkern.array k × n
+---@param beta moonkern.blas_scalar
+---@param c moonkern.array m × n
+---@param options? moonkern.blas.gemm_options
+---@return moonkern.array c
+function blas.gemm(alpha, a, b, beta, c, options) end
+
+---@class moonkern.blas.symm_options
+---@field right? boolean `a` is the right factor, not the left
+---@field upper? boolean the array holds the upper triangle, not the lower
+
+--- `c = alpha a b + beta c`, for a symmetric `a`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array m × m
+---@param b moonkern.array m × n
+---@param beta moonkern.blas_scalar
+---@param c moonkern.array m × n
+---@param options? moonkern.blas.symm_options
+---@return moonkern.array c
+function blas.symm(alpha, a, b, beta, c, options) end
+
+---@class moonkern.blas.hemm_options
+---@field right? boolean `a` is the right factor, not the left
+---@field upper? boolean the array holds the upper triangle, not the lower
+
+--- `c = alpha a b + beta c`, for a Hermitian `a`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array m × m
+---@param b moonkern.array m × n
+---@param beta moonkern.blas_scalar
+---@param c moonkern.array m × n
+---@param options? moonkern.blas.hemm_options
+---@return moonkern.array c
+function blas.hemm(alpha, a, b, beta, c, options) end
+
+---@class moonkern.blas.syrk_options
+---@field upper? boolean the array holds the upper triangle, not the lower
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+
+--- `c = alpha a aᵀ + beta c`, for a symmetric `c`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array n × k
+---@param beta moonkern.blas_scalar
+---@param c moonkern.array n × n
+---@param options? moonkern.blas.syrk_options
+---@return moonkern.array c
+function blas.syrk(alpha, a, beta, c, options) end
+
+---@class moonkern.blas.herk_options
+---@field upper? boolean the array holds the upper triangle, not the lower
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
+
+--- `c = alpha a aᴴ + beta c`, for a Hermitian `c`
+---@param alpha number
+---@param a moonkern.array n × k
+---@param beta number
+---@param c moonkern.array n × n
+---@param options? moonkern.blas.herk_options
+---@return moonkern.array c
+function blas.herk(alpha, a, beta, c, options) end
+
+---@class moonkern.blas.syr2k_options
+---@field upper? boolean the array holds the upper triangle, not the lower
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+
+--- `c = alpha a bᵀ + alpha b aᵀ + beta c`, for a symmetric `c`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array n × k
+---@param b moonkern.array n × k
+---@param beta moonkern.blas_scalar
+---@param c moonkern.array n × n
+---@param options? moonkern.blas.syr2k_options
+---@return moonkern.array c
+function blas.syr2k(alpha, a, b, beta, c, options) end
+
+---@class moonkern.blas.her2k_options
+---@field upper? boolean the array holds the upper triangle, not the lower
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
+
+--- `c = alpha a bᴴ + conj(alpha) b aᴴ + beta c`, for a Hermitian `c`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array n × k
+---@param b moonkern.array n × k
+---@param beta number
+---@param c moonkern.array n × n
+---@param options? moonkern.blas.her2k_options
+---@return moonkern.array c
+function blas.her2k(alpha, a, b, beta, c, options) end
+
+---@class moonkern.blas.trmm_options
+---@field right? boolean `a` is the right factor, not the left
+---@field upper? boolean the array holds the upper triangle, not the lower
+---@field unit? boolean the diagonal is all ones, and is not read
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
+
+--- `b = alpha a b`, for a triangular `a`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array m × m
+---@param b moonkern.array m × n
+---@param options? moonkern.blas.trmm_options
+---@return moonkern.array b
+function blas.trmm(alpha, a, b, options) end
+
+---@class moonkern.blas.trsm_options
+---@field right? boolean `a` is the right factor, not the left
+---@field upper? boolean the array holds the upper triangle, not the lower
+---@field unit? boolean the diagonal is all ones, and is not read
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
+
+--- `b = alpha inverse(a) b`, for a triangular `a`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array m × m
+---@param b moonkern.array m × n
+---@param options? moonkern.blas.trsm_options
+---@return moonkern.array b
+function blas.trsm(alpha, a, b, options) end
+
+--- `y[i] = alphas[i] x[i] + y[i]`
 ---@param alphas moonkern.blas_scalar[]|moonkern.array batch
----@param x moonkern.array batch × n
----@param y moonkern.array batch × n
+---@param x moonkern.array|moonkern.array[] batch × n
+---@param y moonkern.array|moonkern.array[] batch × n
 ---@return moonkern.array y
 function blas.axpy_batched(alphas, x, y) end
+
+---@class moonkern.blas.gemm_batched_options
+---@field conjugate_a? boolean use the complex conjugate of `a`
+---@field conjugate_b? boolean use the complex conjugate of `b`
+
+--- `c[i] = alphas[i] a[i] b[i] + betas[i] c[i]`
+---@param alphas moonkern.blas_scalar[]|moonkern.array batch
+---@param a moonkern.array|moonkern.array[] batch × m × k
+---@param b moonkern.array|moonkern.array[] batch × k × n
+---@param betas moonkern.blas_scalar[]|moonkern.array batch
+---@param c moonkern.array|moonkern.array[] batch × m × n
+---@param options? moonkern.blas.gemm_batched_options
+---@return moonkern.array c
+function blas.gemm_batched(alphas, a, b, betas, c, options) end
+
+---@class moonkern.blas.gemm_strided_batched_options
+---@field conjugate_a? boolean use the complex conjugate of `a`
+---@field conjugate_b? boolean use the complex conjugate of `b`
+
+--- `c[i] = alpha a[i] b[i] + beta c[i]`
+---@param alpha moonkern.blas_scalar
+---@param a moonkern.array|moonkern.array[] batch × m × k
+---@param b moonkern.array|moonkern.array[] batch × k × n
+---@param beta moonkern.blas_scalar
+---@param c moonkern.array|moonkern.array[] batch × m × n
+---@param options? moonkern.blas.gemm_strided_batched_options
+---@return moonkern.array c
+function blas.gemm_strided_batched(alpha, a, b, beta, c, options) end
 
 --- `z[i] = alpha x[i] y[i] + beta z[i]`
 ---@param alpha moonkern.blas_scalar
@@ -464,19 +620,19 @@ function blas.axpy_batched(alphas, x, y) end
 ---@return moonkern.array z
 function blas.had(alpha, x, y, beta, z) end
 
----@class moonkern.omatcopy_options
----@field transpose? boolean use the transpose of the matrix that `a` holds
----@field conjugate? boolean use the complex conjugate of `a`
+---@class moonkern.blas.omatcopy_options
+---@field transpose? boolean use the transpose of `a`, and in `syr2k` and `her2k` of `b` too
+---@field conjugate? boolean use the complex conjugate of `a`, and in `her2k` of `b` too
 
 --- `b = alpha a`
 ---@param alpha moonkern.blas_scalar
 ---@param a moonkern.array m × n
 ---@param b moonkern.array m × n
----@param options? moonkern.omatcopy_options
+---@param options? moonkern.blas.omatcopy_options
 ---@return moonkern.array b
 function blas.omatcopy(alpha, a, b, options) end
 
----@class moonkern.im2col_options
+---@class moonkern.blas.im2col_options
 ---@field kernel? integer|integer[] the height and width of a patch; it must be given
 ---@field padding? integer|integer[] zeros on each side of the image; 0 by default
 ---@field stride? integer|integer[] the step between patches; 1 by default
@@ -486,11 +642,11 @@ function blas.omatcopy(alpha, a, b, options) end
 --- Copies each patch to a column.
 ---@param image moonkern.array channels × height × width
 ---@param columns moonkern.array patch × places
----@param options? moonkern.im2col_options
+---@param options? moonkern.blas.im2col_options
 ---@return moonkern.array columns
 function blas.im2col(image, columns, options) end
 
----@class moonkern.col2im_options
+---@class moonkern.blas.col2im_options
 ---@field kernel? integer|integer[] the height and width of a patch; it must be given
 ---@field padding? integer|integer[] zeros on each side of the image; 0 by default
 ---@field stride? integer|integer[] the step between patches; 1 by default
@@ -500,9 +656,23 @@ function blas.im2col(image, columns, options) end
 --- Adds each column to its patch.
 ---@param columns moonkern.array patch × places
 ---@param image moonkern.array channels × height × width
----@param options? moonkern.col2im_options
+---@param options? moonkern.blas.col2im_options
 ---@return moonkern.array image
 function blas.col2im(columns, image, options) end
+
+---@class moonkern.blas.convgemm_options
+---@field padding? integer|integer[] zeros on each side of the image; 0 by default
+---@field stride? integer|integer[] the step between patches; 1 by default
+---@field dilation? integer|integer[] the step between a patch's elements; 1 by default
+---@field flip? boolean reverse each patch, for a convolution rather than a correlation
+
+--- Correlates each image with each filter, summing over the channels.
+---@param images moonkern.array batch × channels × height × width
+---@param filters moonkern.array count × channels × h × w
+---@param result moonkern.array batch × count × down × across
+---@param options? moonkern.blas.convgemm_options
+---@return moonkern.array result
+function blas.convgemm(images, filters, result, options) end
 
 ---@class moonkern
 ---@field blas moonkern.blas

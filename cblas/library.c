@@ -1,0 +1,159 @@
+/* libmoonkern_cblas.so: Netlib's CBLAS on the default device. One Lua state serves all threads, a call at a time. */
+#include <lauxlib.h>
+#include <lua.h>
+#include <lualib.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sources.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+int luaopen_moonkern_core(lua_State *L);
+
+/* Netlib's handlers renumber the parameters while the first is set. Ours are numbered as the caller sees them. */
+EXPORTED int RowMajorStrg, CBLAS_CallFromC;
+
+EXPORTED void cblas_xerbla(int position, const char *routine, const char *format, ...);
+EXPORTED float cblas_scabs1(const float *z);
+EXPORTED double cblas_dcabs1(const double *z);
+
+void cblas_xerbla(int position, const char *routine, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    if (position) fprintf(stderr, "moonkern: parameter %d of %s is wrong\n", position, routine);
+    vfprintf(stderr, format, values);
+    va_end(values);
+}
+
+float cblas_scabs1(const float *z) {
+    return fabsf(z[0]) + fabsf(z[1]);
+}
+double cblas_dcabs1(const double *z) {
+    return fabs(z[0]) + fabs(z[1]);
+}
+
+/* Runs of bytes in the caller's memory. With a negative step the first lies last. */
+typedef struct {
+    char *first;
+    lua_Integer count, length, step;
+} runs;
+
+static runs check_runs(lua_State *L) {
+    runs all = {lua_touserdata(L, 1), luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), luaL_checkinteger(L, 4)};
+    if (!all.first) luaL_error(L, "an array is a null pointer");
+    if (all.step < 0) all.first -= (all.count - 1) * all.step;
+    return all;
+}
+
+/* (pointer, count, length, step): the runs, end to end. */
+static int read_runs(lua_State *L) {
+    runs all = check_runs(L);
+    if (all.count == 1 || all.step == all.length) {
+        lua_pushlstring(L, all.first, (size_t)(all.count * all.length));
+        return 1;
+    }
+    luaL_Buffer buffer;
+    char *bytes = luaL_buffinitsize(L, &buffer, (size_t)(all.count * all.length));
+    for (lua_Integer i = 0; i < all.count; i++)
+        memcpy(bytes + i * all.length, all.first + i * all.step, (size_t)all.length);
+    luaL_pushresultsize(&buffer, (size_t)(all.count * all.length));
+    return 1;
+}
+
+/* (pointer, count, length, step, bytes, part): a part of 1 or -1 writes only a square's upper or lower triangle. */
+static int write_runs(lua_State *L) {
+    runs all = check_runs(L);
+    const char *bytes = luaL_checkstring(L, 5);
+    lua_Integer part = luaL_checkinteger(L, 6), element = all.length / all.count;
+    for (lua_Integer i = 0; i < all.count; i++) {
+        lua_Integer from = part > 0 ? i * element : 0, to = part < 0 ? (i + 1) * element : all.length;
+        memcpy(all.first + i * all.step + from, bytes + i * all.length + from, (size_t)(to - from));
+    }
+    return 0;
+}
+
+static int load_source(lua_State *L) {
+    const mk_lua_source *source = lua_touserdata(L, lua_upvalueindex(1));
+    if (luaL_loadbuffer(L, (const char *)source->text, source->size, source->chunk_name)) return lua_error(L);
+    lua_call(L, 0, 1);
+    return 1;
+}
+
+/* Gives the function that serves every call. No module comes from the disk. */
+static int open_state(lua_State *L) {
+    luaL_openlibs(L);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    lua_pushcfunction(L, luaopen_moonkern_core);
+    lua_setfield(L, -2, "moonkern.core");
+    for (const mk_lua_source *source = mk_lua_sources; source->module; source++) {
+        lua_pushlightuserdata(L, (void *)source);
+        lua_pushcclosure(L, load_source, 1);
+        lua_setfield(L, -2, source->module);
+    }
+    if (luaL_dostring(L, "package.searchers = { package.searchers[1] } require 'moonkern' "
+                         "return (require 'moonkern.blas.serve')"))
+        return lua_error(L);
+    lua_pushcfunction(L, read_runs);
+    lua_pushcfunction(L, write_runs);
+    lua_call(L, 2, 1);
+    return 1;
+}
+
+/* CBLAS has no way to return a failure, and a result that was never computed must not pass for one. */
+static _Noreturn void stop(const char *routine, const char *reason) {
+    fprintf(stderr, "moonkern: %s failed: %s\n", routine, reason);
+    abort();
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static lua_State *shared; /* between calls, its stack holds only the serving function */
+
+/* Takes the lock, and starts a call. */
+static lua_State *begin(const char *routine, const char *letter) {
+    pthread_mutex_lock(&lock);
+    if (!shared) {
+        shared = luaL_newstate();
+        if (!shared || !lua_checkstack(shared, 2 * LUA_MINSTACK)) stop(routine, "out of memory");
+        lua_pushcfunction(shared, open_state);
+        if (lua_pcall(shared, 0, 1, 0)) stop(routine, lua_tostring(shared, -1));
+    }
+    lua_pushvalue(shared, 1);
+    lua_pushstring(shared, routine);
+    lua_pushstring(shared, letter);
+    return shared;
+}
+
+static void push_complex(lua_State *L, double re, double im) {
+    if (im == 0) {
+        lua_pushnumber(L, re);
+        return;
+    }
+    lua_createtable(L, 2, 0);
+    lua_pushnumber(L, re);
+    lua_rawseti(L, -2, 1);
+    lua_pushnumber(L, im);
+    lua_rawseti(L, -2, 2);
+}
+
+typedef struct {
+    double re, im;
+} outcome;
+
+/* Makes the call, and frees the lock before the program's own handler can run. */
+static outcome finish(lua_State *L, const char *symbol) {
+    if (lua_pcall(L, lua_gettop(L) - 2, 3, 0)) stop(symbol, lua_tostring(L, -1));
+    int wrong = (int)lua_tointeger(L, 2);
+    outcome result = {lua_tonumber(L, 3), lua_tonumber(L, 4)};
+    lua_settop(L, 1);
+    if (wrong) RowMajorStrg = 0;
+    pthread_mutex_unlock(&lock);
+    if (wrong) cblas_xerbla(wrong, symbol, "");
+    return result;
+}
+
+#include "library_wrappers.h"

@@ -1,0 +1,32 @@
+/* A program that links libmoonkern_cblas.so: four threads update the halves of two matrices, and one call is wrong. */
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, UPPER = 121, LOWER = 122, SIDE = 9, THREADS = 4, CALLS = 200 };
+
+void cblas_ssyr(int layout, int uplo, int n, float alpha, const float *x, int incx, float *a, int lda);
+void cblas_sgemv(int layout, int trans, int m, int n, float alpha, const float *a, int lda, const float *x, int incx,
+                 float beta, float *y, int incy);
+
+static float ones[SIDE], matrices[THREADS / 2][SIDE][SIDE];
+
+static void *update(void *argument) {
+    intptr_t thread = (intptr_t)argument;
+    for (int call = 0; call < CALLS; call++)
+        cblas_ssyr(ROW_MAJOR, thread % 2 ? UPPER : LOWER, SIDE, 1, ones, 1, matrices[thread / 2][0], SIDE);
+    return NULL;
+}
+
+int main(void) {
+    pthread_t threads[THREADS];
+    for (int i = 0; i < SIDE; i++) ones[i] = 1;
+    for (intptr_t k = 0; k < THREADS; k++) pthread_create(&threads[k], NULL, update, (void *)k);
+    for (int k = 0; k < THREADS; k++) pthread_join(threads[k], NULL);
+    cblas_sgemv(ROW_MAJOR, NO_TRANSPOSE, 2, SIDE, 1, matrices[0][0], SIDE - 1, ones, 1, 0, ones, 1);
+    for (int k = 0; k < THREADS / 2; k++)
+        for (int i = 0; i < SIDE; i++)
+            for (int j = 0; j < SIDE; j++)
+                if (matrices[k][i][j] != (i == j ? 2 : 1) * CALLS || ones[j] != 1) return 1;
+    return 0;
+}
