@@ -24,7 +24,7 @@ static size_t batch_bytes(const mk_generator *g, size_t views) {
     enum { MOST_VIEWS_HELD = 8 };
     if (views > MOST_VIEWS_HELD) return VECTOR_BYTES;
     if (g->recipe->stages) return g->recipe->reduces_width ? BATCH_BYTES : COLUMN_BYTES;
-    return views > 3 || g->grain->has_across ? BATCH_BYTES : PLAIN_BYTES;
+    return views > 3 ? BATCH_BYTES : PLAIN_BYTES;
 }
 
 static void choose_grain(mk_generator *g) {
@@ -175,8 +175,11 @@ static mk_node *or_own_point(mk_generator *g, mk_node *place) {
 /* Of the views that have a vector form, when they cannot use it; or of the others. */
 static mk_node *move_elements(mk_generator *g, int kind, bool has_vectors) {
     mk_builder *b = g->b;
+    /* A running place, since the multiples of its step would each keep a register through the loop over batches. */
+    size_t start = g->out.count;
+    mk_node *running = has_vectors ? mk_define(g, "place", g->start) : NULL;
     size_t mark = open_lanes(g, false);
-    mk_node *at = place_of(g, g->lane, !has_vectors);
+    mk_node *at = running ? running : g->at;
     g->is_present = kind == MK_PLAN_STORE ? is_before_end(g, at) : NULL;
     if (kind != MK_PLAN_STORE) at = or_own_point(g, at);
     size_t first = g->out.count;
@@ -187,11 +190,12 @@ static mk_node *move_elements(mk_generator *g, int kind, bool has_vectors) {
         mk_put_code(g,
                     kind == MK_PLAN_STORE ? MK_MAKE(b, MK_ASSIGN, element, own) : MK_MAKE(b, MK_ASSIGN, own, element));
     }
-    if (g->out.count > first)
-        close_lanes(g, mark);
-    else
-        g->out.count = mark;
-    return mk_take_code(g, mark);
+    if (g->out.count == first) return mk_take_code(g, g->out.count = start);
+    if (g->is_present) mk_put_code(g, mk_when(b, g->is_present, mk_take_code(g, mark)));
+    if (running)
+        mk_put_code(g, MK_MAKE(b, MK_ASSIGN, running, MK_MAKE(b, MK_ADD, running, as_place(g, items_along(g)))));
+    mk_unroll_lanes(g, mark);
+    return mk_take_code(g, start);
 }
 
 /* Between memory and the batch, for the views of one kind. */

@@ -12,6 +12,8 @@ enum {
     ITEMS_ALONG_TILE = 4,
     ITEMS_ALONG_COLUMNS = 32,
     ROW_BATCHES = 4, /* for each work-item of a row */
+    CHAIN_BATCHES = 2,
+    CHAIN_GROUP = 512, /* a processor holds several, so one loads while another merges */
     FEWEST_ALONG = 8,
     ORDERED_ROUNDS = 16,
     LEAST_SPLIT_BATCHES = 16, /* for each work-item: fewer take less time than another launch */
@@ -87,7 +89,10 @@ static void for_gpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) 
          * enough. A chain reads its row again at each stage, so it spreads a long one wider, and the rows under way
          * stay in the cache. */
         int64_t spread = mk_power_of_two_above(batches), enough = mk_power_of_two_above(batches / ROW_BATCHES);
-        if (recipe->last_loop) group = MK_MAX(group, MK_MIN(enough, grain->largest_group));
+        if (recipe->last_loop) {
+            enough = MK_MAX(enough, MK_MIN(mk_power_of_two_above(batches / CHAIN_BATCHES), CHAIN_GROUP));
+            group = MK_MIN(MK_MAX(enough, CHAIN_GROUP), grain->largest_group);
+        }
         enough = MK_MAX(MK_MAX(enough, FEWEST_ALONG), mk_power_of_two_above(wanted / 4 / MK_MAX(rows * depth, 1)));
         along = recipe->is_ordered && depth > 1 ? 1 : MK_MIN(MK_MIN(spread, enough), group);
         down = MK_MIN(group / along, mk_power_of_two_above(depth));
