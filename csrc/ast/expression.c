@@ -285,6 +285,7 @@ bool mk_check_expression(mk_builder *b, mk_draft *draft) {
     case MK_BLEND: return (draft->attributes.type = draft->children[1]->type);
     case MK_ANY_SET: return (draft->attributes.type = &mk_bool);
     case MK_LOAD_LANES: return true;
+    case MK_PREFETCH:
     case MK_STORE_LANES: return (draft->attributes.type = &mk_void);
     default: break;
     }

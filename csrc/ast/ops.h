@@ -84,6 +84,7 @@ typedef enum {
     X(ANY_SET, "any_set", OWN, 1, 0)       /* mask of int32 */ \
     X(LOAD_LANES, "load_lanes", OWN, 1, MK_READS_MEMORY) /* pointer to a lane, aligned as one; type: the vector */ \
     X(STORE_LANES, "store_lanes", OWN, 2, MK_HAS_EFFECT) /* vector, pointer to a lane */ \
+    X(PREFETCH, "prefetch", OWN, 1, MK_HAS_EFFECT) /* an address as a uint64, valid or not; for CPUs and NVIDIA's GPUs */ \
     /* Integers wrap. integer: 1 where C's own operator is known to give the same result. */ \
     X(NEG, "neg", NUMERIC, 1, 0) \
     X(ADD, "add", NUMERIC, 2, 0) \

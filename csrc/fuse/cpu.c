@@ -9,6 +9,9 @@ enum {
     TILE_ROW_BYTES = 512,
     TILE_ROWS = 64,
     TILE_BYTES = 1 << 17,
+    BYTES_AHEAD = 4096,
+    LINES_AHEAD = 8, /* of a transposed operand */
+    LINE_BYTES = 64,
     LONGEST_LOOP = 1 << 20, /* its counter has 32 bits */
 };
 
@@ -64,6 +67,51 @@ static void close_lanes(mk_generator *g, size_t mark) {
     put_independent_loop(g, mark, g->lane, g->count);
 }
 
+static mk_node *address_of(mk_generator *g, mk_node *element) {
+    return mk_cast(g->b, MK_MAKE(g->b, MK_ADDRESS, element), &mk_uint64);
+}
+
+/* The bytes between two of a view's elements along a dimension. */
+static mk_node *bytes_along(mk_generator *g, int step, int dimension, int64_t count) {
+    return MK_MAKE(g->b, MK_MUL, mk_cast(g->b, mk_stride_of(g, step, dimension), &mk_uint64),
+                   mk_weak_integer(g->b, count * (int64_t)g->recipe->steps[step].type->size));
+}
+
+static void prefetch(mk_generator *g, mk_node *element, mk_node *distance, int64_t count) {
+    mk_builder *b = g->b;
+    if (!element || element->type->size > LINE_BYTES / 4) return;
+    mk_node *first = mk_define(g, "ahead", MK_MAKE(b, MK_ADD, address_of(g, element), distance));
+    for (int64_t offset = 0; offset < count * (int64_t)element->type->size; offset += LINE_BYTES)
+        mk_put_code(g, MK_MAKE(b, MK_PREFETCH, MK_MAKE(b, MK_ADD, first, mk_weak_integer(b, offset))));
+}
+
+/* The hardware reads too little ahead of a lone stream. A chain's second stage finds its row in the cache, so it asks
+ * for the next. */
+static void prefetch_batch(mk_generator *g, int stage, mk_node *first) {
+    for (int i = 0; i < g->recipe->step_count && stage <= g->recipe->reduces_width; i++) {
+        const mk_plan_step *step = &g->recipe->steps[i];
+        if (!g->code[i].is_needed || step->kind != MK_EXPRESSION_ARRAY || step->access != MK_ACCESS_UNIT) continue;
+        prefetch(g, mk_view_element(g, i, g->code[i].cursor, first),
+                 stage ? bytes_along(g, i, 1, 1) : mk_weak_integer(g->b, BYTES_AHEAD), ROW_BATCH);
+    }
+}
+
+/* A batch of columns is long, so it goes in pieces with prefetches between. */
+static void reduce_columns(mk_generator *g, int stage) {
+    mk_builder *b = g->b;
+    mk_node *piece = mk_symbol(b, "piece", &mk_int32), *counter = mk_symbol(b, "k", &mk_int32),
+            *most = mk_weak_integer(b, ROW_BATCH);
+    size_t outer = g->out.count;
+    prefetch_batch(g, stage, mk_exact(b, MK_ADD, g->start, piece));
+    mk_node *count = mk_define(g, "count", MK_MAKE(b, MK_MIN, mk_exact(b, MK_SUB, g->count, piece), most));
+    size_t inner = g->out.count;
+    g->lane = mk_exact(b, MK_ADD, piece, counter);
+    g->at = mk_exact(b, MK_ADD, g->start, g->lane);
+    mk_put_point(g, stage);
+    put_independent_loop(g, inner, counter, count);
+    mk_put_loop(g, outer, piece, mk_weak_integer(b, 0), g->count, most, 0);
+}
+
 /* Halves the lanes in use until one holds the total. */
 static void fold_lanes(mk_generator *g, int stage, mk_node *used) {
     mk_builder *b = g->b;
@@ -117,8 +165,11 @@ static void loop(mk_generator *g, int stage) {
     if (reduces && recipe->reduces_width && recipe->is_ordered) {
         g->at = first;
         mk_put_point(g, stage);
+    } else if (reduces && !recipe->reduces_width) {
+        reduce_columns(g, stage);
     } else {
         if (walks_width) place_batch(g, first, most);
+        if (reduces) prefetch_batch(g, stage, first);
         size_t mark = open_lanes(g, false);
         mk_put_point(g, stage);
         close_lanes(g, mark);
@@ -137,10 +188,13 @@ static void fill_tiles(mk_generator *g, mk_node *first_row, mk_node *end_row) {
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_type *type = g->recipe->steps[i].type;
         if (!is_tiled(&g->recipe->steps[i])) continue;
-        size_t length = (size_t)g->grain->batch + 64 / type->size;
+        size_t length = (size_t)g->grain->batch + LINE_BYTES / type->size;
         g->code[i].tile =
             mk_declare_array(g, "tile", mk_array_type(b->types, type, length, b->error), g->grain->vector);
-        size_t outer = open_lanes(g, false), inner = outer;
+        size_t outer = open_lanes(g, false);
+        prefetch(g, mk_view_element(g, i, mk_view_at_row(g, i, first_row), g->at), bytes_along(g, i, 0, LINES_AHEAD),
+                 g->grain->vector);
+        size_t inner = g->out.count;
         mk_node *down = mk_symbol(b, "t", g->index);
         mk_node *element = mk_view_element(g, i, mk_view_at_row(g, i, mk_exact(b, MK_ADD, first_row, down)), g->at);
         mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, MK_MAKE(b, MK_INDEX, g->code[i].tile, down), g->lane),

@@ -105,7 +105,7 @@ static mk_node *leaf_parameter(mk_generator *g, int index) {
     return parameter(g, binding, type, "%s%d", NAME_OF(g, index));
 }
 
-static mk_node *stride_of(mk_generator *g, int step, int dimension) {
+mk_node *mk_stride_of(mk_generator *g, int step, int dimension) {
     return parameter(g, (mk_binding){MK_BIND_STRIDE, step, dimension, NULL}, g->index, "%s%d_stride%d",
                      NAME_OF(g, step), dimension);
 }
@@ -133,7 +133,7 @@ static void split_number(mk_generator *g, mk_node *number, int first, int rank, 
 static mk_node *moved_to(mk_generator *g, int step, mk_node *cursor, int first, int rank, mk_node *const *coordinates,
                          const char *suffix) {
     for (int i = 0; i < rank; i++) {
-        mk_node *term = mk_exact(g->b, MK_MUL, coordinates[i], stride_of(g, step, first + i));
+        mk_node *term = mk_exact(g->b, MK_MUL, coordinates[i], mk_stride_of(g, step, first + i));
         cursor = cursor ? mk_exact(g->b, MK_ADD, cursor, term) : term;
     }
     mk_text name = {0};
@@ -157,7 +157,7 @@ mk_node *mk_view_element(mk_generator *g, int index, mk_node *cursor, mk_node *a
     if (step->access != MK_ACCESS_SAME && at) {
         bool is_exact = at->type->kind == MK_TYPE_SIGNED;
         if (step->access >= MK_ACCESS_STRIDED)
-            at = MK_MAKE_WITH(b, MK_MUL, is_exact, at, mk_cast(b, stride_of(g, index, 0), at->type));
+            at = MK_MAKE_WITH(b, MK_MUL, is_exact, at, mk_cast(b, mk_stride_of(g, index, 0), at->type));
         cursor = is_exact ? mk_exact(b, MK_ADD, cursor, at) : mk_cast(b, MK_MAKE(b, MK_ADD, cursor, at), g->index);
     }
     if (step->kind != MK_EXPRESSION_POSITION) return MK_MAKE(b, MK_INDEX, leaf_parameter(g, index), cursor);

@@ -105,6 +105,8 @@ mk_node *mk_index_constant(mk_generator *g, int64_t value);
 mk_node *mk_measure_of(mk_generator *g, mk_measure measure);
 /* Splits the group's number, and finds its spans. */
 void mk_place_group(mk_generator *g);
+/* Dimension 0 is the width. */
+mk_node *mk_stride_of(mk_generator *g, int step, int dimension);
 /* A view's offset at a row. */
 mk_node *mk_view_at_row(mk_generator *g, int step, mk_node *row);
 void mk_generate_row(mk_generator *g);

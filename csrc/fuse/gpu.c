@@ -310,17 +310,14 @@ static void put_batch(mk_generator *g, int stage) {
 /* A chain's group leaves the memory idle after its first stage, so it asks for a line for each work-item at once. */
 static void prefetch_row(mk_generator *g) {
     mk_builder *b = g->b;
-    const char *text = "__asm__ volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e"
-                       "asm volatile(\"prefetch.global.L2 [%0];\" : : \"l\"($1));\x1e";
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
         if (step->kind != MK_EXPRESSION_ARRAY || !is_batched(g, i) || !moves_in_vectors(step) ||
             step->type->size > VECTOR_BYTES)
             continue;
         mk_node *at = mk_exact(b, MK_ADD, g->width_first, times(g, g->along, (int64_t)(LINE_BYTES / step->type->size)));
-        mk_node *line = address_of(g, i, g->code[i].cursor, at);
-        mk_put_code(g, mk_when(b, MK_MAKE(b, MK_LT, at, g->width_end),
-                               mk_build(b, MK_VERBATIM, &(mk_attributes){.type = &mk_void, .text = text}, &line, 1)));
+        mk_node *line = mk_cast(b, address_of(g, i, g->code[i].cursor, at), &mk_uint64);
+        mk_put_code(g, mk_when(b, MK_MAKE(b, MK_LT, at, g->width_end), MK_MAKE(b, MK_PREFETCH, line)));
     }
 }
 
