@@ -27,6 +27,7 @@ local benchmarks = {
   { name = "startup", on_device = overheads.startup },
   { name = "compile", on_device = overheads.cold_compile },
   { name = "transfer", on_device = overheads.transfers },
+  { name = "gemm", on_device = require "bench.gemm" },
   { name = "ordering", on_device = require "bench.ordering" },
   { name = "tuning", on_device = require "bench.tuning" },
   { name = "blas", on_device = require "bench.blas" },

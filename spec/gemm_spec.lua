@@ -179,6 +179,23 @@ support.each_device(function(device)
       assert.equal(before, mk.stats().bytes)
     end)
 
+    it("is tuned, and then runs the winner without compiling", function()
+      local folder <close> = support.folder()
+      local script = [[
+        local a, c = mk.full({ 40, 36 }, 2, "float32"), mk.zeros({ 40, 40 }, "float32")
+        mk.matmul(a, a:transpose())
+        local best, report = mk.tune_matmul(a, a:transpose(), { trials = 3, progress = false })
+        local problem = require("moonkern.blas.gemm_plan").tuning_problem(a, a:transpose(), c)
+        local chosen = require("moonkern.tune.choice")("gemm", a:device(), problem.shape, problem)
+        local before = mk.stats().compiles
+        print(#report.results, #report.failures, chosen.rows == best.rows, mk.matmul(a, a:transpose())[40][40])
+        print(mk.stats().compiles - before)
+      ]]
+      local said = support.run_lua(script, { MOONKERN_TUNING = folder.path, MOONKERN_DEVICE = device:selector() })
+      assert.equal("3\t0\ttrue\t144.0\n0\n", said)
+      support.raises("tune_matmul has no option 'run'", mk.tune_matmul, mk.ones(2), mk.ones(2), { run = print })
+    end)
+
     it("names what does not fit, at the caller's line", function()
       local x = mk.zeros { 2, 3 }
       support.raises(

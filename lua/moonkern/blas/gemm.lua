@@ -1,6 +1,7 @@
 --- `c = alpha * a * b + beta * c`, on checked arrays: they have one type and device, their sizes fit, and `c` overlaps
 --- neither factor. Dimensions before the last two are a batch, over which `a` and `b` broadcast.
 local plans = require "moonkern.blas.gemm_plan"
+local store = require "moonkern.tune.store"
 
 local equals = require("moonkern.blas.gemm_problem").equals
 local layout_key = require("moonkern.core.host").layout_key
@@ -22,6 +23,7 @@ local KEPT_PLANS <const> = 512
 local NO_OPTIONS = {}
 
 local recent, older, recent_count = {}, {}, 0
+local revision = store.revision -- of the tuning results that the plans follow
 
 ---@param alpha number|number[]
 ---@param a moonkern.array
@@ -33,6 +35,9 @@ local recent, older, recent_count = {}, {}, 0
 return function(alpha, a, b, beta, c, options)
   if equals(alpha, 0) then
     options = { scales_only = true, c_is = options and options.c_is, upper = options and options.upper }
+  end
+  if revision ~= store.revision then
+    recent, older, recent_count, revision = {}, {}, 0, store.revision
   end
   local key = layout_key(a, b, c)
   if options and next(options) then key = key .. plans.spell(options) end

@@ -5,12 +5,15 @@ local element = require "moonkern.element"
 local mk = require "moonkern"
 local problems = require "moonkern.blas.gemm_problem"
 
+local cpu_classes = require("moonkern.core.tune").cpu_classes
+
 local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
 local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problems.list
 local max, min = math.max, math.min
 
 local WORK_PER_CORE <const> = 1 << 18 -- multiply-adds that repay waking a thread
 local PACKING_COST <const> = 12 -- of an element, in multiply-adds
+local DIRECT_COST <const> = 4 -- of a multiply-add whose factors are not packed
 local LINE <const> = 16 -- elements that keep rows of scratch memory on different cache lines and sets
 
 ---@param sizes moonkern.gemm_sizes
@@ -59,9 +62,9 @@ local function pack(body, source, place, width, origin, size, start, deep)
   end)
 end
 
---- Scratch memory, in reals: a panel of B, a block of A, and then rows of sums.
+--- Scratch memory, in reals: a panel of B, a block of A, and then rows of sums. Padding spreads them over cache sets.
 local function lay_out(p, parts)
-  local panel = p.depth * p.panel * p.vectors * p.lanes * parts
+  local panel = (p.depth + 1) * p.panel * p.vectors * p.lanes * parts
   local block = divide_up((p.depth + LINE) * p.block * p.rows * parts, LINE) * LINE
   return panel, block, divide_up(p.panel * p.vectors * p.lanes, LINE) * LINE + LINE
 end
@@ -81,7 +84,7 @@ function packed.build(problem, p)
   local function vector_at(pointer) return problems.vector_at(pointer, "", lane, p.lanes) end
 
   local function b_offset(position, depth, part) return depth * (parts * width) + part * width + position end
-  local function b_strip(strip) return panel + strip * (p.depth * parts * width) end
+  local function b_strip(strip) return panel + strip * ((p.depth + 1) * parts * width) end
   local function a_strip(strip) return block + strip * ((p.depth + LINE) * parts * p.rows) end
   local function a_offset(along, position, depth, part)
     if along == "depth" then return (position * parts + part) * (p.depth + LINE) + depth end
@@ -148,9 +151,10 @@ function packed.build(problem, p)
   end
 
   add_loop(body, "round", "int64", { 0, number("rounds") }, function(round, task_body)
-    -- Turning back in every other round evens out the work under a triangle.
-    local task = let(task_body, "task", round * workers + A.select(round & 1, workers - 1 - worker, worker))
-    add(task_body, A.when(A.ge(task, number("tasks")), A.break_loop()))
+    add(task_body, A.when(A.ge(round * workers + worker, number("tasks")), A.break_loop()))
+    -- Every other round counts from the end. Under a triangle, any two such opposite tiles have the same work together.
+    local turn = A.quot(round, 2) * workers + worker
+    local task = let(task_body, "task", A.select(round & 1, number("tasks") - 1 - turn, turn))
     local line = let(task_body, "line", A.quot(task, number("column_tiles")))
     local top = let(task_body, "top", A.rem(line, number("row_tiles")) * number("tile_rows"))
     local left = let(task_body, "left", A.rem(task, number("column_tiles")) * number("tile_columns"))
@@ -181,14 +185,14 @@ function packed.arrange(p, sizes)
   local cores, width = count_cores(sizes, 1), p.vectors * p.lanes
   local strips, slivers = divide_up(sizes.m, p.rows), divide_up(sizes.n, width)
   local fewest_down, fewest_across = divide_up(strips, TALLEST_TILE), divide_up(slivers, p.panel)
-  if sizes.is_uneven and cores > 1 then fewest_across = max(fewest_across, min(slivers, 4)) end
+  local together = sizes.is_uneven and cores > 1 and 2 or 1 -- tiles that make an even share
   local best, least
   for down = fewest_down, min(strips, fewest_down + cores - 1) do
     for across = fewest_across, min(slivers, fewest_across + cores - 1) do
       local rows, columns = divide_up(strips, down) * p.rows, divide_up(slivers, across) * width
       local row_tiles, column_tiles = divide_up(sizes.m, rows), divide_up(sizes.n, columns)
       local tasks = sizes.count * row_tiles * column_tiles
-      local cost = divide_up(tasks, cores) * (rows * columns + PACKING_COST * (rows + columns))
+      local cost = divide_up(tasks, cores * together) * (rows * columns + PACKING_COST * (rows + columns))
       if not least or cost < least then
         least = cost
         best = {
@@ -307,7 +311,7 @@ end
 function direct.arrange(p, sizes)
   local row_tiles, column_tiles = divide_up(sizes.m, p.rows), divide_up(sizes.n, tile_width(p))
   local tasks = sizes.count * row_tiles * column_tiles
-  local share = divide_up(tasks, count_cores(sizes, 4))
+  local share = divide_up(tasks, count_cores(sizes, DIRECT_COST))
   local numbers = { row_tiles = row_tiles, column_tiles = column_tiles, tasks = tasks, share = share }
   return axis.groups(divide_up(tasks, share), 1), numbers
 end
@@ -322,31 +326,62 @@ local family = { generators = { packed = packed, direct = direct }, thin = THIN 
 
 function family.merger() return { kernel = "direct", rows = 1, vectors = 1, lanes = 2, across = "depth" } end
 
---- The figures suit 16 registers of 32 bytes, and 512 KB of second-level cache.
-function family.default(sizes)
-  local size, parts = element.of(sizes.lane).size, sizes.parts
-  local lanes = 32 // size
-  local p
-  if sizes.m <= THIN or sizes.k == 0 then
-    p = { kernel = "direct", rows = sizes.m == 1 and 1 or 2, vectors = 4 // parts, lanes = lanes, across = "columns" }
-    if sizes.b_along == "depth" or not direct.fits(p, sizes) then p.across = "depth" end
-  else
-    p = {
-      kernel = "packed",
-      rows = 6,
-      vectors = 2 // parts,
-      lanes = lanes,
-      depth = 256,
-      panel = 16,
-      block = 8,
-      unroll = 4,
-    }
-  end
-  -- Few rows and columns would make each core read the whole of a factor.
-  if sizes.count * sizes.m * sizes.n <= 1 << 14 and sizes.k >= 2048 and sizes.count == 1 then
-    p.slices = count_cores(sizes, p.kernel == "direct" and 4 or 1)
-  end
+--- With `fill`, each core gets a slice.
+function family.count_slices(p, sizes)
+  if p.fill ~= 1 then return 1 end
+  return count_cores(sizes, p.kernel == "direct" and DIRECT_COST or 1)
+end
+
+--- The bytes in a vector, and the number of such registers.
+local function find_registers()
+  if cpu_classes() == "avx512" then return 64, 32 end
+  return 32, 16
+end
+
+local function packed_parameters(rows, vectors, lanes, depth, panel)
+  local p = { kernel = "packed", rows = rows, vectors = vectors, lanes = lanes, depth = depth, panel = panel }
+  p.block, p.unroll = 4, 2
   return p
+end
+
+--- Sums take three quarters of the registers, and a panel 256 KB for each 32 bytes of a vector.
+function family.default(sizes)
+  local size, parts, bytes, registers = element.of(sizes.lane).size, sizes.parts, find_registers()
+  local p = packed_parameters(registers * 3 // 8, 2 // parts, bytes // size, 256, 16)
+  if sizes.m <= THIN or sizes.k == 0 then
+    local rows = sizes.m == 1 and 1 or 2
+    p = { kernel = "direct", rows = rows, vectors = 8 // (rows * parts), lanes = 32 // size, across = "columns" }
+    if sizes.b_along == "depth" or not direct.fits(p, sizes) then
+      p.across, p.vectors = "depth", 4 // parts
+    end
+  end
+  -- With few rows and columns to share out, each core would read the whole of a factor.
+  p.fill = sizes.count == 1 and sizes.m * sizes.n <= 1 << 14 and sizes.k >= 2048 and 1 or 0
+  return p
+end
+
+function family.candidates()
+  local candidates = {}
+  for _, tile in ipairs { { 6, 1 }, { 6, 2 }, { 4, 3 }, { 12, 1 }, { 12, 2 }, { 8, 3 }, { 6, 4 } } do
+    for _, lanes in ipairs { 4, 8, 16 } do
+      for _, panel in ipairs { { 128, 64 }, { 256, 32 }, { 256, 64 }, { 512, 32 } } do
+        for fill = 0, 1 do
+          local p = packed_parameters(tile[1], tile[2], lanes, panel[1], panel[2] // tile[2])
+          candidates[#candidates + 1], p.fill = p, fill
+        end
+      end
+    end
+  end
+  return candidates
+end
+
+function family.suits(p, sizes)
+  local bytes, registers = find_registers()
+  local sums = p.rows * p.vectors * sizes.parts
+  return p.lanes * element.of(sizes.lane).size == bytes
+    and sums >= 12
+    and sums <= registers * 3 // 4
+    and (p.fill == 0 or sizes.k >= max(sizes.m, sizes.n) * 4)
 end
 
 return family

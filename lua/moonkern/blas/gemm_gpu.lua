@@ -10,7 +10,8 @@ local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problem
 local max, min = math.max, math.min
 
 local WARP <const> = 32
-local STRIPE <const> = 8 -- depths that neighbouring threads load together: more would meet in a bank when stored
+local LOADS_IN_FLIGHT <const> = 8
+local SCHEDULERS <const> = 4 -- in a compute unit
 
 --- A group takes `rows` by `columns` of C, and each thread `thread_rows` by `thread_columns` of that, in registers.
 --- The factors pass through shared memory `depth` at a time. While one such tile is multiplied, the next is on its way
@@ -41,8 +42,11 @@ local function new_stage(problem, p, body, thread, source, side)
   local memory = draft.declare(body, side.name .. "_tiles", "local %sx%d[%d]", lane, widest, 2 * buffer_size // widest)
   local tiles = A.cast(A.address(memory[0]), ("local %s*"):format(lane))
 
+  -- Neighbouring threads take 8 depths together, since more would meet in a bank. A thin product, which waits for
+  -- global memory anyway, gains from taking 16.
+  local stripe = min(p.rows, p.columns) <= 16 and 16 or 8
   local length, lines = is_deep and p.depth or side.size, is_deep and side.size or p.depth
-  local abreast = min((is_deep and min(STRIPE, length) or length) // run, threads)
+  local abreast = min((is_deep and min(stripe, length) or length) // run, threads)
   local along, line = let(body, "along", A.rem(thread, abreast) * run), let(body, "line", A.quot(thread, abreast))
   local is_busy = threads // abreast > lines and A.lt(line, lines) or nil
   local own_outer, own_depth = is_deep and line or along, is_deep and along or line
@@ -74,10 +78,8 @@ local function new_stage(problem, p, body, thread, source, side)
     local loads = {}
     for _, piece in ipairs(pieces) do
       local load, depth = {}, own_depth + piece.depth
-      for at, value in ipairs(source.load(load, outers[piece.outer], start + depth, run)) do
-        for part, real in ipairs(value) do
-          add(load, A.assign(piece.values[at][part], real))
-        end
+      for at, value in ipairs(source.load(load, outers[piece.outer], depth, run, start)) do
+        problems.assign(load, piece.values[at], value)
       end
       add(loads, count and A.when(A.lt(depth, count), load) or load)
     end
@@ -128,6 +130,7 @@ function tiled.build(problem, p)
   local number, body = problem.parameter, {}
   local m, n = number("m"), number("n")
   local thread, group = let(body, "thread", A.get_local_id(0)), A.get_group_id(0)
+  if problem.deepens then group = A.get_num_groups(0) - 1 - group end -- the longest work starts first
   local line = let(body, "line", A.quot(group, number("column_tiles")))
   local top = let(body, "top", A.rem(line, number("row_tiles")) * p.rows)
   local left = let(body, "left", A.rem(group, number("column_tiles")) * p.columns)
@@ -153,18 +156,20 @@ function tiled.build(problem, p)
   local short, buffer =
     let(body, "short_depth", (limit - first - 1 & p.depth - 1) + 1), draft.declare(body, "buffer", "int32")
   both("fetch", body, first, short)
-  both("put", body, 0)
-  add(body, A.barrier())
-  both("take", body, 0, 0)
-  add_loop(body, "coming", "int64", { first + short, limit + 1, p.depth }, function(coming, step)
+  local function hand_over(into, coming)
     local fetching = {}
+    both("put", into, buffer)
     both("fetch", fetching, coming)
-    add(step, A.when(A.lt(coming, limit), fetching))
+    -- Compilers move a load down to its use, but never past a barrier.
+    add(into, A.when(A.lt(coming, limit), fetching), A.barrier())
+  end
+  hand_over(body, first + short)
+  both("take", body, 0, 0)
+  add_loop(body, "coming", "int64", { first + short + p.depth, limit + (p.depth + 1), p.depth }, function(coming, step)
     for depth = 0, p.depth - 1 do
       if depth == p.depth - 1 then
         add(step, A.assign(buffer, 1 - buffer))
-        both("put", step, buffer)
-        add(step, A.barrier())
+        hand_over(step, coming)
       end
       both("take", step, buffer, (depth + 1) % p.depth)
       for row, factor in ipairs(a.fragments[depth % 2]) do
@@ -222,15 +227,21 @@ function direct.build(problem, p)
   local row = let(body, "row", A.rem(line, number("m")))
   local product = problem.open(body, let(body, "index", A.quot(line, number("m"))))
   local sum, first, limit = problems.variable(body, "sum", lane, parts), product.depths(row, column, 1, 1)
-  local sweep = draft.loop(
-    "depth",
-    "int64",
-    { first + member, limit, p.team },
-    function(depth, step)
-      accumulate(step, sum, product.a.load(step, row, depth, 1)[1], product.b.load(step, column, depth, 1)[1])
+  add_loop(body, "depth", "int64", { first + member, limit, LOADS_IN_FLIGHT * p.team }, function(depth, step)
+    local products = {}
+    for offset = 0, (LOADS_IN_FLIGHT - 1) * p.team, p.team do
+      local loads = {}
+      local function factor(source, outer)
+        local value = source.load(loads, outer, offset, 1, depth)[1]
+        local variable = problems.variable(step, "factor", lane, #value)
+        problems.assign(loads, variable, value)
+        return variable
+      end
+      accumulate(products, sum, factor(product.a, row), factor(product.b, column))
+      add(step, A.when(A.lt(depth + offset, limit), loads))
     end
-  )
-  add(body, A.unroll(sweep, 8))
+    return products
+  end)
 
   -- Each step brings up to eight members' sums together.
   local shared = draft.declare(body, "shared", "local %s[%d][%d]", lane, parts, p.team * p.teams)
@@ -259,59 +270,112 @@ end
 function direct.fits(p, sizes) return p.team * p.teams <= sizes.info.largest_group end
 
 local THIN <const> = 2 -- rows
-local THREADS_PER_UNIT <const> = 512 -- enough to keep it busy
 
 ---@type moonkern.gemm_family
 local family = { generators = { tiled = tiled, direct = direct }, thin = THIN }
 
---- The teams grow until they fill the device, or coalesce their loads.
+--- `fill` is the number of warps that each scheduler should have.
+function family.count_slices(p, sizes)
+  local threads = family.generators[p.kernel].arrange(p, sizes).global_size
+  local wanted = (p.fill or 0) * sizes.info.compute_units * SCHEDULERS * WARP // threads
+  return max(1, min(wanted, sizes.k // (p.team and p.team * 2 * LOADS_IN_FLIGHT or 32)))
+end
+
+--- Teams are large enough to coalesce their loads, and then to fill the device.
 local function direct_default(sizes, across)
   local group, outputs = min(256, sizes.info.largest_group), sizes.count * sizes.m * sizes.n
-  local is_short = outputs < sizes.info.compute_units * THREADS_PER_UNIT
-  local team = sizes.k >= 32 and (across == "depth" or is_short) and min(32, group) or 1
-  if across == "depth" and sizes.k >= 2048 and outputs * team < sizes.info.compute_units * THREADS_PER_UNIT then
-    team = group
+  local enough = sizes.info.compute_units * SCHEDULERS * WARP * 8
+  local team = 1
+  if across == "depth" and sizes.k >= WARP then
+    team = sizes.k >= group * LOADS_IN_FLIGHT and outputs * WARP < enough * 2 and group or WARP
+  elseif sizes.k >= WARP and outputs < enough then
+    team = outputs <= 2048 and sizes.k >= 4 * WARP and WARP or 8
   end
-  return { kernel = "direct", team = team, teams = group // team, across = across }
+  return { kernel = "direct", team = team, teams = max(group // team, 1), across = across, fill = 16 }
 end
 
 function family.merger(sizes) return direct_default(sizes, "columns") end
 
---- From the largest: rows, columns, a thread's rows and columns, and the share of the best speed that each reaches.
+--- The values of `tiled.keys`, and the multiply-adds that a thread of an H100 does in a cycle.
 local TILES = {
-  { 128, 128, 16, 8, 1 },
-  { 128, 64, 8, 8, 0.9 },
-  { 64, 64, 8, 4, 0.75 },
-  { 128, 16, 4, 4, 0.5 },
-  { 16, 128, 4, 4, 0.5 },
-  { 32, 32, 4, 4, 0.5 },
-  { 16, 16, 2, 2, 0.25 },
+  { 128, 128, 8, 16, 8, speed = 0.9 },
+  { 128, 128, 8, 8, 8, speed = 0.87 },
+  { 128, 64, 8, 8, 8, speed = 0.85 },
+  { 64, 64, 16, 8, 4, speed = 0.77 },
+  { 64, 32, 16, 4, 4, speed = 0.63 },
+  { 32, 32, 16, 4, 4, speed = 0.6 },
+  { 128, 16, 16, 8, 4, speed = 0.56 },
+  { 64, 16, 32, 4, 4, speed = 0.5 },
+  { 16, 64, 32, 4, 4, speed = 0.5 },
+  { 16, 16, 16, 2, 2, speed = 0.26 },
 }
 
-local function count_slices(sizes, threads, least_depth)
-  return max(1, min(sizes.info.compute_units * THREADS_PER_UNIT // threads, sizes.k // least_depth))
+local function tile_parameters(tile, fill)
+  local p = { kernel = "tiled", fill = fill }
+  for position, key in ipairs(tiled.keys) do
+    p[key] = tile[position]
+  end
+  return p
 end
 
+--- In cycles, by a fit to timings. The busiest scheduler sets the time, and a second launch has its price.
+local function estimate(p, speed, sizes, element_size)
+  local slices, threads = family.count_slices(p, sizes), count_threads(p)
+  local groups = tiled.arrange(p, sizes).global_size // threads * slices
+  local warps = divide_up(divide_up(groups, sizes.info.compute_units) * threads // WARP, SCHEDULERS)
+  local work = warps * p.thread_rows * p.thread_columns * element_size / 4 * sizes.parts
+  local cycles = sizes.k / slices * (work / speed + 5 / warps) + 8 * work
+  if slices == 1 then return cycles end
+  return max(cycles + 5000 + slices * sizes.count * sizes.m * sizes.n * element_size / 1500, 11000)
+end
+
+local MOST_SUM_BYTES <const> = 512 -- in a thread's registers
+local LONGEST_LOOP <const> = 1024 -- multiply-adds: more overflow the instruction cache
+
 function family.default(sizes)
-  local words = element.of(sizes.lane).size * sizes.parts // 4
+  local element_size = element.of(sizes.lane).size * sizes.parts
   local best, least
   for _, tile in ipairs(sizes.m > THIN and sizes.m * sizes.n > 64 and TILES or {}) do
-    local p = { kernel = "tiled", rows = tile[1], columns = tile[2], thread_rows = tile[3], thread_columns = tile[4] }
-    p.depth = tile[3] * tile[4] >= 64 and 8 or 16
-    if p.thread_rows * p.thread_columns * words <= 128 and tiled.fits(p, sizes) then
-      local groups = sizes.count * divide_up(sizes.m, p.rows) * divide_up(sizes.n, p.columns)
-      p.slices = count_slices(sizes, 2 * groups * count_threads(p), 64)
-      local rounds = divide_up(groups * p.slices, sizes.info.compute_units)
-      local cost = rounds * p.rows * p.columns * (sizes.k / p.slices + 32) / tile[5] + (p.slices > 1 and 5e5 or 0)
-      if not least or cost < least then
-        best, least = p, cost
+    for fill = 0, 3 do
+      local p = tile_parameters(tile, fill)
+      p.depth = min(p.depth, LONGEST_LOOP // (p.thread_rows * p.thread_columns * sizes.parts * sizes.parts))
+      if p.thread_rows * p.thread_columns * element_size <= MOST_SUM_BYTES and tiled.fits(p, sizes) then
+        local cycles = estimate(p, tile.speed, sizes, element_size)
+        if not least or cycles < least then
+          best, least = p, cycles
+        end
       end
     end
   end
-  if best then return best end
-  best = direct_default(sizes, sizes.b_along == "depth" and "depth" or "columns")
-  best.slices = count_slices(sizes, sizes.count * sizes.m * sizes.n * best.team, 16 * best.team)
-  return best
+  return best or direct_default(sizes, sizes.b_along == "depth" and "depth" or "columns")
+end
+
+local MORE_TILES = { { 64, 64, 16, 8, 8 }, { 32, 32, 32, 4, 2 } }
+
+function family.candidates()
+  local candidates = {}
+  for _, tiles in ipairs { TILES, MORE_TILES } do
+    for _, tile in ipairs(tiles) do
+      for fill = 0, 4 do
+        candidates[#candidates + 1] = tile_parameters(tile, fill)
+      end
+    end
+  end
+  for _, team in ipairs { 1, 8, 32, 256 } do
+    for _, across in ipairs { "depth", "columns" } do
+      for _, fill in ipairs { 0, 16 } do
+        candidates[#candidates + 1] =
+          { kernel = "direct", team = team, teams = 256 // team, across = across, fill = fill }
+      end
+    end
+  end
+  return candidates
+end
+
+function family.suits(p, sizes)
+  if p.kernel == "direct" then return sizes.m <= 16 end
+  local sum_bytes = p.thread_rows * p.thread_columns * element.of(sizes.lane).size * sizes.parts
+  return sum_bytes <= MOST_SUM_BYTES and p.rows < 2 * max(sizes.m, 16) and p.columns < 2 * max(sizes.n, 16)
 end
 
 return family

@@ -1,6 +1,7 @@
 --- Turns the layouts of a product's arrays into launches: it orients the product, merges its batch dimensions, picks a
 --- generator and its parameters, and builds the kernels that are not yet there.
 local axis = require "moonkern.axis"
+local choice = require "moonkern.tune.choice"
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
@@ -22,7 +23,8 @@ local abs, divide_up = math.abs, axis.divide_up
 ---@field is_uneven boolean tiles differ in their work
 ---@field info moonkern.device_info
 
---- `kernel` names a generator, whose `keys` are the other fields. `slices` cuts the depth into that many parts.
+--- `kernel` names a generator, whose `keys` are the other fields. `slices` cuts the depth into that many parts, and
+--- `fill` into enough to fill the device. The kernel "default" stands for the family's own choice.
 ---@alias moonkern.gemm_parameters table<string, any>
 
 --- `arrange` gives the space, the values of the generator's own kernel parameters, and how many reals of scratch.
@@ -36,11 +38,16 @@ local abs, divide_up = math.abs, axis.divide_up
 ---@field generators table<string, moonkern.gemm_generator>
 ---@field thin integer a C with no more columns than this is better transposed
 ---@field default? fun(sizes: moonkern.gemm_sizes): moonkern.gemm_parameters
+---@field count_slices? fun(p: moonkern.gemm_parameters, sizes: moonkern.gemm_sizes): integer
+---@field candidates? fun(): moonkern.gemm_parameters[] for the tuner
+---@field suits? fun(p: moonkern.gemm_parameters, sizes: moonkern.gemm_sizes): boolean whether one is worth trying
 ---@field merger? fun(sizes: moonkern.gemm_sizes): moonkern.gemm_parameters
 
 ---@alias moonkern.gemm_launcher fun(alpha: any, a: moonkern.array, b: moonkern.array, beta: any, c: moonkern.array)
 
 local SLICE_GRAIN <const> = 16 -- depths, a multiple of every run
+local DEFAULT <const> = { kernel = "default" }
+local WEAK_VALUES <const> = { __mode = "v" }
 
 local plans = {}
 
@@ -130,6 +137,7 @@ local function read_structures(a, b, c, options)
 end
 
 --- The product as its kernels see it, which is transposed if that suits C's layout or puts a thin side first.
+--- Its shape is what the tuner's results are filed under.
 ---@param family moonkern.gemm_family
 ---@param options moonkern.gemm_options
 local function describe(family, arrays, options)
@@ -179,7 +187,10 @@ local function describe(family, arrays, options)
   for _, level in ipairs(levels) do
     count = count * level.size
   end
-  return form, { m = m, n = n, k = k, count = count }, numbers, is_swapped
+  local shape = { type = type, m = m, n = n, k = k, count = count, a = form.a.along, b = form.b.along }
+  -- Texts must match, so no result speaks for a C that is more than four times larger or smaller.
+  shape.class = m <= family.thin and "thin" or "2^" .. math.floor(math.log(m * n * count, 4) + 0.5) * 2
+  return shape, form, numbers, is_swapped
 end
 
 local kernels = {} ---@type table<string, { kernel: moonkern.ast_kernel, names: string[] }>
@@ -208,19 +219,19 @@ local function prepare(stage, form, family, p, sizes, numbers, device)
   local generator = family.generators[p.kernel]
   local found = find_kernel(stage, form, generator, p)
   local space, own, scratch_size = generator.arrange(p, sizes)
-  local kernel, values, open = found.kernel, {}, {}
-  for position, name in ipairs(found.names) do
+  local kernel, names, values, open = found.kernel, found.names, {}, {}
+  for position, name in ipairs(names) do
     values[position] = own[name] or numbers[name] or sizes[name] or false
-    if not values[position] then open[position] = name end
+    if not values[position] then open[#open + 1] = position end
   end
+  setmetatable(values, WEAK_VALUES) -- a plan must not keep its last arrays alive
   return function(given)
     local scratch <close> = scratch_size and mk.empty(scratch_size, sizes.lane, device)
     given.scratch = scratch
-    local arguments = { table.unpack(values) }
-    for position, name in pairs(open) do
-      arguments[position] = given[name]
+    for at = 1, #open do
+      values[open[at]] = given[names[open[at]]]
     end
-    kernel:launch(space, table.unpack(arguments))
+    kernel:launch(space, table.unpack(values, 1, #names))
   end
 end
 
@@ -234,6 +245,54 @@ local function settle_runs(form, has_runs)
   end
 end
 
+---@return moonkern.gemm_sizes
+local function sizes_of(shape, info)
+  local sizes = { m = shape.m, n = shape.n, k = shape.k, count = shape.count, a_along = shape.a, b_along = shape.b }
+  sizes.info, sizes.is_uneven, sizes.lane, sizes.parts = info, false, problems.arithmetic(shape.type)
+  return sizes
+end
+
+---@return moonkern.gemm_family
+local function find_family(info, name)
+  local family = require("moonkern.blas.gemm_" .. (name or info.is_cpu and "cpu" or "gpu"))
+  return family
+end
+
+--- The part of a tuning problem that decides which stored results count. A generator that changes needs a new version.
+---@type fun(family: moonkern.gemm_family): moonkern.tune.problem
+local tuning_problem = draft.cached(function(family)
+  local space = family.candidates()
+  table.insert(space, 1, DEFAULT)
+  local function constraint(p, shape, info)
+    if p.kernel == "default" then return true end
+    local sizes = sizes_of(shape, info)
+    local is_distinct = p.fill == 0 or family.count_slices(p, sizes) > 1
+    return is_distinct and family.suits(p, sizes) and family.generators[p.kernel].fits(p, sizes)
+  end
+  return { name = "gemm", version = 1, space = space, constraint = constraint }
+end)
+
+--- A new tuning problem for this product, which lacks `run`.
+---@param a moonkern.array
+---@param b moonkern.array
+---@param c moonkern.array
+---@return moonkern.tune.problem
+function plans.tuning_problem(a, b, c)
+  local family = find_family(axis.info(c:device()))
+  local shared, shape = tuning_problem(family), describe(family, { a, b, c }, {})
+  return {
+    name = shared.name,
+    version = shared.version,
+    space = shared.space,
+    constraint = shared.constraint,
+    default = DEFAULT,
+    shape = shape,
+  }
+end
+
+---@param a moonkern.array
+---@param b moonkern.array
+---@param c moonkern.array
 ---@param options moonkern.gemm_options
 ---@return moonkern.gemm_launcher
 function plans.make(a, b, c, options)
@@ -242,19 +301,18 @@ function plans.make(a, b, c, options)
   end
   local device = c:device()
   local info = axis.info(device)
-  local is_cpu = info.is_cpu
-  if options.family then is_cpu = options.family == "cpu" end
-  local family = require(is_cpu and "moonkern.blas.gemm_cpu" or "moonkern.blas.gemm_gpu") ---@type moonkern.gemm_family
-  local form, sizes, numbers, is_swapped = describe(family, { a, b, c }, options)
-  local has_triangle = form.a.structure == "triangular" or form.b.structure == "triangular"
-  sizes.lane, sizes.parts = problems.arithmetic(form.type)
-  sizes.info, sizes.a_along, sizes.b_along = info, form.a.along, form.b.along
+  local family = find_family(info, options.family)
+  local shape, form, numbers, is_swapped = describe(family, { a, b, c }, options)
+  local sizes, has_triangle =
+    sizes_of(shape, info), form.a.structure == "triangular" or form.b.structure == "triangular"
   sizes.is_uneven = has_triangle or form.c.structure ~= nil
 
-  local p = options.parameters
-  if not (p and family.generators[p.kernel].fits(p, sizes)) then p = family.default(sizes) end
+  local chosen = options.parameters or shape.k > 0 and choice("gemm", device, shape, tuning_problem(family)) or DEFAULT
+  local fits = chosen.kernel ~= "default" and family.generators[chosen.kernel].fits(chosen, sizes)
+  local p = fits and chosen or family.default(sizes)
   settle_runs(form, p.kernel == "tiled")
-  local span = divide_up(divide_up(sizes.k, has_triangle and 1 or p.slices or 1), SLICE_GRAIN) * SLICE_GRAIN
+  local wanted = has_triangle and 1 or p.slices or family.count_slices(p, sizes)
+  local span = divide_up(divide_up(sizes.k, wanted), SLICE_GRAIN) * SLICE_GRAIN
   local slices = span > 0 and divide_up(sizes.k, span) or 1
 
   local multiply, merge

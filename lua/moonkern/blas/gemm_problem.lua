@@ -35,11 +35,12 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field b moonkern.gemm_factor_form
 ---@field c moonkern.gemm_result_form
 
---- `load` gives `run` values that are neighbours along `along`.
+--- `load` gives `run` values that are neighbours along `along`. `start` is added to the depth but kept apart, so that
+--- the rest of an address need not be worked out again in a loop.
 ---@class moonkern.gemm_source
 ---@field along "outer"|"depth"
 ---@field run integer
----@field load fun(body: table, outer: moonkern.node, depth: moonkern.node, run: integer): moonkern.gemm_value[]
+---@field load fun(body: table, outer: moonkern.node, depth: any, run: integer, start?: any): moonkern.gemm_value[]
 
 --- Neighbours in a row of C: one, or as many as the problem's `store_run`.
 ---@class moonkern.gemm_run
@@ -60,6 +61,7 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field lane string the real type that sums are kept in
 ---@field parts integer
 ---@field store_run integer
+---@field deepens? boolean later blocks of C have more depths
 ---@field parameters moonkern.node[] each is given the argument of its name
 ---@field parameter fun(name: string, type?: string): moonkern.node an int64 by default
 ---@field open fun(body: table, index: moonkern.node): moonkern.gemm_product
@@ -130,6 +132,15 @@ function problems.variable(body, name, type, parts)
   return list(parts, function() return draft.declare(body, name, type) end)
 end
 
+---@param body table
+---@param places moonkern.gemm_value
+---@param value moonkern.operand[]
+function problems.assign(body, places, value)
+  for part, place in ipairs(places) do
+    add(body, A.assign(place, value[part]))
+  end
+end
+
 --- The place of `count` scalars from an aligned pointer on.
 ---@param pointer moonkern.node
 ---@param qualifiers string
@@ -183,7 +194,7 @@ local function unpack_run(problem, scalar, vector, run)
 end
 
 --- An array parameter's product number `index`, as a function from an offset and a run's length to the run's place.
----@return fun(offset: moonkern.node, run: integer): moonkern.node
+---@return fun(offset: moonkern.node, run: integer, shift?: moonkern.node): moonkern.node
 ---@return string scalar
 local function open_array(problem, form, body, name, batch)
   local qualifiers, scalar = name == "c" and "" or "const", problem.parts == 2 and problem.lane or form.type
@@ -196,11 +207,12 @@ local function open_array(problem, form, body, name, batch)
     start = start + index * problem.parameter(name .. "_step" .. level)
   end
   start = let(body, name .. "_start", start)
-  return function(offset, run)
-    if run * problem.parts == 1 then return start[offset] end
-    return problems.vector_at(start + offset, qualifiers, scalar, run * problem.parts)
-  end,
-    scalar
+  local function place(offset, run, shift)
+    local origin = shift and start + shift or start
+    if run * problem.parts == 1 then return origin[offset] end
+    return problems.vector_at(origin + offset, qualifiers, scalar, run * problem.parts)
+  end
+  return place, scalar
 end
 
 local function split_index(problem, form, body, index)
@@ -238,13 +250,9 @@ local function open_factor(problem, form, outer_body, name, batch)
     if factor.is_dense and factor.along == direction then return position end
     return position * problem.parameter(name .. "_" .. direction)
   end
-  local function read(body, outer, depth, run)
-    return unpack_run(
-      problem,
-      scalar,
-      let(body, name, place(scaled(outer, "outer") + scaled(depth, "depth"), run)),
-      run
-    )
+  local function read(body, outer, depth, run, start)
+    local loaded = place(scaled(outer, "outer") + scaled(depth, "depth"), run, start and scaled(start, "depth"))
+    return unpack_run(problem, scalar, let(body, name, loaded), run)
   end
   local function read_patches(body, outer, depth)
     local offset, inside = patch_position(problem, body, name, outer, depth)
@@ -273,8 +281,9 @@ local function open_factor(problem, form, outer_body, name, batch)
   local read_one = structure == "patches" and read_patches
     or structure == "triangular" and read_triangular
     or read_mirrored
-  local function load(body, outer, depth, run)
-    local values = structure and { read_one(body, outer, depth) } or read(body, outer, depth, run)
+  local function load(body, outer, depth, run, start)
+    local values = structure and { read_one(body, outer, start and let(body, "depth", start + depth) or depth) }
+      or read(body, outer, depth, run, start)
     for _, value in ipairs(values) do
       if factor.conjugate and value[2] then value[2] = -value[2] end
     end
@@ -350,6 +359,7 @@ end
 function problems.whole(form)
   local problem = new_problem(form.type)
   problem.store_run = form.c.run
+  problem.deepens = form.a.structure == "triangular" and not form.a.holds_later
   function problem.open(body, index)
     local batch = split_index(problem, form, body, index)
     return {
@@ -405,7 +415,8 @@ function problems.merged(form)
     local store = open_result(problem, form, body, split_index(problem, form, body, index))
     local partials = number("partials", "const " .. lane .. "*")
     local sums = let(body, "sums", partials + index * number("k") * number("n") * parts)
-    local function load(inner_body, outer, depth)
+    local function load(inner_body, outer, depth, _, start)
+      depth = start and start + depth or depth
       local place = problems.vector_at(sums + (depth * number("n") + outer) * parts, "const", lane, parts)
       return unpack_run(problem, lane, let(inner_body, "partial", place), 1)
     end

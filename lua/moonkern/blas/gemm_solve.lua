@@ -7,12 +7,13 @@ local mk = require "moonkern"
 local problems = require "moonkern.blas.gemm_problem"
 
 local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
-local accumulate, list, times = problems.accumulate, problems.list, problems.times
+local accumulate, assign, list, times = problems.accumulate, problems.assign, problems.list, problems.times
 
 local CPU_ROWS <const> = 64
 local CPU_VECTORS <const> = 8 -- of 32 bytes, which is enough to hide the latency of a multiply-add
 local TEAM <const> = 8 -- threads that share a column on a GPU
 local GPU_COLUMNS <const> = 32
+local PANELS_A_TEST <const> = 4 -- skipped together once they are past the block's end
 
 --- The parameters, and functions that build the accesses. Rows count from the block's first.
 local function open_block(type, conjugates)
@@ -27,10 +28,10 @@ local function open_block(type, conjugates)
   end
   local function inside(row) return given.first + A.min(row, given.count - 1) end
 
-  --- The inverse of an element on the diagonal, and the negative of any other.
-  function block.factor(body, row, column, is_diagonal)
-    local value = A.cast(given.a[inside(row)][inside(column)], wide)
-    value = let(body, "entry", conjugates and A.conj(value) or value)
+  function block.entry(row, column) return given.a[inside(row)][inside(column)] end
+  --- The inverse of an entry on the diagonal, and the negative of any other.
+  function block.factor(body, entry, is_diagonal)
+    local value = let(body, "entry", conjugates and A.conj(A.cast(entry, wide)) or A.cast(entry, wide))
     local inverse = A.select(given.unit, A.constant(1, wide), 1 / value)
     if is_diagonal == true then return split(body, inverse) end
     return split(body, is_diagonal and A.select(is_diagonal, inverse, -value) or -value)
@@ -45,12 +46,6 @@ local function open_block(type, conjugates)
     )
   end
   return block
-end
-
-local function assign(body, places, value)
-  for part, place in ipairs(places) do
-    add(body, A.assign(place, value[part]))
-  end
 end
 
 local function let_value(body, name, value)
@@ -89,12 +84,12 @@ local for_cpu = draft.cached(function(type, conjugates, is_by_rows)
   add_loop(body, "row", "int64", { 0, block.count }, function(row, row_body)
     local sums = list(vectors, function(v) return let_value(row_body, "sum", vector(row, v)) end)
     add_loop(row_body, "earlier", "int64", { 0, row }, function(earlier, step)
-      local factor = block.factor(step, row, earlier)
+      local factor = block.factor(step, block.entry(row, earlier))
       for v, sum in ipairs(sums) do
         accumulate(step, sum, factor, vector(earlier, v - 1))
       end
     end)
-    local inverse = block.factor(row_body, row, row, true)
+    local inverse = block.factor(row_body, block.entry(row, row), true)
     for v, sum in ipairs(sums) do
       assign(row_body, vector(row, v - 1), times(inverse, sum))
     end
@@ -106,7 +101,7 @@ end)
 local function gpu_rows(type) return element.of(type).size <= 4 and 128 or 64 end
 
 --- A team holds a column in registers, each member every eighth row. For each panel of eight columns of the triangle,
---- all members solve its top for themselves, and then bring their later rows up to date.
+--- all members solve its top for themselves, and then bring their later rows up to date and move them up.
 local for_gpu = draft.cached(function(type, conjugates)
   local block, body, rows = open_block(type, conjugates), {}, gpu_rows(type)
   local lane, parts, panels, threads = block.lane, block.parts, rows // TEAM, TEAM * GPU_COLUMNS
@@ -120,54 +115,54 @@ local for_gpu = draft.cached(function(type, conjugates)
     local row = A.min(member + at * TEAM, block.count - 1)
     return let_value(body, "own", block.load(body, row, A.min(column, block.width - 1)))
   end)
-  local function fetch(number)
-    local pieces = {}
-    for start = number * TEAM * TEAM // threads * threads, rows * TEAM - 1, threads do
-      local row, depth = A.quot(thread, TEAM) + start // TEAM, A.rem(thread, TEAM) + number * TEAM
-      pieces[#pieces + 1] = { start = start, value = block.factor(body, row, depth, A.eq(row, depth)) }
-    end
-    return pieces
-  end
+  local piece_row, piece_column = A.quot(thread, TEAM), A.rem(thread, TEAM)
+  local function piece(start, at) return block.entry(start + (piece_row + at * GPU_COLUMNS), start + piece_column) end
+  local pieces = list(rows // GPU_COLUMNS, function(at) return let(body, "piece", piece(0, at)) end)
 
-  local pieces = fetch(0)
-  for number = 0, panels - 1 do
-    local buffer = number % 2
+  add_loop(body, "start", "int64", { 0, block.count, TEAM }, function(start, step)
+    local buffer = let(step, "buffer", A.quot(start, TEAM) & 1)
     local function top(row)
       return list(parts, function(part) return tops[buffer][part][row][seat] end)
     end
-    local function factors(row)
-      local lines = list(parts, function(part) return let(body, "line", panel[buffer][part][row]) end)
+    local function factors(into, row)
+      local lines = list(parts, function(part) return let(into, "line", panel[buffer][part][row]) end)
       return list(TEAM, function(depth)
         return list(parts, function(part) return lines[part + 1][depth] end)
       end)
     end
-    for _, piece in ipairs(pieces) do
-      local function place(part) return reals[thread + ((buffer * parts + part) * rows * TEAM + piece.start)] end
-      assign(body, list(parts, place), piece.value)
+    for at, entry in ipairs(pieces) do
+      local function place(part) return reals[(buffer * parts + part) * (rows * TEAM) + (at - 1) * threads + thread] end
+      assign(step, list(parts, place), block.factor(step, entry, at == 1 and A.eq(piece_row, piece_column)))
     end
-    assign(body, top(member), own[number + 1])
-    add(body, A.barrier())
-    pieces = number + 1 < panels and fetch(number + 1) or {}
+    for at, entry in ipairs(pieces) do
+      add(step, A.assign(entry, piece(start + TEAM, at - 1)))
+    end
+    assign(step, top(member), own[1])
+    add(step, A.barrier())
+
     local solved = {}
     for row = 0, TEAM - 1 do
-      local sum, line, keep = let_value(body, "sum", top(row)), factors(number * TEAM + row), {}
+      local sum, line, keep = let_value(step, "sum", top(row)), factors(step, row), {}
       for earlier, value in ipairs(solved) do
-        accumulate(body, sum, line[earlier], value)
+        accumulate(step, sum, line[earlier], value)
       end
-      solved[row + 1] = let_value(body, "solved", times(line[row + 1], sum))
-      assign(keep, own[number + 1], solved[row + 1])
-      add(body, A.when(A.eq(member, row), keep))
+      solved[row + 1] = let_value(step, "solved", times(line[row + 1], sum))
+      assign(keep, own[1], solved[row + 1])
+      add(step, A.when(A.eq(member, row), keep))
     end
-    for later = number + 1, panels - 1 do
-      for depth, factor in ipairs(factors(member + later * TEAM)) do
-        accumulate(body, own[later + 1], factor, solved[depth])
+    local is_inside = A.land(A.lt(start + member, block.count), A.lt(column, block.width))
+    add(step, A.when(is_inside, block.store(start + member, column, own[1])))
+    for first = 1, panels - 1, PANELS_A_TEST do
+      local updates = {}
+      for later = first, math.min(first + PANELS_A_TEST, panels) - 1 do
+        assign(updates, own[later], own[later + 1])
+        for depth, factor in ipairs(factors(updates, member + later * TEAM)) do
+          accumulate(updates, own[later], factor, solved[depth])
+        end
       end
+      add(step, A.when(A.lt(start + first * TEAM, block.count), updates))
     end
-  end
-  for at, value in ipairs(own) do
-    local row = member + (at - 1) * TEAM
-    add(body, A.when(A.land(A.lt(row, block.count), A.lt(column, block.width)), block.store(row, column, value)))
-  end
+  end)
   return draft.kernel("trsm_teams", block.parameters, body)
 end)
 

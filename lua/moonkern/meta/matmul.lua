@@ -10,5 +10,13 @@ local mk = {}
 ---@return moonkern.array|moonkern.element_value
 function mk.matmul(a, b) end
 
+--- Times the candidate kernels on this product, and stores the results for later ones.
+---@param a moonkern.array
+---@param b moonkern.array
+---@param options? table `strategy`, `budget`, `trials`, `fresh`, `progress` and `tolerance`, as for `mk.tune`
+---@return table parameters
+---@return table report
+function mk.tune_matmul(a, b, options) end
+
 ---@class moonkern.array
 ---@field matmul fun(self: moonkern.array, b: moonkern.array): moonkern.array|moonkern.element_value
