@@ -87,6 +87,27 @@ describe("temporaries", function()
     })
   end)
 
+  it("hold no memory once a loop's body has used them from its variables", function()
+    local u, v, inside, dt = mk.ones { 40, 40 }, mk.ones { 40, 40 }, { { 2, -2 }, { 2, -2 } }, { 0.1 }
+    local function f(w)
+      local square = w * w
+      return 1 - square
+    end
+    assert.same({ 0, 20 }, {
+      without_collector(function()
+        for step = 1, 10 do
+          local rate = f(u)
+          local size = mk.abs(rate)
+          u:assign(u + dt[1] * rate / (1 + size:max(2)))
+          local sum = u[{ { 1, -3 }, { 2, -2 } }] + u[{ { 2, -2 }, { 3, -1 } }]
+          v[inside]:assign(u[inside] + 0.1 * sum)
+          u, v = v, u
+          if step == 0 then break end
+        end
+      end),
+    })
+  end)
+
   it("run in place in the pairs of mk.fuse", function()
     local u, v = mk.ones(100), mk.zeros(100)
     assert.same({ 0, 3 }, {
@@ -171,6 +192,21 @@ describe("temporaries", function()
     "local pair = { x:copy(), x + 1 }; mk.fuse(pair); return pair",
     "local b = x + 1; mk.fuse({ x:copy(), b }); return { b }",
     "local kept; local function keep(t) kept = t; return t end; mk.fuse(keep { x:copy(), x + 1 }); return kept",
+    "local t = {}; for i = 1, 2 do local b = x + 1; local _ = b * 2; t[i] = b end return t",
+    "local t = {}; for i = 1, 2 do local b = x + 1; t[i] = b; local _ = b * 2 end return t",
+    "local t = {}; for i = 1, 2 do local b = x + 1; table.insert(t, b); local _ = b * 2 end return t",
+    "local t = {}; for i = 1, 2 do local b = x + 1; local _ = b * 2; if i > 0 then t[i] = b end end return t",
+    "local t = {}; for i = 1, 2 do local b = x + 1; t[i] = b:eval(); local _ = b * 2 end return t",
+    "local t = {}; for i = 1, 2 do local b = x + 1; local c = b; local _ = mk.abs(b); t[i] = c end return t",
+    "local t = {}; for i = 1, 2 do local b = x + 1; local _ = -b; for j = 1, 2 do t[j] = b end end return t",
+    "local get; for _ = 1, 2 do local b; get = function() return b end; b = x + 1; local _ = b * 2 end return { get() }",
+    "local b; for _ = 1, 2 do b = x + 1; local _ = b * 2 end return { b }",
+    "local c; for _ = 1, 2 do local b = x + 1; c = b; local _ = b * 2 end return { c }",
+    "local c; for _ = 1, 2 do local b = x + 1; b = b * 2; local _ = -b; c = b / 2 end return { c }",
+    "local function f() local b = x + 1; local _ = b * 2; return nil, b end return { (select(2, f())) }",
+    "local t = {}; local function f(n) local b = x + 1; local _ = -b; if n then return end t[1] = b end f() return t",
+    "local kept; for _, f in ipairs { function(b) kept = b end, mk.abs } do local b = kept or x + 1; f(b) end "
+      .. "return { kept }",
     "local t = {}; t[1] = x + 1; local _ = t[1] * 2; return t",
     "local t = { x + 1, x + 1 }; local _ = t[1] * t[2]; return t",
     "local kept; local function apply(f, g) return f(g(x, 1)) end;"

@@ -9,9 +9,12 @@
 typedef struct {
     mk_array array;
     mk_expression *pending;
-    struct mk_fate {          /* temporary.c */
-        const uint32_t *user; /* where the only code that can be handed it resumes; NULL if others may get it */
-        int named_if_local;   /* a register, from 1: that holds only if it is no local variable; or 0 */
+    struct mk_fate {            /* temporary.c */
+        const uint32_t *user;   /* where the only code that can be handed it resumes; NULL if others may get it */
+        int named_if_local;     /* a register, from 1: that holds only if it is no local variable; or 0 */
+        int variable;           /* variable.c: the register, from 1, that still has it after `user`; or 0 */
+        const uint32_t *origin; /* the instruction after the one that made it; valid only while that runs */
+        bool is_named;          /* `user` is only its next use */
     } fate;
 } mk_array_object;
 

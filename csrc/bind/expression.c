@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "bind/value.h"
+#include "bind/variable.h"
 #include "fuse/reduction.h"
 
 mk_expression *mk_expression_in(mk_state *state, const mk_array_object *object) {
@@ -59,6 +60,7 @@ int mk_return_expression(lua_State *L, mk_state *state, mk_call *call, mk_expres
         result->fate = mk_fate_of_result(L, state, call);
     }
     result->pending = e;
+    if (!result->fate.user) mk_follow_variable(&result->fate);
     while (temporaries &= temporaries - 1) mk_retire(L, state, __builtin_ctzll(temporaries) + 1);
     return 1;
 }
@@ -128,7 +130,11 @@ static int operate(lua_State *L) {
                                                 : mk_expression_scalar(queue, beside, bytes[i], &state->error);
     }
     mk_expression *e = state->error.status ? NULL : mk_operate(operation, operands, &state->error);
-    for (int i = 0; i < count; i++) mk_expression_release(operands[i].expression);
+    for (int i = 0; i < count; i++) {
+        mk_expression_release(operands[i].expression);
+        if (e && objects[i] && objects[i]->fate.variable && !(temporaries >> i & 1))
+            mk_pass_variable(L, &call, objects[i]);
+    }
     return mk_return_expression(L, state, &call, e, temporaries);
 }
 
@@ -144,6 +150,7 @@ static int astype(lua_State *L) {
     mk_make_room(L, state, &call, queue, is_temporary);
     mk_expression *operand = mk_expression_in(state, self), *e = mk_expression_cast(operand, type, &state->error);
     mk_expression_release(operand);
+    if (e && !is_temporary) mk_pass_variable(L, &call, self);
     return mk_return_expression(L, state, &call, e, is_temporary);
 }
 

@@ -41,7 +41,7 @@ void mk_find_call(lua_State *L, const mk_state *state, mk_call *call) {
 }
 
 bool mk_is_temporary(lua_State *L, mk_call *call, const mk_array_object *object) {
-    if (!call->next || object->fate.user != call->next) return false;
+    if (!call->next || object->fate.user != call->next || object->fate.is_named) return false;
     int reg = object->fate.named_if_local;
     if (!reg || reg >= call->lowest_unnamed) return true;
     const char *name = lua_getlocal(L, &call->frame, reg);
@@ -63,7 +63,7 @@ static bool leads_to_us(lua_State *L, const mk_state *state, mk_call *call, int 
     return is_ours;
 }
 
-static const struct mk_fate unknown = {NULL, 0};
+static const struct mk_fate unknown = {0};
 
 /* How far a result has been followed. */
 typedef struct {
@@ -81,7 +81,9 @@ static bool has_just_started(const trail *t) {
 /* An instruction that overwrites the register ends any variable that was declared there on the way. One that is older
  * could have been read through an upvalue meanwhile. */
 static struct mk_fate used_by(const trail *t, bool overwrites, int length) {
-    return (struct mk_fate){t->next + length - 1, overwrites && (t->is_fresh || has_just_started(t)) ? 0 : t->reg + 1};
+    return (struct mk_fate){.user = t->next + length - 1,
+                            .named_if_local = overwrites && (t->is_fresh || has_just_started(t)) ? 0 : t->reg + 1,
+                            .variable = overwrites ? 0 : t->reg + 1};
 }
 
 /* Lua loads a constant on the left, as in `1 - x * x`, only once the right side is done. */
@@ -145,7 +147,7 @@ static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *
     case OP_CALL:
     case OP_TAILCALL:
         if (i.a < reg && (t->is_receiver || leads_to_us(L, state, call, i.a, OP_CALL)) && (!i.b || reg < i.a + i.b))
-            *fate = (struct mk_fate){t->next, 0};
+            *fate = (struct mk_fate){.user = t->next};
         break;
     case OP_RETURN: return i.a == reg && !i.k && (i.b == 2 || !i.b) ? RETURNS : ENDS;
     case OP_RETURN1: return i.a == reg ? RETURNS : ENDS;
@@ -179,6 +181,7 @@ static verdict follow(lua_State *L, const mk_state *state, mk_call *call, struct
     verdict outcome = PASSES;
     while (outcome == PASSES && t.next < t.start + FARTHEST)
         outcome = judge(L, state, call, &t, mk_decode_instruction(*t.next++), fate);
+    if (outcome != RETURNS && !fate->user) *fate = (struct mk_fate){.variable = maker.a + 1, .origin = t.start};
     if (!t.is_listed) return outcome;
     opcode last = mk_decode_instruction(t.next[-1]).op;
     if (t.is_receiver || (last != OP_CALL && last != OP_TAILCALL)) *fate = unknown;
