@@ -13,18 +13,18 @@ local REACH <const> = 128 -- of a band, on each side that is stored
 --- By precision. A name may end in a flag: "t" for the transpose, or "3" for a band of that many diagonals.
 local CASES = {
   s = "copy scal axpy swap rot dot nrm2 asum iamax gemv gemv:t ger symv spmv trmv trmv:t tpmv syr spr syr2 "
-    .. "gbmv gbmv:t gbmv:3 sbmv tbmv trsv trsv:t tpsv tbsv",
+    .. "gbmv gbmv:t gbmv:3 sbmv sbmv:3 tbmv trsv trsv:t tpsv tbsv",
   d = "axpy dot gemv gemv:t symv trmv syr2 trsv",
   c = "axpy dotc iamax gemv gemv:t gerc hemv her2",
   z = "axpy gemv hemv",
-  h = "axpy dot gemv symv",
+  h = "axpy dot gemv symv syr",
 }
 
 --- Netlib's parameters for operands of about `elements` in all. Repeating a call leaves its values in range.
 local function choose(routine, flag, elements)
   local reach = flag == "3" and 1 or REACH
   local width = routine.name == "gbmv" and 2 * reach + 1 or reach + 1
-  local n = routine.storage == "band" and elements // math.max(width, 8)
+  local n = routine.storage == "band" and elements // (width + 2)
     or routine.netlib[1] == "layout" and math.floor(elements ^ 0.5) // 64 * 64
     or elements // 2
   return {

@@ -60,6 +60,14 @@ support.each_device(function(device)
 
   if info.backend == "opencl" and info.is_cpu then return end
 
+  it("agrees with OpenBLAS on long bands of a few diagonals", function()
+    for _, case in ipairs(cases.list()) do
+      for seed = 1, case.symbol.name:find("^s[gs]bmv") and case.letter == "s" and 4 or 0 do
+        cases.check(case, 1500, seed, { k = 2, kl = 2, ku = 1, inc = 1 })
+      end
+    end
+  end)
+
   it("moves patches to columns and back", function()
     local random, options =
       support.random(5), { kernel = { 2, 3 }, padding = 1, stride = { 2, 1 }, dilation = { 1, 2 } }

@@ -16,19 +16,24 @@ function lanes.count(precision) return VECTOR_BYTES // precision.size end
 
 ---@param precision moonkern.precision
 ---@param lane fun(k: integer): moonkern.operand
+---@param type? string of a lane, if not the one that sums take
 ---@return moonkern.node
-local function compose(precision, lane)
+local function compose(precision, lane, type)
   local list = {}
   for k = 1, lanes.count(precision) * precision.parts do
     list[k] = lane(k - 1)
   end
-  return A.compose(("%sx%d"):format(precision.real, #list), table.unpack(list))
+  return A.compose(("%sx%d"):format(type or precision.real, #list), table.unpack(list))
 end
 
 local function part(precision, pointer, k)
   if precision.parts == 1 then return pointer[k] end
   return A.field(pointer[k // 2], k % 2 == 0 and "re" or "im")
 end
+
+local function lane_type(precision, pointer) return A.type(part(precision, pointer, 0)) end
+
+local function converted(vector, type) return A.cast(vector, type .. tostring(A.type(vector)):match("x%d+$")) end
 
 local function swapped(precision, vector)
   return compose(precision, function(k) return vector[k ~ 1] end)
@@ -42,7 +47,8 @@ end
 ---@return moonkern.node
 function lanes.load(body, precision, name, pointer)
   local from = let(body, name .. "_at", pointer)
-  return let(body, name, compose(precision, function(k) return A.cast(part(precision, from, k), precision.real) end))
+  local vector = compose(precision, function(k) return part(precision, from, k) end, lane_type(precision, from))
+  return let(body, name, converted(vector, precision.real))
 end
 
 --- Adds `terms` to the vector at a pointer.
@@ -51,7 +57,8 @@ end
 ---@param pointer moonkern.node
 ---@param terms fun(total: moonkern.node): moonkern.node
 function lanes.accumulate(body, precision, pointer, terms)
-  local total, to = let(body, "total", terms(lanes.load(body, precision, "old", pointer))), let(body, "to", pointer)
+  local sum, to = terms(lanes.load(body, precision, "old", pointer)), let(body, "to", pointer)
+  local total = let(body, "total", converted(sum, lane_type(precision, to)))
   for k = 0, lanes.count(precision) * precision.parts - 1 do
     add(body, A.assign(part(precision, to, k), total[k]))
   end

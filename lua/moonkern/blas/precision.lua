@@ -4,17 +4,16 @@
 ---@field type string
 ---@field wide string what it accumulates in
 ---@field real string a part of `wide`
----@field lane string a part of `type`
 ---@field parts integer 2 for a complex type
 ---@field size integer of `wide`, in bytes
 
 ---@type table<string, moonkern.precision>
 local TYPES = {
-  float16 = { type = "float16", wide = "float32", real = "float32", lane = "float16", parts = 1, size = 4 },
-  float32 = { type = "float32", wide = "float32", real = "float32", lane = "float32", parts = 1, size = 4 },
-  float64 = { type = "float64", wide = "float64", real = "float64", lane = "float64", parts = 1, size = 8 },
-  complex64 = { type = "complex64", wide = "complex64", real = "float32", lane = "float32", parts = 2, size = 8 },
-  complex128 = { type = "complex128", wide = "complex128", real = "float64", lane = "float64", parts = 2, size = 16 },
+  float16 = { type = "float16", wide = "float32", real = "float32", parts = 1, size = 4 },
+  float32 = { type = "float32", wide = "float32", real = "float32", parts = 1, size = 4 },
+  float64 = { type = "float64", wide = "float64", real = "float64", parts = 1, size = 8 },
+  complex64 = { type = "complex64", wide = "complex64", real = "float32", parts = 2, size = 8 },
+  complex128 = { type = "complex128", wide = "complex128", real = "float64", parts = 2, size = 16 },
 }
 
 local precision = {}

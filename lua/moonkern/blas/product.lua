@@ -11,6 +11,9 @@ local A, add, add_loop, declare, let = mk.ast, draft.add, draft.add_loop, draft.
 
 local WIDEST_DIRECT <const> = { cpu = 16, gpu = 32 }
 local LEAST_CPU_BLOCK <const> = 1 << 15 -- elements, to repay waking a thread
+local SHORTEST_INTERLEAVED <const> = 1024 -- reading a narrower band's rows side by side defeats a CPU's prefetcher
+local WIDEST_UNROLLED <const> = 7
+local LEAST_UNROLLED_ROWS <const> = 1024 -- to repay a kernel for each width
 local BLOCKS_PER_CORE <const> = 8
 local GPU_OUTPUTS <const> = 32 -- for each group that shares out long lists of sums
 local GPU_SHARES <const> = 16
@@ -57,6 +60,19 @@ local function add_elements(body, precision, mode, p, at, sum)
   )
 end
 
+--- The same for a band of a few diagonals, with no loop.
+local function add_diagonals(body, precision, mode, p, at, sum, count)
+  for k = 0, count - 1 do
+    local place = let(body, "place", p.offset - p.below + k)
+    local function add_term(other, first, limit, i, sign)
+      local term = stored.value(precision, p.a[i][place], sign) * p.x[other]
+      add(body, A.when(A.land(A.ge(other, first), A.lt(other, limit)), A.update(sum, "+", term)))
+    end
+    if mode.rows then add_term(at - p.below + k, p.left, p.right, at, p.row_sign) end
+    if mode.columns then add_term(at + p.below - k, p.top, p.bottom, at + p.below - k, p.column_sign) end
+  end
+end
+
 local function add_tile_sums(body, mode, p, at, sum, share, shares)
   local function top_of(block) return p.top + (block << p.height_bits) end
   if mode.rows then
@@ -96,8 +112,8 @@ local function add_result(body, precision, mode, p, at, sum)
   add(body, A.assign(p.y[at], sum))
 end
 
---- `shares` work-items gather each result, or it is nil for the direct form.
-local gather_kernel = draft.cached(function(precision, mode, output_type, shares)
+--- `shares` work-items gather each result, or it is nil for the direct form, which may know its `diagonals`.
+local gather_kernel = draft.cached(function(precision, mode, output_type, shares, diagonals)
   local form = "x: const W*, row_sign: R, column_sign: R, has_diagonal: bool, alpha: W, beta: W, y: %s[]"
   if shares then
     form = form .. ", height_bits: int32, width_bits: int32, span: int64, row_sums: const W*, column_sums: const W*"
@@ -106,7 +122,10 @@ local gather_kernel = draft.cached(function(precision, mode, output_type, shares
   local p, body = stored.parameters("const " .. precision.type, form, output_type), {}
   local at, sum =
     let(body, "at", (mode.rows and p.top or p.left) + A.get_global_id(0)), declare(body, "sum", precision.wide)
-  if not shares then
+  if diagonals then
+    add_diagonals(body, precision, mode, p, at, sum, diagonals)
+    add_result(body, precision, mode, p, at, sum)
+  elseif not shares then
     add_elements(body, precision, mode, p, at, sum)
     add_result(body, precision, mode, p, at, sum)
   elseif shares == 1 then
@@ -152,8 +171,10 @@ end
 ---@param y moonkern.array
 function product.run(m, how, alpha, x, beta, y)
   local precision, device, mode, rows = of(m.array), x:device(), how.mode, m.bottom - m.top
+  local diagonals = m.below + m.above + 1
+  local is_unrolled = m.shift == -1 and diagonals <= WIDEST_UNROLLED and rows >= LEAST_UNROLLED_ROWS
   local function gather(shares, space, ...)
-    local kernel = gather_kernel(precision, mode, y:dtype(), shares)
+    local kernel = gather_kernel(precision, mode, y:dtype(), shares, is_unrolled and diagonals)
     stored.launch(kernel, space, m, x, how.row_sign, how.column_sign, how.has_diagonal, alpha, beta, y, ...)
   end
   local outputs, info = mode.rows and rows or m.right - m.left, axis.info(device)
@@ -167,7 +188,8 @@ function product.run(m, how, alpha, x, beta, y)
   local across = (span - 1 >> width_bits) + 1
   local row_sums <close> = mk.empty(mode.rows and across * rows or 1, precision.wide, device)
   local column_sums <close> = mk.empty(mode.columns and blocks * span or 1, precision.wide, device)
-  local kernel = (info.is_cpu and tiles.for_cpu or tiles.for_gpu)(precision, mode)
+  local at_once = m.shift == -1 and m.below + m.above < SHORTEST_INTERLEAVED and 1 or 4
+  local kernel = info.is_cpu and tiles.for_cpu(precision, mode, at_once) or tiles.for_gpu(precision, mode)
   local space = info.is_cpu and axis.groups((blocks + 1) // 2, 1)
     or { global_size = { across * tiles.GPU_GROUP, blocks }, local_size = { tiles.GPU_GROUP, 1 } }
   stored.launch(kernel, space, m, x, how.row_sign, how.column_sign, height_bits, span, row_sums, column_sums)

@@ -9,7 +9,6 @@ local stored = require "moonkern.blas.stored"
 local A, add, add_loop, add_unrolled = mk.ast, draft.add, draft.add_loop, draft.add_unrolled
 local declare, let = draft.declare, draft.let
 
-local ROWS_AT_ONCE <const> = 4 -- on a CPU, to share the loads of x and of the column sums
 local WARP <const> = 32
 local WARPS <const> = 8
 
@@ -24,7 +23,7 @@ end
 --- The columns that some rows all have, as vectors.
 local function add_common_part(body, precision, mode, p, i, first, limit, sums)
   local rows, steps, results, multipliers = {}, {}, {}, {}
-  for k = 1, ROWS_AT_ONCE do
+  for k = 1, p.at_once do
     rows[k] = let(body, "row", stored.row(p, i + (k - 1)))
     if mode.rows then
       steps[k], results[k] = lanes.dot(body, precision, p.row_sign)
@@ -54,7 +53,8 @@ end
 local function add_ends(body, precision, mode, p, i, first, limit, sums)
   local row, own_limit = let(body, "row", stored.row(p, i)), let(body, "own_limit", stored.limit(p, i))
   local own_first, sum = let(body, "own_first", stored.first(p, i)), declare(body, "sum", precision.wide)
-  for _, bounds in ipairs { { own_first, A.min(first, own_limit) }, { A.max(limit, own_first), own_limit } } do
+  local before = p.at_once > 1 and { own_first, A.min(first, own_limit) } or nil
+  for _, bounds in ipairs { { A.max(limit, own_first), own_limit }, before } do
     add_loop(body, "j", "int64", bounds, function(j, each)
       if mode.rows then add(each, A.update(sum, "+", stored.value(precision, row[j], p.row_sign) * p.x[j])) end
       if mode.columns then
@@ -74,25 +74,27 @@ local function add_block(body, precision, mode, p, block)
     local columns = { stored.first(p, top), stored.limit(p, bottom - 1) }
     add_loop(body, "j", "int64", columns, function(j) return A.assign(sums[j], 0) end)
   end
-  add_loop(body, "i", "int64", { top, bottom, ROWS_AT_ONCE }, function(i, each)
-    local first, common = let(each, "first", stored.first(p, i + (ROWS_AT_ONCE - 1))), {}
-    local limit = lanes.whole(each, precision, first, A.select(A.le(i + ROWS_AT_ONCE, bottom), stored.limit(p, i), 0))
+  add_loop(body, "i", "int64", { top, bottom, p.at_once }, function(i, each)
+    local first, common = let(each, "first", stored.first(p, i + (p.at_once - 1))), {}
+    local limit = lanes.whole(each, precision, first, A.select(A.le(i + p.at_once, bottom), stored.limit(p, i), 0))
     add_common_part(common, precision, mode, p, i, first, limit, sums)
     add(each, A.when(A.lt(first, limit), common))
     add_loop(
       each,
       "own",
       "int64",
-      { i, A.min(i + ROWS_AT_ONCE, bottom) },
+      { i, A.min(i + p.at_once, bottom) },
       function(own, ends) add_ends(ends, precision, mode, p, own, first, limit, sums) end
     )
   end)
 end
 
---- A tile is a whole block. A work-item takes one from each end, so that all have as much of a triangle.
----@type fun(precision: moonkern.precision, mode: moonkern.product_mode): moonkern.ast_kernel
-tiles.for_cpu = draft.cached(function(precision, mode)
+--- A tile is a whole block. A work-item takes one from each end, so that all have as much of a triangle. It sums
+--- `at_once` rows together, which share the loads of x and of the column sums.
+---@type fun(precision: moonkern.precision, mode: moonkern.product_mode, at_once: integer): moonkern.ast_kernel
+tiles.for_cpu = draft.cached(function(precision, mode, at_once)
   local p, body = parameters(precision), {}
+  p.at_once = at_once
   local near = let(body, "near", A.get_global_id(0))
   local far = let(body, "far", (p.bottom - p.top - 1 >> p.height_bits) - near)
   add_loop(
