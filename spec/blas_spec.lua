@@ -199,6 +199,7 @@ describe("rotations", function()
   it("do not overflow", function() assert.near(5e200, blas.rotg(3e200, 4e200), 1e186) end)
 
   it("zero a complex number", function()
+    assert.same({ 5, 0 }, (blas.rotg({ 3, 0 }, { 4, 0 })))
     local r, _, c, s = blas.rotg({ 3, 4 }, { 0, 12 })
     assert.near(13, math.sqrt(r[1] ^ 2 + r[2] ^ 2), 1e-14)
     assert.near(r[1], c * 3 - s[2] * 12, 1e-14)
@@ -248,6 +249,7 @@ describe("a call of mk.blas", function()
     raises("needs a column for the main diagonal", blas.tbmv, mk.zeros { 3, 0 }, x)
     raises("the flag 'h%[1%]' must be %-2, %-1, 0 or 1", blas.rotm, x, x, { 2, 0, 0, 0, 0 })
     raises("'alphas' is 3, 'x' is 2x3", blas.axpy_batched, { 1, 2, 3 }, a, a)
+    raises("the list 'y' holds both float64 and float32", blas.axpy_batched, { 1 }, a, { x, mk.zeros(3, "float32") })
     local image = mk.zeros { 1, 4, 4 }
     local images = image:reshape { 1, 1, 4, 4 }
     raises("has 1x1 places in an image, but 'result' is 1x1x4x4", blas.convgemm, images, images, images)

@@ -133,6 +133,19 @@ local function run_apart(run, routine, values, inputs, output)
   values[output] = result
 end
 
+--- The items may not differ in type, though `stack` would allow it.
+---@return moonkern.array
+local function stacked(routine, name, list)
+  if #list == 0 then fail("%s: the list '%s' is empty", routine.name, name) end
+  for i, item in ipairs(list) do
+    if not is_array(item) then fail("%s: '%s[%d]' must be an array, got %s", routine.name, name, i, describe(item)) end
+    if item:dtype() ~= list[1]:dtype() then
+      fail("%s: the list '%s' holds both %s and %s", routine.name, name, list[1]:dtype(), item:dtype())
+    end
+  end
+  return mk.stack(list)
+end
+
 --- Lets a batched routine take a list of arrays for an array of them.
 ---@param routine moonkern.routine
 ---@param call function
@@ -143,7 +156,9 @@ local function taking_lists(routine, call)
     local output ---@type any
     for k, argument in ipairs(routine.arguments) do
       if argument.is_written then output = values[k] end
-      if argument.kind == "array" and type(values[k]) == "table" then values[k] = hold(mk.stack(values[k])) end
+      if argument.kind == "array" and type(values[k]) == "table" then
+        values[k] = hold(stacked(routine, argument.name, values[k]))
+      end
     end
     local result = call(table.unpack(values, 1, values.n))
     for i, item in ipairs(type(output) == "table" and output or {}) do
@@ -189,6 +204,8 @@ return function(routine)
       elseif argument.kind ~= "factors" then
         local may_be_complex = argument.kind == "scalar" and (not first or IS_COMPLEX[precision])
         values[k] = check_scalar(routine, argument.name, value, may_be_complex)
+        -- With no arrays, the scalars say whether the routine is complex.
+        if not first and type(value) == "table" and type(values[k]) == "number" then values[k] = { values[k], 0.0 } end
       else
         if type(value) == "table" then values[k] = mk.array(value, precision, values[first]:device()) end
         check_array(routine, values, k, first, which, sizes)

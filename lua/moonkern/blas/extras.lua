@@ -84,11 +84,11 @@ end, { name = "blas_col2im", checked = false })
 local function read_patches(name, image, columns, options)
   if not options.kernel then arguments.fail("%s needs the option 'kernel', the height and width of a patch", name) end
   local g = patches(name, image:size(2), image:size(3), options.kernel, options)
-  local rows, places = #image * g.kernel_y * g.kernel_x, g.down * g.across
+  local rows, places = 1.0 * #image * g.kernel_y * g.kernel_x, 1.0 * g.down * g.across -- floats do not wrap
   if #columns ~= rows or columns:size(2) ~= places then
     local shapes = { arguments.spell(image:shape()), arguments.spell(columns:shape()) }
     arguments.fail(
-      "%s: the patches of a %s image fill %dx%d, but 'columns' is %s",
+      "%s: the patches of a %s image fill %.0fx%.0f, but 'columns' is %s",
       name,
       shapes[1],
       rows,

@@ -1,7 +1,7 @@
 --- Where a convolution's patches lie in an image.
 local fail = require("moonkern.arguments").fail
 
-local LARGEST <const> = (1 << 31) - 1 -- so that no product of two wraps
+local LARGEST <const> = (1 << 31) - 1 -- so that a patch's reach cannot wrap
 
 ---@class moonkern.patches
 ---@field kernel_y integer
