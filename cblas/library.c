@@ -1,4 +1,5 @@
 /* libmoonkern_cblas.so: Netlib's CBLAS on the default device. One Lua state serves all threads, a call at a time. */
+#include <dlfcn.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <lualib.h>
@@ -77,10 +78,18 @@ static int write_runs(lua_State *L) {
     return 0;
 }
 
+/* A module is told where it is installed beside this library, which is how the tuner finds its shipped results. */
 static int load_source(lua_State *L) {
     const mk_lua_source *source = lua_touserdata(L, lua_upvalueindex(1));
     if (luaL_loadbuffer(L, (const char *)source->text, source->size, source->chunk_name)) return lua_error(L);
-    lua_call(L, 0, 1);
+    Dl_info library;
+    if (!dladdr(source, &library)) return luaL_error(L, "the library cannot find its own file");
+    const char *slash = strrchr(library.dli_fname, '/');
+    lua_pushstring(L, source->module);
+    lua_pushlstring(L, library.dli_fname, slash ? (size_t)(slash + 1 - library.dli_fname) : 0);
+    lua_pushfstring(L, "../share/lua/5.4/%s", source->chunk_name + strlen("@lua/"));
+    lua_concat(L, 2);
+    lua_call(L, 2, 1);
     return 1;
 }
 

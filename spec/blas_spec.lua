@@ -279,7 +279,7 @@ describe("libmoonkern_cblas.so", function()
       local cases = require "spec.blas_cases"
       local library = require("cblas").open(require("spec.netlib_testers").library)
       for k, case in ipairs(cases.list()) do
-        local is_chosen = case.letter == "s" and not case.routine.group.title:find("3")
+        local is_chosen = case.letter == "s" and (case.routine.name == "gemm" or not case.routine.group.title:find("3"))
         if is_chosen then cases.check(case, 37, k, {}, library) end
       end]]
     local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "c" })
