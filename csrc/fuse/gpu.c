@@ -10,7 +10,6 @@ enum {
     COLUMN_BYTES = 16,
     PLAIN_BYTES = 16,
     LINE_BYTES = 128,
-
     MOST_UNROLLED = 640
 };
 

@@ -9,25 +9,26 @@
 
 #include "fuse/plan.h"
 
-#define MK_MEASURES(X)                                                                                            \
-    X(WIDTH, width)                                                                                               \
-    X(WIDTH_SPAN, width_span)                                                                                     \
-    X(WIDTH_PARTS, width_parts)                                                                                   \
-    X(DEPTH, depth) X(DEPTH_SPAN, depth_span) X(DEPTH_PARTS, depth_parts) X(ROWS, rows) X(ROW_SPAN, row_span)     \
-        X(PHASE, phase)                                   /* negative if one launch does it all */                \
-        X(PARTIALS, partials)                             /* of each result */                                    \
-        X(PARTIAL_RUN, partial_run)                       /* how many of them one work-item combines */           \
-        X(WIDTH_BITS, width_bits)                         /* log2 of the work-items that lie along the width */   \
-        X(DEPTH_BITS, depth_bits) X(WIDTH_RUN, width_run) /* what one work-item takes, where the order matters */ \
-        X(DEPTH_RUN, depth_run) X(SKEW_MASK, skew_mask)   /* batches may start this far before their span */      \
-        X(VECTOR_LIMIT, vector_limit) /* a batch that ends by here is loaded and stored as vectors */
+// clang-format off
+#define MK_MEASURES(X) \
+    X(WIDTH, width) X(WIDTH_SPAN, width_span) X(WIDTH_PARTS, width_parts) \
+    X(DEPTH, depth) X(DEPTH_SPAN, depth_span) X(DEPTH_PARTS, depth_parts) \
+    X(ROWS, rows) X(ROW_SPAN, row_span) \
+    X(PHASE, phase)                                     /* negative if one launch does it all */ \
+    X(PARTIALS, partials)                               /* of each result */ \
+    X(PARTIAL_RUN, partial_run)                         /* how many of them one work-item combines */ \
+    X(WIDTH_BITS, width_bits) X(DEPTH_BITS, depth_bits) /* log2 of the work-items that lie along each */ \
+    X(WIDTH_RUN, width_run) X(DEPTH_RUN, depth_run)     /* what one work-item takes, where the order matters */ \
+    X(SKEW_MASK, skew_mask)                             /* batches may start this far before their span */ \
+    X(VECTOR_LIMIT, vector_limit)                       /* a batch that ends by here is loaded and stored as vectors */
 
 typedef enum {
 #define X(ID, name) MK_MEASURE_##ID,
     MK_MEASURES(X)
 #undef X
-        MK_MEASURE_COUNT
+    MK_MEASURE_COUNT
 } mk_measure;
+// clang-format on
 
 /* What the kernel's code has fixed. */
 typedef struct {
