@@ -1,6 +1,5 @@
 std = "lua54"
 max_line_length = 120
-include_files = { "lua", "spec/*.lua", "examples", "bench/*.lua", "tools", ".ci/*.lua", "rockspec/*.rockspec", ".luacheckrc" }
 files["spec"] = { std = "+busted" }
 -- Definition files declare parameters for editors and have no bodies.
 files["lua/moonkern/meta"] = { unused = false, unused_args = false }

@@ -199,7 +199,7 @@ describe("temporaries", function()
     "local t = {}; for i = 1, 2 do local b = x + 1; t[i] = b:eval(); local _ = b * 2 end return t",
     "local t = {}; for i = 1, 2 do local b = x + 1; local c = b; local _ = mk.abs(b); t[i] = c end return t",
     "local t = {}; for i = 1, 2 do local b = x + 1; local _ = -b; for j = 1, 2 do t[j] = b end end return t",
-    "local get; for _ = 1, 2 do local b; get = function() return b end; b = x + 1; local _ = b * 2 end return { get() }",
+    "local f; for _ = 1, 2 do local b; f = function() return b end; b = x + 1; local _ = b * 2 end return { f() }",
     "local b; for _ = 1, 2 do b = x + 1; local _ = b * 2 end return { b }",
     "local c; for _ = 1, 2 do local b = x + 1; c = b; local _ = b * 2 end return { c }",
     "local c; for _ = 1, 2 do local b = x + 1; b = b * 2; local _ = -b; c = b / 2 end return { c }",

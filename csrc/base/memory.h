@@ -2,6 +2,7 @@
 #ifndef MK_BASE_MEMORY_H
 #define MK_BASE_MEMORY_H
 
+#include <assert.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,6 +17,7 @@ static inline size_t mk_round_up(size_t value, size_t multiple) {
 }
 
 static inline int64_t mk_divide_up(int64_t value, int64_t by) {
+    assert(by > 0);
     return value <= by ? value > 0 : (value + by - 1) / by;
 }
 

@@ -48,7 +48,7 @@ static int layout_key(lua_State *L) {
     for (int i = 1; i <= count; i++) {
         mk_array array = *mk_check_array(L, state, i);
         int64_t head[] = {(intptr_t)array.storage->queue, (intptr_t)array.type,
-                          array.rank * 16 + array.offset * (int64_t)array.type->size % 16};
+                          (int64_t)array.rank * 16 + array.offset * (int64_t)array.type->size % 16};
         luaL_addlstring(&key, (const char *)head, sizeof head);
         luaL_addlstring(&key, (const char *)array.shape, (size_t)array.rank * sizeof *array.shape);
         luaL_addlstring(&key, (const char *)array.strides, (size_t)array.rank * sizeof *array.strides);

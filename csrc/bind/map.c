@@ -1,5 +1,7 @@
 /* mk.map and mk.reduce: a Lua function inside an expression. It is lifted as a kernel is, and what it reads from
  * outside becomes further operands, so that is read now and kept safe from later writes. */
+#include <assert.h>
+
 #include "bind/expression.h"
 #include "bind/lift_launch.h"
 #include "bind/value.h"
@@ -139,6 +141,7 @@ int mk_fold_function(lua_State *L) {
     mk_expression *e = NULL;
     if (s->uses != use) mk_fail(&state->error, "reduce: a finaliser reduced with the same function meanwhile");
     if (!state->error.status && list_operands(&source, s, queue, &operands)) {
+        assert(operands.count >= 2);
         mk_expression_release(operands.items[1]);
         if ((operands.items[1] = mk_expression_scalar(queue, type, initial, &state->error)))
             e = mk_fold_with(s->lifted.tree, operands.items, request.dimensions, &state->error);

@@ -37,7 +37,7 @@ static void choose_grain(mk_generator *g) {
     if (recipe->reduces_width) {
         grain->batch = recipe->is_ordered ? 1 : ROW_BATCH;
     } else if (recipe->stages) {
-        grain->batch = mk_power_of_two_above(COLUMN_BYTES / (2 * bytes) + 1);
+        grain->batch = mk_power_of_two_above(COLUMN_BYTES / (2 * MK_MAX(bytes, 1)) + 1);
     } else if (grain->has_across) {
         grain->batch = MK_MAX(1, TILE_ROW_BYTES / widest);
         grain->vector = MK_MAX(1, MK_MIN(TILE_ROWS, TILE_BYTES / (grain->batch * MK_MAX(bytes, 1))));

@@ -66,6 +66,7 @@ static inline mk_expression *new_node(mk_queue *queue, mk_expression_kind kind, 
 }
 
 static inline void leave_list(mk_expression *e) {
+    if (!e->link) return;
     *e->link = e->next;
     if (e->next)
         e->next->link = e->link;
@@ -76,7 +77,7 @@ static inline void leave_list(mk_expression *e) {
 
 /* Lets go of all that the node refers to. */
 static inline void empty(mk_expression *e) {
-    if (e->link) leave_list(e);
+    leave_list(e);
     if (e->array.storage) mk_storage_release(e->array.storage);
     for (uint32_t i = 0; i < e->count; i++) mk_expression_release(e->operands[i]);
     if (e->operands != e->few) mk_free(e->operands);

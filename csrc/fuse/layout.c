@@ -1,5 +1,6 @@
 /* Orders a plan's axes as its arrays lie in memory, and merges those that every view steps through evenly. A missing
  * group is given an axis of size 1, so that a kernel serves shapes that merge and shapes that do not. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "fuse/plan.h"
@@ -101,6 +102,7 @@ void mk_lay_out(mk_plan *plan) {
     if (!plan->reduced && kept_count > 2) bring_forward(plan, kept, kept_count);
 
     recipe->reduces_width = reduces_width;
+    assert(reduces_width ? reduced_count : kept_count);
     plan->dimensions[0] = reduces_width ? reduced[0] : kept[0];
     recipe->row_rank = (uint8_t)place(plan->dimensions + 1, kept + !reduces_width, kept_count - !reduces_width);
     if (plan->reduced)

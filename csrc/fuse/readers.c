@@ -89,7 +89,7 @@ bool mk_spare_view(const mk_array *view, uint64_t serial, bool *detour, mk_error
         has_large |= is_large;
     }
     /* Small readers part from large ones, which they may long outlive. */
-    bool go_alone = cost && cost <= most && (!has_large || storage->size > 2 * BYTES_PER_COMMAND);
+    bool go_alone = cost && cost <= most && (!has_large || storage->size / 2 > BYTES_PER_COMMAND);
     for (mk_expression *reader = storage->readers, *next; go_alone && reader; reader = next) {
         next = reader->next;
         if (!reader->visit.is_spared && !give_own_copy(reader, error)) return false;

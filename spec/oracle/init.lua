@@ -1,6 +1,6 @@
--- docs/expressions.md in plain Lua: a stand-in for `mk` that computes everything at once, so a program that runs on both
--- shows any laziness as a difference. An array here is a list of places in a storage. A number that a reduction or a read
--- returns is a weak array of rank 0, which lets it keep its slack.
+-- docs/expressions.md in plain Lua: a stand-in for `mk` that computes everything at once, so a program that runs on
+-- both shows any laziness as a difference. An array here is a list of places in a storage. A number that a reduction or
+-- a read returns is a weak array of rank 0, which lets it keep its slack.
 local operations = require "spec.oracle.operations"
 local random = require("moonkern").random
 local reductions = require "spec.oracle.reductions"

@@ -1,6 +1,6 @@
--- Beside each value the oracle keeps its slack: how far from it a correct result may lie. With a slack of 0 even the sign
--- of a zero counts, and with UNKNOWN anything goes. Slack passes through an operation by trying the ends of its operands'
--- ranges, so an ill-conditioned element gets a wide one and costs the other elements nothing.
+-- Beside each value the oracle keeps its slack: how far from it a correct result may lie. With a slack of 0 even the
+-- sign of a zero counts, and with UNKNOWN anything goes. Slack passes through an operation by trying the ends of its
+-- operands' ranges, so an ill-conditioned element gets a wide one and costs the other elements nothing.
 local libm = require "spec.oracle.libm"
 local types = require "spec.oracle.types"
 

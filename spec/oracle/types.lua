@@ -1,5 +1,5 @@
--- The oracle's element types: promotion, rounding and conversion. An integer is a Lua integer (a uint64 keeps its bits),
--- a float is a Lua float rounded to its type, and a complex number or a vector is a list.
+-- The oracle's element types: promotion, rounding and conversion. An integer is a Lua integer (a uint64 keeps its
+-- bits), a float is a Lua float rounded to its type, and a complex number or a vector is a list.
 local types = {}
 
 -- The manual says that this raises.
