@@ -88,7 +88,7 @@ describe("temporaries", function()
   end)
 
   it("hold no memory once a loop's body has used them from its variables", function()
-    local u, v, inside, dt = mk.ones { 40, 40 }, mk.ones { 40, 40 }, { { 2, -2 }, { 2, -2 } }, { 0.1 }
+    local u, v, inside, dt = mk.ones { 40, 40 }, mk.ones { 40, 40 }, { { 2, -2 }, { 2, -2 } }, 0.1
     local function f(w)
       local square = w * w
       return 1 - square
@@ -97,10 +97,10 @@ describe("temporaries", function()
       without_collector(function()
         for step = 1, 10 do
           local rate = f(u)
-          local size = mk.abs(rate)
-          u:assign(u + dt[1] * rate / (1 + size:max(2)))
+          local square = rate * rate
+          u:assign(u + dt * rate / (1 + square))
           local sum = u[{ { 1, -3 }, { 2, -2 } }] + u[{ { 2, -2 }, { 3, -1 } }]
-          v[inside]:assign(u[inside] + 0.1 * sum)
+          v[inside]:assign(u[{ { 2, -2 }, { 2, -2 } }] + sum)
           u, v = v, u
           if step == 0 then break end
         end
@@ -207,6 +207,10 @@ describe("temporaries", function()
     "local t = {}; local function f(n) local b = x + 1; local _ = -b; if n then return end t[1] = b end f() return t",
     "local kept; for _, f in ipairs { function(b) kept = b end, mk.abs } do local b = kept or x + 1; f(b) end "
       .. "return { kept }",
+    "local kept; for _, s in ipairs { { f = function(b) kept = b end }, { f = mk.abs } } do "
+      .. "local b = kept or x + 1; s.f(b) end return { kept }",
+    "local kept; local function scale(w, b) b = b or x + 1; local _ = w * b end;"
+      .. "scale(setmetatable({}, { __mul = function(_, b) kept = b end })); scale(2, kept); return { kept }",
     "local t = {}; t[1] = x + 1; local _ = t[1] * 2; return t",
     "local t = { x + 1, x + 1 }; local _ = t[1] * t[2]; return t",
     "local kept; local function apply(f, g) return f(g(x, 1)) end;"

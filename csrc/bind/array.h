@@ -14,6 +14,7 @@ typedef struct {
         int named_if_local;     /* a register, from 1: that holds only if it is no local variable; or 0 */
         int variable;           /* variable.c: the register, from 1, that still has it after `user`; or 0 */
         const uint32_t *origin; /* the instruction after the one that made it; valid only while that runs */
+        int level;              /* of that frame, likewise */
         bool is_named;          /* `user` is only its next use */
     } fate;
 } mk_array_object;

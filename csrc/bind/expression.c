@@ -60,7 +60,7 @@ int mk_return_expression(lua_State *L, mk_state *state, mk_call *call, mk_expres
         result->fate = mk_fate_of_result(L, state, call);
     }
     result->pending = e;
-    if (!result->fate.user) mk_follow_variable(&result->fate);
+    if (!result->fate.user) mk_follow_variable(L, state, &result->fate);
     while (temporaries &= temporaries - 1) mk_retire(L, state, __builtin_ctzll(temporaries) + 1);
     return 1;
 }
@@ -133,7 +133,7 @@ static int operate(lua_State *L) {
     for (int i = 0; i < count; i++) {
         mk_expression_release(operands[i].expression);
         if (e && objects[i] && objects[i]->fate.variable && !(temporaries >> i & 1))
-            mk_pass_variable(L, &call, objects[i]);
+            mk_pass_variable(L, state, &call, objects[i]);
     }
     return mk_return_expression(L, state, &call, e, temporaries);
 }
@@ -150,7 +150,6 @@ static int astype(lua_State *L) {
     mk_make_room(L, state, &call, queue, is_temporary);
     mk_expression *operand = mk_expression_in(state, self), *e = mk_expression_cast(operand, type, &state->error);
     mk_expression_release(operand);
-    if (e && !is_temporary) mk_pass_variable(L, &call, self);
     return mk_return_expression(L, state, &call, e, is_temporary);
 }
 

@@ -6,7 +6,6 @@
 #include "bind/table.h"
 #include "bind/temporary.h"
 #include "bind/value.h"
-#include "bind/variable.h"
 #include "fuse/assign.h"
 
 enum { ARRAY = 1, KEY = 2, VALUE = 3 };
@@ -161,10 +160,7 @@ void mk_assign_array(lua_State *L, mk_state *state, const mk_array *target, int 
     mk_expression *e = mk_expression_in(state, object);
     mk_array held = *target;
     mk_storage_retain(held.storage);
-    if (mk_is_temporary(L, &call, object))
-        mk_retire(L, state, value);
-    else
-        mk_pass_variable(L, &call, object);
+    if (mk_is_temporary(L, &call, object)) mk_retire(L, state, value);
     bool ok = mk_assign(&held, e, &state->error) ||
               (e && mk_collect_for_retry(L, state) && mk_assign(&held, e, &state->error));
     mk_expression_release(e);

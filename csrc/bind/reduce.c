@@ -1,7 +1,6 @@
 /* Reductions: to a Lua value, or along dimensions to an expression. */
 #include "bind/expression.h"
 #include "bind/value.h"
-#include "bind/variable.h"
 #include "fuse/evaluate.h"
 #include "fuse/reduction.h"
 
@@ -81,6 +80,5 @@ int mk_reduce_function(lua_State *L) {
     mk_expression *e =
         mk_reduce((mk_reduction_op)lua_tointeger(L, lua_upvalueindex(2)), operand, request.dimensions, &state->error);
     mk_expression_release(operand);
-    if (e && !is_temporary) mk_pass_variable(L, &call, self);
     return mk_return_reduction(L, state, &call, request, e, is_temporary);
 }

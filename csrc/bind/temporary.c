@@ -82,8 +82,7 @@ static bool has_just_started(const trail *t) {
  * could have been read through an upvalue meanwhile. */
 static struct mk_fate used_by(const trail *t, bool overwrites, int length) {
     return (struct mk_fate){.user = t->next + length - 1,
-                            .named_if_local = overwrites && (t->is_fresh || has_just_started(t)) ? 0 : t->reg + 1,
-                            .variable = overwrites ? 0 : t->reg + 1};
+                            .named_if_local = overwrites && (t->is_fresh || has_just_started(t)) ? 0 : t->reg + 1};
 }
 
 /* Lua loads a constant on the left, as in `1 - x * x`, only once the right side is done. */
@@ -162,6 +161,7 @@ static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *
                 : is_second && is_arithmetic &&
                       (has_just_started(t) ? leads_to_us(L, state, call, i.b, OP_ADD) : follows_constant(t, i.b)))
             *fate = used_by(t, i.a == reg, is_arithmetic ? 2 : 1);
+        if (fate->user && i.a != reg && i.op >= OP_ADDI) fate->variable = reg + 1;
     }
     }
     return i.a > reg && !(reads_b && i.b == reg) && !(reads_c && i.c == reg) ? PASSES : ENDS;
@@ -192,8 +192,10 @@ struct mk_fate mk_fate_of_result(lua_State *L, const mk_state *state, mk_call *c
     enum { MOST_RETURNS = 8 };
     struct mk_fate fate = unknown;
     mk_call outer;
-    for (int level = 2; call->next && follow(L, state, call, &fate) == RETURNS && level < MOST_RETURNS; level++)
+    int level = 1;
+    while (call->next && follow(L, state, call, &fate) == RETURNS && ++level < MOST_RETURNS)
         find_frame(L, level, call = &outer);
+    fate.level = level;
     return fate;
 }
 

@@ -2,7 +2,7 @@
 
 #include "lift/instruction.h"
 
-enum { FARTHEST = 256, NO_COPY = 256 };
+enum { FARTHEST = 256 };
 
 typedef enum { UNKNOWN, UNTOUCHED, READ, WRITTEN } contact;
 
@@ -60,45 +60,75 @@ static bool ends_scope(instruction i, int reg, bool has_branched) {
     return i.op == OP_RETURN0 || (i.op == OP_RETURN1 && i.a != reg) || (i.op == OP_RETURN && !i.k && i.a > reg);
 }
 
-/* Is true if the register has no more uses. Otherwise `user` is where its next one resumes, if that may be ours. */
-static bool find_use(const uint32_t *next, int reg, const uint32_t **user) {
-    int copy = NO_COPY; /* an argument of a call to come */
-    bool has_branched = false, is_field[UINT8_MAX + 1] = {0};
-    *user = NULL;
-    for (const uint32_t *end = next + FARTHEST; next < end;) {
-        instruction i = mk_decode_instruction(*next++);
-        if (copy == NO_COPY && ends_scope(i, reg, has_branched)) return true;
-        has_branched |= i.op == OP_JMP;
-        if ((i.op == OP_CALL || i.op == OP_TAILCALL) && copy != NO_COPY && i.a < copy && i.a > reg) {
-            /* A function in a variable might keep the argument one time, and be ours the next. */
-            *user = has_branched || !is_field[i.a] ? NULL : next;
-            return false;
-        }
-        is_field[i.a] = i.op == OP_SELF || i.op == OP_GETFIELD || i.op == OP_GETTABUP;
+/* Straight-line code of a live frame, from the instruction that is running or the one after it. */
+typedef struct {
+    lua_State *L;
+    const mk_state *state;
+    lua_Debug *frame;
+    const uint32_t *start;
+} stretch;
+
+static bool pop_is_plain(const stretch *s) {
+    bool is_plain = lua_type(s->L, -1) == LUA_TNUMBER || mk_test_array_object(s->L, s->state, -1);
+    lua_pop(s->L, 1);
+    return is_plain;
+}
+
+static bool upvalue_is_plain(const stretch *s, int index) {
+    lua_getinfo(s->L, "f", s->frame);
+    bool is_plain = lua_getupvalue(s->L, -1, index + 1) && pop_is_plain(s);
+    lua_pop(s->L, 1);
+    return is_plain;
+}
+
+/* Whether a register will hold a number or an array at `end`, and so have no metamethod that might keep an operand. */
+static bool will_be_plain(const stretch *s, const uint32_t *end, int reg, int *budget) {
+    while (end > s->start) {
+        instruction i = mk_decode_instruction(*--end);
         contact own = contact_with(i, reg);
-        if (copy != NO_COPY && (own != UNTOUCHED || contact_with(i, copy) != UNTOUCHED)) return false;
+        if (own == UNKNOWN || --*budget < 0) return false;
+        if (own != WRITTEN) continue;
+        if (i.op == OP_GETUPVAL) return upvalue_is_plain(s, i.b);
+        if (!is_operator(i.op) && i.op != OP_GETTABLE) return i.op >= OP_LOADI && i.op <= OP_LOADK;
+        return will_be_plain(s, end, i.b, budget) &&
+               (i.op < OP_ADD || i.op > OP_SHR || will_be_plain(s, end, i.c, budget));
+    }
+    return lua_getlocal(s->L, s->frame, reg + 1) && pop_is_plain(s);
+}
+
+/* Is true if the register has no more uses. Otherwise `user` is where its next one resumes, if that is sure to be ours.
+ */
+static bool find_use(const stretch *s, const uint32_t *next, int reg, const uint32_t **user) {
+    bool has_branched = false;
+    *user = NULL;
+    for (const uint32_t *end = next + FARTHEST; next < end; next++) {
+        instruction i = mk_decode_instruction(*next);
+        if (ends_scope(i, reg, has_branched)) return true;
+        has_branched |= i.op == OP_JMP;
+        contact own = contact_with(i, reg);
         if (own == UNTOUCHED) continue;
-        if (own != READ || has_branched) return false;
-        if (is_operator(i.op)) *user = next + (i.op <= OP_SHR);
-        if ((i.op != OP_MOVE && i.op != OP_SELF) || i.b != reg || i.a < reg) return false;
-        copy = i.a + (i.op == OP_SELF);
+        if (own == READ && !has_branched && is_operator(i.op) &&
+            (i.b == reg || will_be_plain(s, next, i.b, &(int){FARTHEST})))
+            *user = next + (i.op <= OP_SHR ? 2 : 1);
+        break;
     }
     return false;
 }
 
-void mk_follow_variable(struct mk_fate *fate) {
-    if (!fate->origin) return;
-    find_use(fate->origin, fate->variable - 1, &fate->user);
+void mk_follow_variable(lua_State *L, const mk_state *state, struct mk_fate *fate) {
+    lua_Debug frame;
+    if (!fate->origin || !lua_getstack(L, fate->level, &frame)) return;
+    find_use(&(stretch){L, state, &frame, fate->origin}, fate->origin, fate->variable - 1, &fate->user);
     fate->is_named = true;
 }
 
-void mk_pass_variable(lua_State *L, mk_call *call, mk_array_object *object) {
+void mk_pass_variable(lua_State *L, const mk_state *state, mk_call *call, mk_array_object *object) {
     struct mk_fate *fate = &object->fate;
-    if (!call->next || fate->user != call->next || !fate->variable || !lua_getlocal(L, &call->frame, fate->variable))
-        return;
+    if (!call->next || fate->user != call->next || !lua_getlocal(L, &call->frame, fate->variable)) return;
     bool is_there = lua_touserdata(L, -1) == object;
     lua_pop(L, 1);
     fate->user = NULL;
     fate->is_named = true;
-    if (is_there && find_use(call->next, fate->variable - 1, &fate->user)) mk_close_array_object(object);
+    stretch s = {L, state, &call->frame, call->next - (is_operator(mk_decode_instruction(call->next[-1]).op) ? 1 : 2)};
+    if (is_there && find_use(&s, call->next, fate->variable - 1, &fate->user)) mk_close_array_object(object);
 }

@@ -266,8 +266,7 @@ local REAL = { rsqrt = function(x) return 1 / math.sqrt(x) end }
 function REAL.lgamma(x, t) return libm.lgamma(x), LIBM_ULPS * t.epsilon * (x < 0 and 8 or 1) end
 
 local NAMES = "sqrt exp log sin cos tan sinh cosh tanh rsqrt cbrt exp2 expm1 log2 log10 log1p asin acos atan asinh "
-  .. "acosh "
-  .. "atanh erf erfc tgamma lgamma"
+  .. "acosh atanh erf erfc tgamma lgamma"
 for name in NAMES:gmatch("%S+") do
   local real, complex = libm[name] or math[name], libm["c" .. name]
   define(name, 1, {
