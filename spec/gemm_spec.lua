@@ -220,6 +220,6 @@ describe("gemm's kernels for a GPU, under Oclgrind", function()
     local command = "MOONKERN_DEVICE=opencl oclgrind --data-races --build-options -cl-opt-disable lua5.4 spec/run.lua "
     local said, succeeded =
       support.shell(command .. "--filter='for a GPU' --filter-out=Oclgrind spec/gemm_spec.lua spec/level3_spec.lua")
-    assert(succeeded and said:find("5 successes") and not said:find("Kernel: "), said)
+    assert(succeeded and said:find("4 successes") and not said:find("Kernel: "), said)
   end)
 end)

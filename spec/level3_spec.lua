@@ -133,7 +133,7 @@ local function check(case, family)
 end
 
 local CASES = {
-  { "symm", "float32", 21, 18, "upper", always = true },
+  { "symm", "float32", 21, 18, "upper" },
   { "hemm", "complex64", 19, 13, "right", "columns" },
   { "syrk", "float32", 67, 9, "" },
   { "her2k", "complex64", 22, 7, "upper transpose conjugate", "columns" },

@@ -102,6 +102,13 @@ static int index_from_one(lua_State *L) {
     return mk_end_call(&call, MK_MAKE_WITH(call.b, MK_INDEX, 1, array, mk_to_node(&call, 2, NULL)));
 }
 
+/* The statement that asks a CPU's or NVIDIA GPU's cache for the element at a pointer, which need not be valid. */
+static int prefetch(lua_State *L) {
+    mk_node *pointer = mk_check_node(L, mk_state_of(L), 1);
+    mk_call call = mk_begin_call(L);
+    return mk_end_call(&call, MK_MAKE(call.b, MK_PREFETCH, mk_cast(call.b, pointer, &mk_uint64)));
+}
+
 static int type_layout(lua_State *L) {
     mk_state *state = mk_state_of(L);
     const mk_type *type = mk_check_type(L, state, 1, NULL);
@@ -120,6 +127,7 @@ void mk_open_host(lua_State *L) {
                                          {"layout_key", layout_key},
                                          {"may_overlap", may_overlap},
                                          {"index_from_one", index_from_one},
+                                         {"prefetch", prefetch},
                                          {NULL, NULL}};
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);

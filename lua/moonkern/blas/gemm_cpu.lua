@@ -6,6 +6,7 @@ local mk = require "moonkern"
 local problems = require "moonkern.blas.gemm_problem"
 
 local cpu_classes = require("moonkern.core.tune").cpu_classes
+local prefetch = require("moonkern.core.host").prefetch
 
 local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
 local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problems.list
@@ -14,6 +15,7 @@ local max, min = math.max, math.min
 local WORK_PER_CORE <const> = 1 << 18 -- multiply-adds that repay waking a thread
 local PACKING_COST <const> = 12 -- of an element, in multiply-adds
 local DIRECT_COST <const> = 4 -- of a multiply-add whose factors are not packed
+local DEPTHS_AHEAD <const> = 8 -- to prefetch, since the hardware does not follow strides of a page or more
 local LINE <const> = 16 -- elements that keep rows of scratch memory on different cache lines and sets
 
 ---@param sizes moonkern.gemm_sizes
@@ -38,6 +40,9 @@ local function pack(body, source, place, width, origin, size, start, deep)
   if source.along == "outer" then
     add_loop(body, "depth", "int64", { 0, deep }, function(depth, across)
       add_loop(across, "strip", "int64", { 0, whole }, function(strip, inner)
+        for position = 0, source.address and width - 1 or -1, LINE do
+          add(inner, prefetch(source.address(origin + strip * width + position, start + depth + DEPTHS_AHEAD)))
+        end
         add_loop(
           inner,
           "position",
@@ -178,7 +183,7 @@ function packed.build(problem, p)
   return body
 end
 
-local TALLEST_TILE <const> = 256 -- strips, which bounds the memory for sums
+local TALLEST_TILE <const> = 512 -- strips, which bounds the memory for sums
 
 --- Cuts C into the tiles that the slowest core is soonest done with.
 function packed.arrange(p, sizes)
@@ -348,6 +353,7 @@ end
 function family.default(sizes)
   local size, parts, bytes, registers = element.of(sizes.lane).size, sizes.parts, find_registers()
   local p = packed_parameters(registers * 3 // 8, 2 // parts, bytes // size, 256, 16)
+  if sizes.a_along == "outer" then p.block = 16 end -- for longer runs of neighbours
   if sizes.m <= THIN or sizes.k == 0 then
     local rows = sizes.m == 1 and 1 or 2
     p = { kernel = "direct", rows = rows, vectors = 8 // (rows * parts), lanes = 32 // size, across = "columns" }

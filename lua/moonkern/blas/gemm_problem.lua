@@ -41,6 +41,7 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field along "outer"|"depth"
 ---@field run integer
 ---@field load fun(body: table, outer: moonkern.node, depth: any, run: integer, start?: any): moonkern.gemm_value[]
+---@field address? fun(outer: moonkern.node, depth: moonkern.node): moonkern.node if its lines are contiguous
 
 --- Neighbours in a row of C: one, or as many as the problem's `store_run`.
 ---@class moonkern.gemm_run
@@ -289,7 +290,14 @@ local function open_factor(problem, form, outer_body, name, batch)
     end
     return values
   end
-  return { along = factor.along, run = factor.run, load = load }
+  local source = { along = factor.along, run = factor.run, load = load }
+  if factor.is_dense and (structure == nil or structure == "triangular") then
+    function source.address(outer, depth)
+      local offset = scaled(outer, "outer") + scaled(depth, "depth")
+      return A.address(place(offset, 1))
+    end
+  end
+  return source
 end
 
 --- Stores `alpha * sum + beta * c`. All reads come first, so that none waits for the store before it.
