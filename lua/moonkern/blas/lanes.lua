@@ -31,7 +31,7 @@ local function part(precision, pointer, k)
   return A.field(pointer[k // 2], k % 2 == 0 and "re" or "im")
 end
 
-local function lane_type(precision, pointer) return A.type(part(precision, pointer, 0)) end
+local function lane_type(precision, pointer) return tostring(A.type(part(precision, pointer, 0))) end
 
 local function converted(vector, type) return A.cast(vector, type .. tostring(A.type(vector)):match("x%d+$")) end
 
