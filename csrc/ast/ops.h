@@ -230,6 +230,7 @@ enum {
     MK_LOOP_INCLUSIVE = 1 << 16,   /* a RANGE reaches its limit, as Lua's `for` does */
     MK_LOOP_INDEPENDENT = 1 << 17, /* a FOR from 0 by steps of 1, where no iteration touches what another writes */
     MK_LOOP_COUNTED = 1 << 18,     /* a FOR that was a RANGE, so it ends by itself */
+    MK_LOOP_IN_LANES = 1 << 19,    /* an independent one that OpenCL's compilers would leave as scalar code */
 };
 enum {
     MK_KERNEL_UNCHECKED = 1,

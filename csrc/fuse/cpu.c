@@ -2,6 +2,7 @@
  * become vector code. A reduction keeps a total for each lane of a batch, and a transposed operand is first copied into
  * a tile. */
 #include "fuse/generator.h"
+#include "fuse/reduction.h"
 
 enum {
     ROW_BATCH = 64,       /* enough totals to keep the adders busy */
@@ -60,7 +61,13 @@ static size_t open_lanes(mk_generator *g, bool may_repeat) {
 }
 
 static void put_independent_loop(mk_generator *g, size_t mark, mk_node *counter, mk_node *count) {
-    mk_put_loop(g, mark, counter, mk_weak_integer(g->b, 0), count, mk_weak_integer(g->b, 1), MK_LOOP_INDEPENDENT);
+    int64_t flags = MK_LOOP_INDEPENDENT;
+    for (int i = 0; i < g->recipe->step_count && g->recipe->reduces_width && counter == g->lane; i++) {
+        const mk_plan_step *step = &g->recipe->steps[i];
+        if (g->code[i].is_needed && step->kind == MK_EXPRESSION_REDUCTION && step->op >= MK_REDUCTION_ARGMIN)
+            flags |= MK_LOOP_IN_LANES;
+    }
+    mk_put_loop(g, mark, counter, mk_weak_integer(g->b, 0), count, mk_weak_integer(g->b, 1), flags);
 }
 
 static void close_lanes(mk_generator *g, size_t mark) {

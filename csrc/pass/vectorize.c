@@ -232,7 +232,8 @@ static mk_node *open_loop(void *data, mk_node *node, mk_node *const *children) {
 }
 
 /* NULL, with no error, if vectors would gain nothing, or the statement holds what has no vector form. */
-static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_node *statement, size_t *lanes) {
+static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item, mk_node *statement, int64_t flags,
+                          size_t *lanes) {
     if (statement->weight > HEAVIEST || !(statement = mk_scalarize(b, statement)) || statement->weight > HEAVIEST)
         return NULL;
     statement = mk_rewrite(b, statement, &(mk_rewriter){.after = open_loop, .data = b, .traits = MK_HAS_LOOP});
@@ -251,7 +252,8 @@ static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item,
         z.has_learned = true;
     }
     /* Compilers vectorise straight-line code on plain subscripts by themselves, but not float16. */
-    bool is_worth_it = z.has_edges || z.has_halves || (statement && statement->traits & (MK_HAS_LOOP | MK_CALLS_LIBM));
+    bool is_worth_it = (flags & MK_LOOP_IN_LANES && target->dialect != MK_DIALECT_C) || z.has_edges || z.has_halves ||
+                       (statement && statement->traits & (MK_HAS_LOOP | MK_CALLS_LIBM));
     mk_node *result = z.has_learned || z.gives_up || !is_worth_it ? NULL : mk_take_block(b, &z.out, 0);
     mk_map *maps[] = {&z.facts, &z.shapes, &z.vectors, &z.depths};
     for (size_t i = 0; i < MK_COUNT(maps); i++) mk_map_free(maps[i]);
@@ -264,7 +266,7 @@ static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item,
 mk_node *mk_loop_in_lanes(mk_builder *b, const mk_target *target, mk_node *item, mk_node *count, mk_node *statement,
                           int64_t flags) {
     size_t lanes = 0;
-    mk_node *zero = mk_weak_integer(b, 0), *in_lanes = vectorize(b, target, item, statement, &lanes);
+    mk_node *zero = mk_weak_integer(b, 0), *in_lanes = vectorize(b, target, item, statement, flags, &lanes);
     if (!in_lanes) return mk_counting_loop(b, item, zero, count, statement, flags);
     mk_node *whole = MK_MAKE(b, MK_BIT_AND, count, mk_weak_integer(b, -(int64_t)lanes));
     mk_node *advance = MK_MAKE(b, MK_ASSIGN, item, mk_exact(b, MK_ADD, item, mk_weak_integer(b, (int64_t)lanes)));
