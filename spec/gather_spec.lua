@@ -1,6 +1,6 @@
 -- gather and scatter, against loops in plain Lua.
 local grid = require "spec.grid"
-local kernels = require "moonkern.gather_kernels"
+local axis = require "moonkern.axis"
 local mk = require "moonkern"
 local support = require "spec.support"
 local raises = support.raises
@@ -198,7 +198,7 @@ support.each_device(function(device)
 
   if device:backend() == "c" then
     describe("scatter, as a GPU does it,", function()
-      local traits = kernels.traits(device)
+      local traits = axis.info(device)
       setup(function() traits.is_cpu = false end)
       teardown(function() traits.is_cpu = true end)
       scatters()

@@ -88,8 +88,7 @@ static struct mk_fate used_by(const trail *t, bool overwrites, int length) {
 /* Lua loads a constant on the left, as in `1 - x * x`, only once the right side is done. */
 static bool follows_constant(const trail *t, int reg) {
     instruction before = mk_decode_instruction(t->next[-2]);
-    return t->next - 2 == t->start && before.a == reg &&
-           (before.op == OP_LOADI || before.op == OP_LOADF || before.op == OP_LOADK);
+    return t->next - 2 == t->start && before.a == reg && mk_loads_constant(before.op);
 }
 
 typedef enum { PASSES, ENDS, RETURNS } verdict;
@@ -151,17 +150,17 @@ static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *
     case OP_RETURN: return i.a == reg && !i.k && (i.b == 2 || !i.b) ? RETURNS : ENDS;
     case OP_RETURN1: return i.a == reg ? RETURNS : ENDS;
     default: {
-        bool is_arithmetic = i.op >= OP_ADDI && i.op <= OP_SHR;
-        if (!is_arithmetic && i.op != OP_UNM && i.op != OP_BNOT && i.op != OP_GETI && i.op != OP_GETTABLE) return ENDS;
+        bool is_arithmetic = mk_is_binary(i.op);
+        if (!mk_is_operator(i.op) && i.op != OP_GETI && i.op != OP_GETTABLE) return ENDS;
         reads_b = true;
-        reads_c = i.op == OP_GETTABLE || (is_arithmetic && i.op >= OP_ADD);
+        reads_c = i.op == OP_GETTABLE || mk_takes_two_registers(i.op);
         bool is_second = reads_c && i.c == reg;
         if (i.b == reg
                 ? !is_second
                 : is_second && is_arithmetic &&
                       (has_just_started(t) ? leads_to_us(L, state, call, i.b, OP_ADD) : follows_constant(t, i.b)))
             *fate = used_by(t, i.a == reg, is_arithmetic ? 2 : 1);
-        if (fate->user && i.a != reg && i.op >= OP_ADDI) fate->variable = reg + 1;
+        if (fate->user && i.a != reg && mk_is_operator(i.op)) fate->variable = reg + 1;
     }
     }
     return i.a > reg && !(reads_b && i.b == reg) && !(reads_c && i.c == reg) ? PASSES : ENDS;

@@ -6,10 +6,6 @@ enum { FARTHEST = 256 };
 
 typedef enum { UNKNOWN, UNTOUCHED, READ, WRITTEN } contact;
 
-static bool is_operator(opcode op) {
-    return (op >= OP_ADDI && op <= OP_SHR) || op == OP_UNM || op == OP_BNOT;
-}
-
 static contact by_operands(instruction i, int reg, bool reads_b, bool reads_c) {
     return i.a == reg ? WRITTEN : (reads_b && i.b == reg) || (reads_c && i.c == reg) ? READ : UNTOUCHED;
 }
@@ -17,7 +13,7 @@ static contact by_operands(instruction i, int reg, bool reads_b, bool reads_c) {
 /* What an instruction that leaves the scope open does to a register. One that captures or closes variables is UNKNOWN.
  */
 static contact contact_with(instruction i, int reg) {
-    if (is_operator(i.op)) return by_operands(i, reg, true, i.op >= OP_ADD && i.op <= OP_SHR);
+    if (mk_is_operator(i.op)) return by_operands(i, reg, true, mk_takes_two_registers(i.op));
     if (i.op >= OP_EQ && i.op <= OP_TEST) return i.a == reg || (i.op <= OP_LE && i.b == reg) ? READ : UNTOUCHED;
     switch (i.op) {
     case OP_MMBIN:
@@ -89,9 +85,9 @@ static bool will_be_plain(const stretch *s, const uint32_t *end, int reg, int *b
         if (own == UNKNOWN || --*budget < 0) return false;
         if (own != WRITTEN) continue;
         if (i.op == OP_GETUPVAL) return upvalue_is_plain(s, i.b);
-        if (!is_operator(i.op) && i.op != OP_GETTABLE) return i.op >= OP_LOADI && i.op <= OP_LOADK;
+        if (!mk_is_operator(i.op) && i.op != OP_GETTABLE) return mk_loads_constant(i.op);
         return will_be_plain(s, end, i.b, budget) &&
-               (i.op < OP_ADD || i.op > OP_SHR || will_be_plain(s, end, i.c, budget));
+               (!mk_takes_two_registers(i.op) || will_be_plain(s, end, i.c, budget));
     }
     return lua_getlocal(s->L, s->frame, reg + 1) && pop_is_plain(s);
 }
@@ -107,9 +103,9 @@ static bool find_use(const stretch *s, const uint32_t *next, int reg, const uint
         has_branched |= i.op == OP_JMP;
         contact own = contact_with(i, reg);
         if (own == UNTOUCHED) continue;
-        if (own == READ && !has_branched && is_operator(i.op) &&
+        if (own == READ && !has_branched && mk_is_operator(i.op) &&
             (i.b == reg || will_be_plain(s, next, i.b, &(int){FARTHEST})))
-            *user = next + (i.op <= OP_SHR ? 2 : 1);
+            *user = next + (mk_is_binary(i.op) ? 2 : 1);
         break;
     }
     return false;
@@ -129,6 +125,7 @@ void mk_pass_variable(lua_State *L, const mk_state *state, mk_call *call, mk_arr
     lua_pop(L, 1);
     fate->user = NULL;
     fate->is_named = true;
-    stretch s = {L, state, &call->frame, call->next - (is_operator(mk_decode_instruction(call->next[-1]).op) ? 1 : 2)};
+    stretch s = {L, state, &call->frame,
+                 call->next - (mk_is_operator(mk_decode_instruction(call->next[-1]).op) ? 1 : 2)};
     if (is_there && find_use(&s, call->next, fate->variable - 1, &fate->user)) mk_close_array_object(object);
 }

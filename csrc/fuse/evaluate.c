@@ -196,9 +196,10 @@ bool mk_evaluate(mk_expression *e, mk_error *error) {
 }
 
 bool mk_evaluate_idle_reductions(mk_fusion *fusion, mk_error *error) {
-    uint64_t evaluations = fusion ? fusion->evaluations : 0;
+    if (!fusion) return true;
+    uint64_t evaluations = fusion->evaluations;
     bool ok = true;
-    for (mk_expression *e; ok && fusion && fusion->waiting && (e = mk_take_idle_reduction(fusion, evaluations));) {
+    for (mk_expression *e; ok && (e = mk_take_idle_reduction(fusion, evaluations));) {
         ok = mk_evaluate(e, error);
         mk_expression_release(e);
     }

@@ -359,7 +359,7 @@ static void decode(decoder *d) {
     instruction i = fetch(d, d->pc), before = fetch(d, d->pc - 1);
     lua_statement *statement = d->statement;
     statement->kind = STATEMENT_NOTHING;
-    if (i.op >= OP_ADDI && i.op <= OP_SHR) {
+    if (mk_is_binary(i.op)) {
         decode_arithmetic(d, i.a);
         return;
     }

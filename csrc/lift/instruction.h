@@ -34,4 +34,22 @@ static inline instruction mk_decode_instruction(uint32_t word) {
                          .ax = (int)(word >> 7)};
 }
 
+/* Arithmetic and bitwise operations on two values, which an MMBIN follows. */
+static inline bool mk_is_binary(opcode op) {
+    return op >= OP_ADDI && op <= OP_SHR;
+}
+
+static inline bool mk_is_operator(opcode op) {
+    return mk_is_binary(op) || op == OP_UNM || op == OP_BNOT;
+}
+
+/* Whether an operator's second operand is the register c. */
+static inline bool mk_takes_two_registers(opcode op) {
+    return op >= OP_ADD && op <= OP_SHR;
+}
+
+static inline bool mk_loads_constant(opcode op) {
+    return op >= OP_LOADI && op <= OP_LOADK;
+}
+
 #endif

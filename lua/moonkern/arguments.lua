@@ -5,9 +5,7 @@ local host = require "moonkern.core.host"
 
 local arguments = { MAX_RANK = 8 }
 
---- Raises at the user's line.
----@param format string
-function arguments.fail(format, ...) host.raise(format:format(...)) end
+arguments.fail = require("moonkern.element").fail
 
 ---@param value any
 ---@param what string

@@ -1,5 +1,6 @@
 --- The kernels behind gather and scatter. Every array here has x's rank, and the indices run along one dimension of it.
 --- The other dimensions of the indices have size 1, or with `along`, either that or x's size.
+local axis = require "moonkern.axis"
 local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
 local A = require "moonkern.ast"
@@ -228,7 +229,7 @@ local function add_by_runs(form)
   })
 end
 
-local recent, older, recent_count = {}, {}, 0
+local kept = require "moonkern.recent"(KEPT_KERNELS)
 
 --- A node keeps the user's line that built it, and a fault names that line. So each calling line gets its own tree,
 --- although trees of one form print the same source and compile once.
@@ -248,48 +249,28 @@ local function kernel_for(build, form)
     form.owner_type,
     host.caller()
   )
-  if not recent[key] then
-    local kernel = older[key] or build(form)
-    if recent_count == KEPT_KERNELS then
-      recent, older, recent_count = {}, recent, 0
-    end
-    recent[key], recent_count = kernel, recent_count + 1
-  end
-  return recent[key]
+  return kept(key, build, form)
 end
 
 local kernels = {}
-
-local infos = {}
-
---- What decides how a device scatters.
----@param device moonkern.device
----@return { is_cpu: boolean, compute_units: integer, has_int64_atomics: boolean }
-function kernels.traits(device)
-  infos[device] = infos[device] or device:info()
-  return infos[device]
-end
 
 ---@param form moonkern.gather_form
 function kernels.gather(form, x, indices, out) kernel_for(gather, form):launch(space(out:shape()), x, indices, out) end
 
 local function scatter_on_cpu(form, x, indices, values, cores)
   local shape, dimension = x:shape(), form.dimension
-  local before, after, next_size = 1, 1, shape[dimension + 1] or 1
-  for d, size in ipairs(shape) do
-    before, after = d < dimension and before * size or before, d > dimension and after * size or after
-  end
+  local next_size, before, after = shape[dimension + 1] or 1, axis.around(shape, dimension)
   local parts = math.max(1, math.min(cores // before, after // SMALLEST_PART, next_size))
   local sizes =
     { global_size = { parts, before }, local_size = { 1, math.max(1, math.min(before // (8 * cores), 256)) } }
-  kernel_for(scatter_in_order, form):launch(sizes, x, indices, values, (next_size - 1) // parts + 1)
+  kernel_for(scatter_in_order, form):launch(sizes, x, indices, values, axis.divide_up(next_size, parts))
 end
 
 --- Every way gives the result of going through the indices in order. Only x may be empty, along the dimension.
 ---@param form moonkern.gather_form
 function kernels.scatter(form, x, indices, values)
-  local traits, dimension = kernels.traits(x:device()), form.dimension
-  if traits.is_cpu then return scatter_on_cpu(form, x, indices, values, traits.compute_units) end
+  local info, dimension = axis.info(x:device()), form.dimension
+  if info.is_cpu then return scatter_on_cpu(form, x, indices, values, info.compute_units) end
   form.broadcasts = nil
   local size, count = x:size(dimension), indices:size(dimension)
   local sizes, bits = space(with(x:shape(), dimension, count)), tostring(form.type):match("^u?int(%d+)$")
@@ -299,7 +280,7 @@ function kernels.scatter(form, x, indices, values)
     local owners <close> = mk.zeros(with(indices:shape(), dimension, slots), form.owner_type, x:device())
     kernel_for(claim, form):launch(space(indices:shape()), indices, owners, size)
     kernel_for(scatter_by_owners, form):launch(sizes, x, indices, values, owners)
-  elseif bits == "32" or (bits == "64" and traits.has_int64_atomics) then
+  elseif bits == "32" or (bits == "64" and info.has_int64_atomics) then
     kernel_for(scatter_atomically, form):launch(sizes, x, indices, values)
   else
     local order <close> = indices:argsort(dimension)

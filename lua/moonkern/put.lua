@@ -1,9 +1,9 @@
 --- Stores through a mask: what `x[mask] = value` does.
-local element = require "moonkern.element"
+local arguments = require "moonkern.arguments"
 local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
 
-local fail = element.fail
+local fail, spell = arguments.fail, arguments.spell
 
 local put = {}
 
@@ -17,8 +17,8 @@ function put.put(x, mask, value)
   end
   local shape, covered = x:shape(), mask:shape()
   local rank = #covered
-  if table.concat(covered, "x") ~= table.concat(shape, "x", 1, math.min(rank, #shape)) then
-    fail("a mask of %s does not fit an array of %s", table.concat(covered, "x"), table.concat(shape, "x"))
+  if spell(covered) ~= table.concat(shape, "x", 1, math.min(rank, #shape)) then
+    fail("a mask of %s does not fit an array of %s", spell(covered), spell(shape))
   end
   if not mk.is_array(value) then
     local one <close> = mk.full(1, value, x:dtype(), x:device())

@@ -1,6 +1,7 @@
 --- `c = alpha * a * b + beta * c`, on checked arrays: they have one type and device, their sizes fit, and `c` overlaps
 --- neither factor. Dimensions before the last two are a batch, over which `a` and `b` broadcast.
 local plans = require "moonkern.blas.gemm_plan"
+local recent = require "moonkern.recent"
 local store = require "moonkern.tune.store"
 
 local equals = require("moonkern.blas.gemm_problem").equals
@@ -22,7 +23,7 @@ local layout_key = require("moonkern.core.host").layout_key
 local KEPT_PLANS <const> = 512
 local NO_OPTIONS = {}
 
-local recent, older, recent_count = {}, {}, 0
+local kept = recent(KEPT_PLANS)
 local revision = store.revision -- of the tuning results that the plans follow
 
 ---@param alpha number|number[]
@@ -37,18 +38,11 @@ return function(alpha, a, b, beta, c, options)
     options = { scales_only = true, c_is = options and options.c_is, upper = options and options.upper }
   end
   if revision ~= store.revision then
-    recent, older, recent_count, revision = {}, {}, 0, store.revision
+    kept, revision = recent(KEPT_PLANS), store.revision
   end
   local key = layout_key(a, b, c)
   if options and next(options) then key = key .. plans.spell(options) end
-  local launch = recent[key]
-  if not launch then
-    launch = older[key] or plans.make(a, b, c, options or NO_OPTIONS)
-    if recent_count == KEPT_PLANS then
-      recent, older, recent_count = {}, recent, 0
-    end
-    recent[key], recent_count = launch, recent_count + 1
-  end
+  local launch = kept(key, plans.make, a, b, c, options or NO_OPTIONS)
   launch(alpha, a, b, beta, c)
   return c
 end

@@ -6,6 +6,7 @@ local block_solver = require "moonkern.blas.gemm_solve"
 local gemm = require "moonkern.blas.gemm"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
+local precision = require "moonkern.blas.precision"
 local problems = require "moonkern.blas.gemm_problem"
 
 --- `transpose` and `conjugate` apply to `a`, and to `b` too in syr2k and her2k.
@@ -58,7 +59,7 @@ for structure, stem in pairs { symmetric = "syr", hermitian = "her" } do
   ---@param options? moonkern.level3_options
   level3[stem .. "2k"] = function(alpha, a, b, beta, c, options)
     update(structure, alpha, a, b, beta, c, options or NO_OPTIONS)
-    if structure == "hermitian" and type(alpha) == "table" then alpha = { alpha[1], -alpha[2] } end
+    if structure == "hermitian" then alpha = precision.conjugate(alpha) end
     return update(structure, alpha, b, a, 1, c, options or NO_OPTIONS)
   end
 end
