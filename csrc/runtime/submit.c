@@ -36,10 +36,17 @@ static bool shows_results(const mk_command *command) {
 static bool spare_readers(const mk_command *command, mk_error *error) {
     if (command->has_spared_readers || command->kind == MK_COMMAND_UNMAP) return true;
     for (const mk_region *region = command->regions; region < command->regions + command->region_count; region++) {
-        bool has_gaps =
-            command->kind == MK_COMMAND_LAUNCH || (command->kind == MK_COMMAND_WRITE && command->transfer->rows > 1);
+        bool has_gaps = command->kind == MK_COMMAND_LAUNCH || command->kind == MK_COMMAND_CALL ||
+                        (command->kind == MK_COMMAND_WRITE && command->transfer->rows > 1);
         if (region->is_written && !mk_spare_readers(region, !region->is_read && !has_gaps, error)) return false;
     }
+    return true;
+}
+
+static bool run_call(mk_queue *queue, const mk_call *call, mk_error *error) {
+    if (!call->run(queue->stream, call->arguments, error)) return false;
+    if (queue->context->log) mk_log(queue->context, "call %s on %s", call->name, queue->device->selector);
+    queue->context->stats.launches++;
     return true;
 }
 
@@ -47,6 +54,7 @@ bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error) {
     const mk_backend *backend = queue->device->backend;
     if (!spare_readers(command, error)) return false;
     if (queue->windows && !mk_windows_settle(queue, command, error)) return false;
+    if (command->kind == MK_COMMAND_CALL) return run_call(queue, command->call, error);
     if (command->kind != MK_COMMAND_LAUNCH) {
         if (command->regions->size && !backend->move(queue->stream, command, error)) return false;
         return !shows_results(command) || mk_fault_collect(queue, error);

@@ -17,9 +17,19 @@ typedef struct {
     bool is_pinned;
 } mk_transfer;
 
+/* Work that a library queues by itself. `run` gets the back end's stream, and may be called again, later and on another
+ * stream of the device, with a copy of the arguments. It neither waits nor allocates, so a stream can capture it. */
+typedef struct {
+    const char *name; /* for the log; static */
+    bool (*run)(void *stream, const void *arguments, mk_error *error);
+    const void *arguments; /* flat: they hold the regions' addresses on the device, and point to nothing on the host */
+    size_t size;
+} mk_call;
+
 typedef struct {
     enum {
         MK_COMMAND_LAUNCH, /* launch; any number of regions, empty ones too */
+        MK_COMMAND_CALL,   /* call; likewise */
         MK_COMMAND_COPY,   /* to the first region from the second, which it does not overlap */
         MK_COMMAND_FILL,   /* pattern: a power of two in size, that the back end takes and that divides the offset */
         MK_COMMAND_READ,   /* transfer; done on return */
@@ -32,6 +42,7 @@ typedef struct {
     bool has_spared_readers; /* no pending expression needs what it overwrites */
     union {
         const mk_launch *launch;
+        const mk_call *call;
         const mk_transfer *transfer;
         void **mapped;
         struct {
