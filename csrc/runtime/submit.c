@@ -43,7 +43,7 @@ static bool spare_readers(const mk_command *command, mk_error *error) {
     return true;
 }
 
-static bool run_call(mk_queue *queue, const mk_call *call, mk_error *error) {
+static bool run_call(mk_queue *queue, const mk_library_call *call, mk_error *error) {
     if (!call->run(queue->stream, call->arguments, error)) return false;
     if (queue->context->log) mk_log(queue->context, "call %s on %s", call->name, queue->device->selector);
     queue->context->stats.launches++;

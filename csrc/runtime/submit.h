@@ -24,7 +24,7 @@ typedef struct {
     bool (*run)(void *stream, const void *arguments, mk_error *error);
     const void *arguments; /* flat: they hold the regions' addresses on the device, and point to nothing on the host */
     size_t size;
-} mk_call;
+} mk_library_call;
 
 typedef struct {
     enum {
@@ -42,7 +42,7 @@ typedef struct {
     bool has_spared_readers; /* no pending expression needs what it overwrites */
     union {
         const mk_launch *launch;
-        const mk_call *call;
+        const mk_library_call *call;
         const mk_transfer *transfer;
         void **mapped;
         struct {
