@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ast/draft.h"
+#include "ast/fold.h"
 #include "base/text.h"
 
 static mk_node *constant(mk_builder *b, mk_attributes attributes) {
@@ -15,25 +16,38 @@ static int64_t wrap(int64_t value, const mk_type *type) {
     return type->kind == MK_TYPE_SIGNED ? (int64_t)high >> spare : (int64_t)(high >> spare);
 }
 
-mk_node *mk_integer(mk_builder *b, const mk_type *type, int64_t value) {
+static mk_scalar from_real(double value, const mk_type *to) {
+    if (to == &mk_bool) return (mk_scalar){.integer = value != 0};
+    if (mk_is_integer(to)) {
+        mk_wide whole = isnan(value) ? 0 : (mk_wide)fmax(-0x1p64, fmin(value, 0x1p64));
+        return (mk_scalar){.integer = (int64_t)(uint64_t)MK_MAX(mk_integer_min(to), MK_MIN(whole, mk_integer_max(to)))};
+    }
+    if (to == &mk_float32) value = (float)value;
+    if (to == &mk_float16) value = mk_float16_value(mk_float16_bits(value));
+    return (mk_scalar){.real = isnan(value) ? NAN : value};
+}
+
+mk_scalar mk_scalar_cast(mk_scalar scalar, const mk_type *from, const mk_type *to) {
+    if (from->kind == MK_TYPE_FLOAT) return from_real(scalar.real, to);
+    if (to->kind != MK_TYPE_FLOAT) return (mk_scalar){.integer = wrap(scalar.integer, to)};
     /* Rounded once: going through a double first could round twice. */
-    if (type->kind == MK_TYPE_FLOAT)
-        return mk_real(b, type, type == &mk_float32 ? (double)(float)value : (double)value);
+    uint64_t whole = (uint64_t)scalar.integer;
+    if (from == &mk_uint64) return from_real(to == &mk_float32 ? (double)(float)whole : (double)whole, to);
+    return from_real(to == &mk_float32 ? (double)(float)scalar.integer : (double)scalar.integer, to);
+}
+
+static mk_node *cast_scalar(mk_builder *b, mk_scalar value, const mk_type *from, const mk_type *to) {
+    return constant(b, (mk_attributes){.type = to, .integer = mk_scalar_cast(value, from, to).integer});
+}
+
+mk_node *mk_integer(mk_builder *b, const mk_type *type, int64_t value) {
     if (!mk_is_scalar(type)) return mk_cast(b, mk_weak_integer(b, value), type);
-    return constant(b, (mk_attributes){.type = type, .integer = wrap(value, type)});
+    return cast_scalar(b, (mk_scalar){.integer = value}, &mk_int64, type);
 }
 
 mk_node *mk_real(mk_builder *b, const mk_type *type, double value) {
-    if (type == &mk_bool) return mk_integer(b, type, value != 0);
-    if (mk_is_integer(type)) {
-        mk_wide whole = isnan(value) ? 0 : (mk_wide)fmax(-0x1p64, fmin(value, 0x1p64));
-        return mk_integer(b, type,
-                          (int64_t)(uint64_t)MK_MAX(mk_integer_min(type), MK_MIN(whole, mk_integer_max(type))));
-    }
     if (!mk_is_scalar(type)) return mk_cast(b, mk_weak_real(b, value), type);
-    if (type == &mk_float32) value = (float)value;
-    if (type == &mk_float16) value = mk_float16_value(mk_float16_bits(value));
-    return constant(b, (mk_attributes){.type = type, .real = isnan(value) ? NAN : value});
+    return cast_scalar(b, (mk_scalar){.real = value}, &mk_float64, type);
 }
 
 mk_node *mk_weak_integer(mk_builder *b, int64_t value) {
@@ -65,13 +79,6 @@ static mk_node *convert_sides(mk_builder *b, mk_node *choice, const mk_type *typ
     return MK_MAKE(b, MK_SELECT, choice->children[0], first, convert(b, choice->children[2], type));
 }
 
-static mk_node *cast_constant(mk_builder *b, const mk_node *value, const mk_type *type) {
-    if (value->type->kind == MK_TYPE_FLOAT) return mk_real(b, type, value->real);
-    if (value->type != &mk_uint64 || type->kind != MK_TYPE_FLOAT) return mk_integer(b, type, value->integer);
-    uint64_t whole = (uint64_t)value->integer;
-    return mk_real(b, type, type == &mk_float32 ? (double)(float)whole : (double)whole);
-}
-
 static bool keeps_qualifiers(const mk_type *from, const mk_type *to) {
     return from->qualifiers.space == to->qualifiers.space && from->qualifiers.is_const <= to->qualifiers.is_const;
 }
@@ -86,7 +93,7 @@ bool mk_check_cast(mk_builder *b, mk_draft *draft) {
     if (from == to && !(*value)->weak) return (draft->result = *value);
     if (mk_is_scalar(from) && mk_is_scalar(to)) {
         if ((*value)->op == MK_CONSTANT)
-            draft->result = cast_constant(b, *value, to);
+            draft->result = cast_scalar(b, (mk_scalar){.integer = (*value)->integer}, from, to);
         else if ((*value)->weak)
             draft->result = convert_sides(b, *value, to, mk_cast);
         return true;

@@ -19,6 +19,8 @@ bool mk_check_cast(mk_builder *b, mk_draft *draft);       /* convert.c */
 bool mk_check_expression(mk_builder *b, mk_draft *draft); /* expression.c */
 bool mk_check_statement(mk_builder *b, mk_draft *draft);  /* statement.c */
 bool mk_check_function(mk_builder *b, mk_draft *draft);   /* function.c */
+bool mk_check_launch(mk_builder *b, mk_draft *draft);     /* host.c */
+bool mk_check_temporary(mk_builder *b, mk_draft *draft);  /* host.c */
 bool mk_check_printf(mk_builder *b, mk_draft *draft);     /* format.c */
 
 /* Fails with the operation's name in front. */

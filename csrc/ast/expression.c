@@ -61,9 +61,9 @@ static bool check_symbol(mk_builder *b, mk_draft *draft) {
     return true;
 }
 
-static bool is_constant_data(const mk_node *node) {
+bool mk_is_constant_data(const mk_node *node) {
     for (uint32_t i = 0; i < node->count; i++)
-        if (node->op != MK_COMPOSE || !is_constant_data(node->children[i])) return false;
+        if (node->op != MK_COMPOSE || !mk_is_constant_data(node->children[i])) return false;
     return node->op == MK_CONSTANT || node->op == MK_COMPOSE;
 }
 
@@ -73,7 +73,7 @@ static bool check_table(mk_builder *b, mk_draft *draft) {
     draft->attributes.qualifiers = (mk_qualifiers){.space = MK_SPACE_CONSTANT, .is_const = true};
     if (type->size > LARGEST_TABLE)
         return mk_refuse(b, draft, "constant memory holds %d bytes, not %zu", LARGEST_TABLE, type->size);
-    return (type->kind == MK_TYPE_ARRAY && is_constant_data(draft->children[0])) ||
+    return (type->kind == MK_TYPE_ARRAY && mk_is_constant_data(draft->children[0])) ||
            mk_refuse(b, draft, "expected an array of constants");
 }
 

@@ -89,30 +89,60 @@ double mk_real_operation(mk_op op, double x, double y, double z) {
     }
 }
 
+mk_scalar mk_scalar_operation(const mk_node *node, const mk_scalar operands[3]) {
+    const mk_type *type = node->children[0]->type;
+    if (type->kind != MK_TYPE_FLOAT) {
+        mk_wide whole = fold_integers(node->op, mk_scalar_widen(operands[0], type),
+                                      mk_scalar_widen(operands[1], node->children[node->count > 1]->type), type);
+        return mk_scalar_cast((mk_scalar){.integer = (int64_t)(uint64_t)whole}, &mk_int64, node->type);
+    }
+    double x = operands[0].real, y = operands[1].real, z = operands[2].real;
+    /* These two round in the middle. */
+    double real = node->op == MK_FLOOR_DIV ? floor(mk_scalar_cast((mk_scalar){.real = x / y}, &mk_float64, type).real)
+                  : node->op == MK_FMA && type != &mk_float64 ? fmaf((float)x, (float)y, (float)z)
+                                                              : mk_real_operation(node->op, x, y, z);
+    return mk_scalar_cast((mk_scalar){.real = real}, &mk_float64, node->type);
+}
+
 mk_node *mk_fold(mk_builder *b, mk_node *node) {
     if (!node || mk_ops[node->op].rule == MK_RULE_OWN || mk_ops[node->op].rule >= MK_RULE_ID) return node;
-    for (uint32_t i = 0; i < node->count; i++)
+    mk_scalar operands[3] = {0};
+    for (uint32_t i = 0; i < node->count; i++) {
         if (node->children[i]->op != MK_CONSTANT) return node;
-    const mk_node *x = node->children[0], *y = node->children[node->count > 1], *z = node->children[node->count - 1];
-    const mk_type *type = x->type;
-    if (type->kind != MK_TYPE_FLOAT) {
-        if (node->traits & MK_MAY_FAULT) return node;
-        return mk_integer(b, node->type,
-                          (int64_t)(uint64_t)fold_integers(node->op, mk_constant_value(x), mk_constant_value(y), type));
+        operands[i].integer = node->children[i]->integer;
     }
-    /* These two round in the middle, so only float64 can be computed in double. */
-    if (type != &mk_float64 && (node->op == MK_FLOOR_DIV || node->op == MK_FMA)) return node;
-    return mk_real(b, node->type, mk_real_operation(node->op, x->real, y->real, z->real));
+    const mk_type *type = node->children[0]->type;
+    if (type->kind != MK_TYPE_FLOAT && node->traits & MK_MAY_FAULT) return node;
+    /* A device may round the middle of these in another way. */
+    if (type->kind == MK_TYPE_FLOAT && type != &mk_float64 && (node->op == MK_FLOOR_DIV || node->op == MK_FMA))
+        return node;
+    mk_attributes value = {.type = node->type, .integer = mk_scalar_operation(node, operands).integer};
+    return mk_build(b, MK_CONSTANT, &value, NULL, 0);
+}
+
+void mk_scalar_store(mk_scalar scalar, const mk_type *type, void *out) {
+    if (type == &mk_float32)
+        memcpy(out, &(float){(float)scalar.real}, sizeof(float));
+    else if (type == &mk_float16)
+        memcpy(out, &(uint16_t){mk_float16_bits(scalar.real)}, sizeof(uint16_t));
+    else
+        memcpy(out, &scalar, type->size); /* little-endian, or a double's bits */
+}
+
+mk_scalar mk_scalar_load(const void *bytes, const mk_type *type) {
+    union {
+        mk_scalar whole;
+        float single;
+        uint16_t half;
+    } value = {0};
+    memcpy(&value, bytes, type->size);
+    if (type == &mk_float32) return (mk_scalar){.real = value.single};
+    if (type == &mk_float16) return (mk_scalar){.real = mk_float16_value(value.half)};
+    return mk_scalar_cast(value.whole, type, type);
 }
 
 void mk_constant_bytes(const mk_node *node, void *out) {
-    const mk_type *type = node->type;
     for (uint32_t i = 0; i < node->count; i++)
-        mk_constant_bytes(node->children[i], (char *)out + mk_part(type, i).offset);
-    if (type == &mk_float32)
-        memcpy(out, &(float){(float)node->real}, type->size);
-    else if (type == &mk_float16)
-        memcpy(out, &(uint16_t){mk_float16_bits(node->real)}, type->size);
-    else if (node->op == MK_CONSTANT)
-        memcpy(out, &node->integer, type->size); /* little-endian, or a double's bits */
+        mk_constant_bytes(node->children[i], (char *)out + mk_part(node->type, i).offset);
+    if (node->op == MK_CONSTANT) mk_scalar_store((mk_scalar){.integer = node->integer}, node->type, out);
 }

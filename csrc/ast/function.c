@@ -61,7 +61,7 @@ static bool check_not_counter(checker *c, const mk_node *writer) {
 
 /* Returns the position of the innermost declaration that the expression needs, or 0 on failure. */
 static size_t check_expression(checker *c, const mk_node *node, const mk_node *user, int nesting) {
-    if ((!node->count && node->op != MK_SYMBOL) || node->op == MK_TABLE || node->op == MK_FUNCTION) return 1;
+    if ((!node->count && node->op != MK_SYMBOL) || node->op == MK_TABLE || node->op >= MK_FUNCTION) return 1;
     bool is_remembered = node->op == MK_SYMBOL || node->weight > 8;
     size_t need = is_remembered ? position_in_scope(c, node) : 0;
     if (need) return need;
@@ -136,6 +136,7 @@ static bool check_statement(checker *c, const mk_node *statement, setting at) {
     switch (statement->op) {
     case MK_BLOCK: return check_body(c, statement, at);
     case MK_DECLARE:
+    case MK_TEMPORARY:
         return check_operands(c, statement, 1, statement->count, at) && declare(c, children[0], statement, false);
     case MK_ASSIGN: return check_operands(c, statement, 0, 2, at) && check_not_counter(c, statement);
     case MK_IF:
@@ -213,6 +214,11 @@ bool mk_check_function(mk_builder *b, mk_draft *draft) {
     if (!(*body = mk_as_block(b, *body))) return false;
 
     if (draft->attributes.integer & MK_FUNCTION_LOWERED) return true;
+    if ((*body)->traits & MK_RUNS_ON_HOST && draft->op == MK_KERNEL)
+        return mk_fail(b->error, "kernel '%s' holds host code, which belongs in a function", draft->attributes.text);
+    if ((*body)->traits & MK_RUNS_ON_HOST && (*body)->traits & (MK_USES_IDS | MK_COOPERATES))
+        return mk_fail(b->error, "'%s' runs on the host, where there are no work-items, barriers or local memory",
+                       draft->attributes.text);
 
     checker c = {.b = b, .function = draft};
     bool fine = MK_PUSH(&c.scope, b->error, (declaration){NULL, ++c.serial, false}); /* what closed expressions need */

@@ -77,8 +77,8 @@ static mk_node *freeze(mk_builder *b, const mk_draft *draft) {
     uint32_t traits = draft->traits, depth = 0;
     for (size_t i = 0; i < draft->count; i++) {
         const mk_node *child = draft->children[i];
-        weight += child->op == MK_FUNCTION || child->op == MK_TABLE ? 1 : child->weight;
-        traits |= child->traits;
+        weight += child->op == MK_FUNCTION || child->op == MK_KERNEL || child->op == MK_TABLE ? 1 : child->weight;
+        if (child->op != MK_KERNEL) traits |= child->traits;
         depth = MK_MAX(depth, child->depth);
         hash = mix(hash, child->hash);
     }

@@ -157,6 +157,8 @@ static inline mk_wide mk_constant_value(const mk_node *node) {
 static inline mk_location mk_location_of(const mk_node *node) {
     return (mk_location){node->file, node->line};
 }
+/* A constant, or a COMPOSE of such. */
+bool mk_is_constant_data(const mk_node *node);
 /* Whether the node names storage, and if so with which qualifiers. */
 bool mk_is_place(const mk_node *node, mk_qualifiers *qualifiers);
 /* What a place is a part of, looking through subscripts, fields and swizzles. */

@@ -34,6 +34,7 @@ enum {
     MK_KNOWS_ITS_GROUP = 1 << 21,
     MK_USES_EXTENTS = 1 << 22,
     MK_HAS_INDEPENDENT_LOOP = 1 << 23,
+    MK_RUNS_ON_HOST = 1 << 24, /* a FUNCTION with this is a host function: see host.h */
     MK_COOPERATES = MK_HAS_BARRIER | MK_USES_SUB_GROUPS | MK_USES_LOCAL_MEMORY,
 };
 
@@ -214,6 +215,13 @@ typedef enum {
     X(FAULT, "fault", STATEMENT, 2, MK_HAS_EFFECT | MK_HAS_FAULT) /* index, extent; integer: the site. Made by passes */ \
     X(COMMENT, "comment", STATEMENT, 0, 0)        /* text */ \
     X(PRAGMA, "omp", STATEMENT, -1, MK_HAS_PRAGMA | MK_HAS_EFFECT) /* operands..., BLOCK; text: what follows `omp` */ \
+    /* KERNEL, then `rank` global sizes, local sizes (0: chosen for the device) and offsets, then its arguments. An array \
+     * argument is a parameter, a temporary or a row of one; local memory is a number of elements. \
+     * integer: the rank, and MK_LAUNCH_ROUNDS */ \
+    X(LAUNCH, "launch", STATEMENT, -1, MK_HAS_EFFECT | MK_READS_MEMORY | MK_MAY_FAULT | MK_RUNS_ON_HOST) \
+    /* SYMBOL of a view type, each extent, [a TABLE of its elements, row by row]. Declares an array on the device, for \
+     * the rest of the block. It starts as zeros, unless integer is MK_DECLARES_UNSET */ \
+    X(TEMPORARY, "temporary", STATEMENT, -1, MK_HAS_EFFECT | MK_MAY_FAULT | MK_RUNS_ON_HOST) \
     X(FUNCTION, "func", STATEMENT, -1, 0)         /* parameters..., body; text: the name; type: the result */ \
     X(KERNEL, "kernel", STATEMENT, -1, 0)         /* parameters..., body; text: the name; integer: MK_KERNEL_ flags */
 // clang-format on
@@ -238,6 +246,8 @@ enum {
     MK_FUNCTION_OUTLINED = 4,   /* the compiler is asked not to inline it */
     MK_KERNEL_UNCONTRACTED = 8, /* no multiplication is fused with an addition, and no value depends on its lane */
 };
+
+enum { MK_LAUNCH_RANK_MASK = 3, MK_LAUNCH_ROUNDS = 4 /* as a space's `round` */ };
 
 /* What the library's own kernels vouch for, so that they pay for no checks beside those of the functions they call. */
 enum {

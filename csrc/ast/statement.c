@@ -144,6 +144,8 @@ bool mk_check_statement(mk_builder *b, mk_draft *draft) {
     case MK_LABELED:
     case MK_LEAVE: return check_label(b, draft);
     case MK_PRINTF: return mk_check_printf(b, draft);
+    case MK_LAUNCH: return mk_check_launch(b, draft);
+    case MK_TEMPORARY: return mk_check_temporary(b, draft);
     case MK_RETURN:
         return draft->count <= 1 || mk_refuse(b, draft, "a function returns one value: use a struct for more");
     case MK_FAULT:

@@ -118,7 +118,7 @@ typedef struct {
 
 static mk_node *look_up(void *data, mk_node *node) {
     substitution *s = data;
-    return node->op == MK_FUNCTION ? mk_substitute(s->b, node, &s->in_helpers)
+    return node->op >= MK_FUNCTION ? mk_substitute(s->b, node, &s->in_helpers)
                                    : mk_map_get(&s->everywhere, node).pointer;
 }
 

@@ -225,7 +225,7 @@ void mk_open_statements(lua_State *L) {
                                          {"func", new_function},
                                          {"kernel", new_kernel},
                                          {NULL, NULL}};
-    static const mk_op plain[] = {MK_BREAK, MK_CONTINUE, MK_RETURN, MK_LEAVE, MK_BARRIER, MK_FENCE};
+    static const mk_op plain[] = {MK_BREAK, MK_CONTINUE, MK_RETURN, MK_LEAVE, MK_BARRIER, MK_FENCE, MK_TEMPORARY};
     mk_define_functions(L, functions);
     for (size_t i = 0; i < MK_COUNT(plain); i++) {
         lua_pushvalue(L, 1);

@@ -212,6 +212,7 @@ void mk_open_ast(lua_State *L) {
     lua_newtable(L);
     mk_open_expressions(L);
     mk_open_statements(L);
+    mk_open_host_code(L);
     mk_open_inspection(L);
     lua_setfield(L, 2, "ast");
     mk_inherit_ast(L, MK_CLASS_NODE);

@@ -40,6 +40,7 @@ void mk_inherit_ast(lua_State *L, mk_class class);
 /* These add to the table on top of the stack. */
 void mk_open_expressions(lua_State *L);
 void mk_open_statements(lua_State *L);
+void mk_open_host_code(lua_State *L);
 void mk_open_inspection(lua_State *L);
 /* An operator or built-in applied to the values from `first` on. */
 int mk_apply_builtin(lua_State *L, size_t builtin, int first, int count);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ast/format.h"
+#include "ast/host.h"
 #include "emit/printer.h"
 
 enum { INDENT = 4, LINE_WIDTH = 100 };
@@ -79,6 +80,30 @@ static void print_printf(mk_printer *p, const mk_node *statement) {
     mk_put(p, ")");
 }
 
+static void print_list(mk_printer *p, const char *before, mk_node *const *items, size_t count, const char *after) {
+    mk_put(p, before);
+    for (size_t i = 0; i < count; i++) {
+        if (i) mk_put(p, ", ");
+        mk_print_expression(p, items[i], MK_ASSIGNMENT);
+    }
+    mk_put(p, after);
+}
+
+/* Only a tree as it was built has one. */
+static void print_launch(mk_printer *p, const mk_node *launch) {
+    static const char *const labels[] = {" over {", " in groups of {", " from {"};
+    size_t rank = (size_t)mk_launch_rank(launch);
+    mk_text_format(&p->out, "launch %s", launch->children[0]->text);
+    print_list(p, "(", mk_launch_arguments(launch), launch->children[0]->count - 1, ")");
+    for (mk_launch_part part = 0; part < MK_COUNT(labels); part++) {
+        mk_node *const *sizes = mk_launch_sizes(launch, part);
+        bool is_given = part == MK_GLOBAL_SIZES;
+        for (size_t i = 0; i < rank; i++) is_given |= sizes[i]->op != MK_CONSTANT || sizes[i]->integer;
+        if (is_given) print_list(p, labels[part], sizes, rank, "}");
+    }
+    if (launch->integer & MK_LAUNCH_ROUNDS) mk_put(p, " rounded");
+}
+
 /* A statement that fits on a line, without its semicolon. */
 static void print_simple(mk_printer *p, const mk_node *statement) {
     mk_node *const *children = statement->children;
@@ -104,6 +129,12 @@ static void print_simple(mk_printer *p, const mk_node *statement) {
         break;
     case MK_BARRIER: mk_put(p, p->dialect->barrier); break;
     case MK_PRINTF: print_printf(p, statement); break;
+    case MK_LAUNCH: print_launch(p, statement); break;
+    case MK_TEMPORARY:
+        mk_put(p, "temporary ");
+        print_variable(p, children[0], false);
+        print_list(p, "(", children + 1, statement->count - 1, ")");
+        break;
     default:
         /* Compilers warn of an unused cast, which is how some atomics are spelled. */
         if (p->target && mk_ops[statement->op].rule == MK_RULE_ATOMIC &&

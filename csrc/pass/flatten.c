@@ -209,6 +209,7 @@ static bool takes_place(const mk_node *node, uint32_t index) {
     const mk_node *child = node->children[index];
     if (child->type->kind == MK_TYPE_ARRAY || child->type->kind == MK_TYPE_VIEW) return child->op != MK_COMPOSE;
     if (node->op == MK_VERBATIM || node->op == MK_PRAGMA) return true;
+    if (node->op == MK_LAUNCH) return child->type->kind == MK_TYPE_POINTER;
     return index == 0 && (node->op == MK_ASSIGN || node->op == MK_ADDRESS || node->op == MK_EXTENT ||
                           mk_ops[node->op].rule == MK_RULE_ATOMIC);
 }

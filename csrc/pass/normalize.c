@@ -346,6 +346,8 @@ static bool emit_statement(mk_normalizer *n, mk_node *statement) {
         mk_node *value = statement->count == 2 ? mk_flatten_root(n, children[1]) : NULL;
         return mk_emit(n, mk_rebuild(b, statement, (mk_node *[]){declare(n, children[0]), value}, statement->count));
     }
+    case MK_TEMPORARY: return mk_emit(n, mk_flatten_operands(n, statement, declare(n, children[0])));
+    case MK_LAUNCH: return mk_emit(n, mk_flatten_operands(n, statement, children[0]));
     case MK_ASSIGN: return is_bound ? emit_atomic_update(n, statement) : emit_simple(n, statement);
     case MK_IF: return emit_if(n, statement);
     case MK_FOR:

@@ -1,6 +1,8 @@
 --- The parts of `mk.ast` that call back into Lua, or are shorthand for other builders.
 local mk = require "moonkern.core"
 
+local host_code = require "moonkern.core.host_code"
+
 ---@class moonkern.ast
 local A = mk.ast
 
@@ -163,7 +165,8 @@ local function make_runner(func)
   return A.kernel(A.name(func) --[[@as string]], parameters, returns and A.assign(result[0], call) or call)
 end
 
---- Runs a plain function once and returns its result. It runs where its arrays are, or on the `c` device.
+--- Runs a function once and returns its result. A plain one runs where its arrays are, or on the `c` device. A host
+--- function launches where its arrays are, or on the default device.
 ---@param func moonkern.node
 ---@param ... any
 ---@return any
@@ -175,6 +178,11 @@ function A.run(func, ...)
   local arguments, expected = table.pack(...), #A.children(func) - 1
   if arguments.n ~= expected then
     error(("'%s' takes %d arguments, got %d"):format(A.name(func), expected, arguments.n), 2)
+  end
+  if host_code.runs_on_host(func) then
+    runners[func] = runners[func] or host_code.prepare(func)
+    runners[func]:launch(1, ...)
+    return host_code.result(runners[func])
   end
   local device = "c"
   for i = 1, arguments.n do

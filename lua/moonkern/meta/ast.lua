@@ -390,6 +390,27 @@ function A.func(name, parameters, result, body) end
 ---@return moonkern.ast_kernel
 function A.kernel(name, parameters, body, options) end
 
+---@alias moonkern.sizes moonkern.operand|moonkern.operand[]
+
+---@class moonkern.node_space
+---@field global_size moonkern.sizes
+---@field local_size? moonkern.sizes
+---@field offset? moonkern.sizes
+---@field round? boolean
+
+--- In a host function: launches a kernel. Local memory is given as a number of elements.
+---@param launched moonkern.ast_kernel
+---@param space moonkern.sizes|moonkern.node_space
+---@param ... moonkern.operand
+---@return moonkern.node
+function A.launch(launched, space, ...) end
+
+--- In a host function: declares an array reference as zeros on the device, for the rest of the block.
+---@param symbol moonkern.node
+---@param ... moonkern.operand its extents
+---@return moonkern.node
+function A.temporary(symbol, ...) end
+
 --- The name of the builder that makes such a node.
 ---@param node moonkern.node
 ---@return string
