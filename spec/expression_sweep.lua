@@ -182,6 +182,7 @@ end
 
 if not is_script then return sweep end
 
+if os.getenv("MOONKERN_EMULATE") then require("moonkern.axis").info(mk.device()).is_cpu = false end
 local first, count = math.tointeger(arg[1] or 1), math.tointeger(arg[2] or 1000)
 local start, totals, failures = os.time(), sweep.new_totals(), 0
 for seed = first, first + count - 1 do

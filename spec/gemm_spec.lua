@@ -100,7 +100,7 @@ support.each_device(function(device)
   describe("gemm", function()
     it("compiles nothing for a new size", function()
       local function multiply(m, n, k)
-        return mk.matmul(mk.frombytes(("\0"):rep(4 * m * k), { m, k }, "float32"), mk.zeros({ k, n }, "float32"))
+        return mk.matmul(mk.frombytes(("\0"):rep(4 * m * k), { m, k }, "float32"), mk.zeros({ k, n }, "float32")):eval()
       end
       multiply(33, 31, 29)
       local before = mk.stats().compiles
@@ -175,7 +175,7 @@ support.each_device(function(device)
       assert.same({ { 0, 0 } }, mk.matmul(mk.zeros({ 1, 0 }, "float32"), mk.zeros({ 0, 2 }, "float32")):totable())
       collectgarbage()
       local before = mk.stats().bytes
-      mk.matmul(x, x):close()
+      mk.matmul(x, x):eval():close()
       assert.equal(before, mk.stats().bytes)
     end)
 
@@ -183,7 +183,7 @@ support.each_device(function(device)
       local folder <close> = support.folder()
       local script = [[
         local a, c = mk.full({ 40, 36 }, 2, "float32"), mk.zeros({ 40, 40 }, "float32")
-        mk.matmul(a, a:transpose())
+        mk.matmul(a, a:transpose()):eval()
         local best, report = mk.tune_matmul(a, a:transpose(), { trials = 3, progress = false })
         local problem = require("moonkern.blas.gemm_plan").tuning_problem(a, a:transpose(), c)
         local chosen = require("moonkern.tune.choice")("gemm", a:device(), problem.shape, problem)

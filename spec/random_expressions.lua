@@ -94,7 +94,7 @@ end
 
 -- Pieces. Each has its `text` and the oracle's `value`.
 
-local roll, lines, scope, variables, palette, name_count
+local roll, lines, scope, variables, palette, name_count, has_products
 
 local function list_text(list) return #list == 0 and "{}" or "{ " .. table.concat(list, ", ") .. " }" end
 
@@ -405,7 +405,30 @@ local function step(x, shape, depth)
   return retry(function() return weighted(STEPS)(x, shape, depth) end) or x
 end
 
+-- Of matrices, of batches that broadcast, or of either and a vector.
+local function product(shape, depth)
+  local most = math.max(20000 // math.max(count_of(shape), 1), 2)
+  local inner = math.min(roll.pick { 0, 1, 3, 4, 8, 33, 300, 2100, shape[#shape], shape[#shape] }, most)
+  local left, right = { table.unpack(shape) }, { table.unpack(shape) }
+  if #shape > 1 and roll.chance(0.85) then
+    left[#left], right[#right - 1] = inner, inner
+    local partial = roll.pick { left, right, right, {} }
+    for d = #partial - 2, 1, -1 do
+      partial[d] = roll.chance(0.7) and 1 or partial[d]
+    end
+    if #partial > 2 and partial[1] == 1 and roll.chance(0.5) then table.remove(partial, 1) end
+  elseif roll.chance(0.5) then
+    left[#left + 1], right = inner, { inner }
+  else
+    left = { inner }
+    table.insert(right, #right, inner)
+  end
+  return call("matmul", expression(left, depth - 1), expression(right, depth - 2))
+end
+
 function expression(shape, depth)
+  local multiplied = has_products and depth >= 0 and roll.chance(depth == 0 and 0.4 or 0.1) and product(shape, depth)
+  if multiplied then return multiplied end
   if depth <= 0 then return leaf(shape) end
   return roll.chance(0.12) and reduced_to(shape, depth - 1) or step(expression(shape, depth - 1), shape, depth - 1)
 end
@@ -573,9 +596,10 @@ function generator.scope(mk, data, check, refused)
   return globals
 end
 
--- Seeds from a million up all have large shapes.
+-- Seeds from a million up all have large shapes, and negative ones have matrix products.
 function generator.generate(seed)
   roll, lines, variables, palette, name_count = dice(seed), {}, {}, {}, 0
+  has_products = seed < 0
   scope = generator.scope(oracle, generator.oracle_data, function() end)
   for k = 1, roll.pick { 1, 1, 2, 2, 3 } do
     palette[k] = roll.chance(0.35) and roll.pick(COMMON) or roll.pick(types.SCALARS).name

@@ -157,6 +157,7 @@ void mk_open_devices(lua_State *L);
 void mk_open_arrays(lua_State *L);
 void mk_open_npy(lua_State *L);
 void mk_open_operations(lua_State *L);
+void mk_open_products(lua_State *L);
 void mk_open_events(lua_State *L);
 void mk_open_programs(lua_State *L);
 void mk_open_lifting(lua_State *L);

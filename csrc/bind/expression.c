@@ -176,7 +176,8 @@ static int refuse_comparison(lua_State *L) {
 
 bool mk_uses_up_arguments(lua_CFunction function) {
     return function == operate || function == mk_array_assign_method || function == mk_reduce_function ||
-           function == mk_map_function || function == mk_fold_function || function == mk_fuse_function;
+           function == mk_map_function || function == mk_fold_function || function == mk_fuse_function ||
+           function == mk_matmul_function;
 }
 
 enum { STATE = 1, MODULE, METATABLE, METHODS, ON_NUMBERS, OPERATIONS, OPERATORS };

@@ -38,6 +38,9 @@ int mk_return_reduction(lua_State *L, mk_state *state, mk_call *call, mk_reducti
 int mk_map_function(lua_State *L);
 int mk_fold_function(lua_State *L);
 
+/* matmul.c */
+int mk_matmul_function(lua_State *L);
+
 /* evaluate.c */
 int mk_fuse_function(lua_State *L);
 extern const luaL_Reg mk_evaluation_methods[];

@@ -1,6 +1,7 @@
 /* `moonkern.core.host`: what the library's own Lua files need in order to run kernel code on the host. */
 #include "bind/array.h"
 #include "bind/node.h"
+#include "pass/lowering.h"
 
 static int raise_at_caller(lua_State *L) {
     mk_state_of(L);
@@ -109,6 +110,31 @@ static int prefetch(lua_State *L) {
     return mk_end_call(&call, MK_MAKE(call.b, MK_PREFETCH, mk_cast(call.b, pointer, &mk_uint64)));
 }
 
+/* (counter, count, body): a loop from 0 in which no iteration touches what another writes. */
+static int independent_loop(lua_State *L) {
+    mk_call call = mk_begin_call(L);
+    mk_node *counter = mk_to_node(&call, 1, NULL), *count = mk_to_node(&call, 2, NULL), *body = mk_to_block(&call, 3);
+    return mk_end_call(&call,
+                       mk_counting_loop(call.b, counter, mk_weak_integer(call.b, 0), count, body, MK_LOOP_INDEPENDENT));
+}
+
+/* The same kernel, but rounding as an array expression does. */
+static int uncontracted(lua_State *L) {
+    const mk_node *kernel = mk_check_node(L, mk_state_of(L), 1);
+    mk_attributes attributes = mk_attributes_of(kernel);
+    attributes.integer |= MK_KERNEL_UNCONTRACTED;
+    mk_call call = mk_begin_call(L);
+    return mk_end_call(&call, mk_build(call.b, MK_KERNEL, &attributes, kernel->children, kernel->count));
+}
+
+static bool has_fma(void) {
+#ifdef __x86_64__
+    return __builtin_cpu_supports("fma");
+#else
+    return true;
+#endif
+}
+
 static int type_layout(lua_State *L) {
     mk_state *state = mk_state_of(L);
     const mk_type *type = mk_check_type(L, state, 1, NULL);
@@ -128,10 +154,13 @@ void mk_open_host(lua_State *L) {
                                          {"may_overlap", may_overlap},
                                          {"index_from_one", index_from_one},
                                          {"prefetch", prefetch},
+                                         {"independent_loop", independent_loop},
+                                         {"uncontracted", uncontracted},
                                          {NULL, NULL}};
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);
     mk_define_functions(L, functions);
+    mk_set_boolean(L, "has_fma", has_fma());
     mk_push_methods(L, lua_touserdata(L, 1), MK_CLASS_ARRAY);
     lua_setfield(L, -2, "array_methods");
     lua_setfield(L, -2, "moonkern.core.host");

@@ -176,9 +176,11 @@ static const mk_spelling spellings[] = {
 /* libm's functions on C's vectors, by arity. Told that glibc has vector forms of one, the compiler calls those. */
 #define HAS_LIBMVEC "#if defined __x86_64__ && !defined __clang__ && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235\n"
 #define DECLARE_SIMD(parameters) HAS_LIBMVEC "__attribute__((simd(\"notinbranch\"))) $R $n$f(" parameters ");\n#endif\n"
-#define EACH_LANE(operands) "#pragma omp simd\nfor (int i = 0; i < $L; i++) a[i] = $n$f(" operands ");\nreturn a;"
+#define LANE_LOOP(clauses, operands) "#pragma omp simd" clauses "\nfor (int i = 0; i < $L; i++) a[i] = $n$f(" operands ");\nreturn a;"
+#define EACH_LANE(operands) LANE_LOOP("", operands)
+/* Unless it is told the length, gcc splits an fma of 64 bytes, by way of memory. */
 static const mk_spelling on_c_vectors[][3] = {
-    {{0, 0, "", EACH_LANE("a[i]"), MATH}, {0, 0, "", EACH_LANE("a[i], b[i]"), MATH}, {0, 0, "", EACH_LANE("a[i], b[i], c[i]"), MATH}},
+    {{0, 0, "", EACH_LANE("a[i]"), MATH}, {0, 0, "", EACH_LANE("a[i], b[i]"), MATH}, {0, 0, "", LANE_LOOP(" simdlen($L)", "a[i], b[i], c[i]"), MATH}},
     {{0, 0, "", DECLARE_SIMD("$R") EACH_LANE("a[i]"), MATH}, {0, 0, "", DECLARE_SIMD("$R, $R") EACH_LANE("a[i], b[i]"), MATH}},
 };
 // clang-format on

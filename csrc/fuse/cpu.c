@@ -74,10 +74,6 @@ static void close_lanes(mk_generator *g, size_t mark) {
     put_independent_loop(g, mark, g->lane, g->count);
 }
 
-static mk_node *address_of(mk_generator *g, mk_node *element) {
-    return mk_cast(g->b, MK_MAKE(g->b, MK_ADDRESS, element), &mk_uint64);
-}
-
 /* The bytes between two of a view's elements along a dimension. */
 static mk_node *bytes_along(mk_generator *g, int step, int dimension, int64_t count) {
     return MK_MAKE(g->b, MK_MUL, mk_cast(g->b, mk_stride_of(g, step, dimension), &mk_uint64),
@@ -87,7 +83,7 @@ static mk_node *bytes_along(mk_generator *g, int step, int dimension, int64_t co
 static void prefetch(mk_generator *g, mk_node *element, mk_node *distance, int64_t count) {
     mk_builder *b = g->b;
     if (!element || element->type->size > LINE_BYTES / 4) return;
-    mk_node *first = mk_define(g, "ahead", MK_MAKE(b, MK_ADD, address_of(g, element), distance));
+    mk_node *first = mk_define(g, "ahead", MK_MAKE(b, MK_ADD, mk_address_of(g, element), distance));
     for (int64_t offset = 0; offset < count * (int64_t)element->type->size; offset += LINE_BYTES)
         mk_put_code(g, MK_MAKE(b, MK_PREFETCH, MK_MAKE(b, MK_ADD, first, mk_weak_integer(b, offset))));
 }

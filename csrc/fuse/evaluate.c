@@ -1,6 +1,7 @@
 #include "fuse/evaluate.h"
 
 #include "fuse/launch.h"
+#include "fuse/product.h"
 #include "fuse/readers.h"
 
 typedef struct {
@@ -10,16 +11,6 @@ typedef struct {
 } evaluation;
 
 static bool run(const evaluation *v, const mk_assignment *assignments, size_t count);
-
-/* A node is shared if anything outside the plan can still reach it afterwards. Users come after their operands. */
-static void find_shared(mk_plan *plan) {
-    for (size_t i = plan->node_count; i-- > 0;) {
-        mk_expression *e = plan->nodes[i].node;
-        e->visit.is_shared |= plan->is_tangled || e->references > e->visit.uses;
-        for (uint32_t k = 0; k < e->count && e->visit.is_shared && !e->visit.is_kept; k++)
-            e->operands[k]->visit.is_shared = true;
-    }
-}
 
 /* Whether each element is read only by the work-item that then overwrites it. A row's value is read by all of the
  * row's, and those that write full values may run later. */
@@ -63,7 +54,7 @@ static progress protect_readers(const evaluation *v, mk_plan *plan, unsigned *de
         const mk_output *output = &plan->outputs[i];
         const mk_array *target = output->assignment.target;
         if (!target || !target->storage->readers) continue;
-        if (!knows_shared) find_shared(plan);
+        if (!knows_shared) mk_find_shared(plan);
         knows_shared = true;
         /* A small result is cheaper to copy than what it was computed from. */
         if (mark_spared(plan, output) && !mk_is_most_of_storage(target) && !mk_is_leaf(output->assignment.value))
@@ -94,7 +85,7 @@ static bool execute(const evaluation *v, mk_plan *plan, unsigned detours) {
     } made[MK_MOST_OUTPUTS];
     size_t count = 0;
     bool ok = true, is_empty = true;
-    mk_lay_out(plan);
+    if (!plan->product) mk_lay_out(plan);
     for (size_t i = 0; i < plan->output_count && ok; i++) {
         mk_output *output = &plan->outputs[i];
         is_empty &= !mk_array_count(&output->array);
@@ -104,8 +95,9 @@ static bool execute(const evaluation *v, mk_plan *plan, unsigned detours) {
         made[count++].array = output->array;
     }
     if (ok && !is_empty)
-        ok = v->audience ? v->audience->show(v->audience->data, plan, v->error)
-                         : mk_launch_plan(v->fusion, plan, v->error);
+        ok = v->audience     ? v->audience->show(v->audience->data, plan, v->error)
+             : plan->product ? mk_launch_product(v->fusion, plan, v->error)
+                             : mk_launch_plan(v->fusion, plan, v->error);
     for (size_t i = 0; i < plan->node_count && ok; i++) plan->nodes[i].node->last_computed = v->fusion->evaluations;
     /* A kept node lets go of its operands, which may be kept nodes too. */
     for (size_t i = 0; i < count; i++) mk_expression_retain(made[i].assignment.value);
@@ -165,6 +157,7 @@ static bool run(const evaluation *v, const mk_assignment *assignments, size_t gi
         if (!count) return true;
         mk_make_plan(plan, v->fusion, list, count);
         if (plan->must_divide) return divide(v, list, count);
+        if (plan->product && !plan->needs && !mk_find_product_method(v->fusion, plan, v->error)) return false;
         unsigned detours = 0;
         if (plan->needs)
             state = run(v, &(mk_assignment){NULL, plan->needs}, 1) ? PLAN_AGAIN : FAILED;

@@ -3,6 +3,7 @@
 #include "fuse/evaluate.h"
 #include "fuse/generator.h"
 #include "fuse/operation.h"
+#include "fuse/product.h"
 #include "fuse/reduction.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
 static const char *name_of(const mk_plan_step *step) {
     if (step->kind == MK_EXPRESSION_REDUCTION) return mk_reduction_names[step->op];
     if (step->kind == MK_EXPRESSION_CALL) return "map";
+    if (step->kind == MK_EXPRESSION_PRODUCT) return "matmul";
     if (step->kind != MK_EXPRESSION_OPERATION) return NULL;
     for (const mk_operation *operation = mk_operations; operation->name; operation++)
         if (operation->op == (step->op == MK_ELEMENT_SMALL_POWER ? MK_POW : step->op)) return operation->name;
@@ -24,6 +26,11 @@ static void add_count(mk_text *out, const char *before, int count, const char *n
     mk_text_format(out, "%s%d %s%s", before, count, noun, count == 1 ? "" : "s");
 }
 
+static void start_line(report *r, const char *words) {
+    mk_text_format(r->out, "%skernel %d: %s", r->kernels ? "\n" : "", r->kernels + 1, words);
+    r->kernels++;
+}
+
 static bool add_line(void *data, const mk_plan *plan, mk_error *error) {
     enum { MOST_NAMED = 24 };
     report *r = data;
@@ -31,8 +38,8 @@ static bool add_line(void *data, const mk_plan *plan, mk_error *error) {
     int64_t shape[MK_MOST_AXES];
     int arrays = 0, numbers = 0, operations = 0;
     for (int i = 0; i < plan->rank; i++) shape[i] = plan->extents[plan->rank - 1 - i];
-    mk_text_format(r->out, "%skernel %d: over ", r->kernels ? "\n" : "", r->kernels + 1);
-    r->kernels++;
+    if (plan->product && plan->method->count > 1) start_line(r, "sums slices of a matmul's depth");
+    start_line(r, "over ");
     mk_text_shape(r->out, plan->rank, shape);
     for (const mk_plan_step *step = recipe->steps; step < recipe->steps + recipe->step_count; step++) {
         arrays += step->kind <= MK_EXPRESSION_WHOLE;
@@ -59,14 +66,19 @@ bool mk_explain(mk_expression *e, mk_text *out, mk_error *error) {
     return ok;
 }
 
+static bool add_kernel(report *r, mk_builder *b, mk_node *kernel) {
+    if (r->kernels++) mk_text_format(r->out, "\n/* Kernel %d, a file of its own */\n\n", r->kernels);
+    return kernel && mk_print_source(b, kernel, r->target, false, r->out);
+}
+
 static bool add_source(void *data, const mk_plan *plan, mk_error *error) {
     report *r = data;
     mk_builder b = {.types = &plan->recipe.queue->context->types, .error = error};
     mk_grain grain;
     mk_bindings bindings = {0};
-    mk_node *kernel = mk_generate(&b, &plan->recipe, r->target, &grain, &bindings);
-    if (r->kernels++) mk_text_format(r->out, "\n/* Kernel %d, a file of its own */\n\n", r->kernels);
-    bool ok = kernel && mk_print_source(&b, kernel, r->target, false, r->out);
+    bool ok = plan->product || add_kernel(r, &b, mk_generate(&b, &plan->recipe, r->target, &grain, &bindings));
+    for (size_t i = 0; plan->product && i < plan->method->count && ok; i++)
+        ok = add_kernel(r, &b, plan->method->launches[i].tree);
     mk_bindings_free(&bindings);
     mk_builder_release(&b);
     return ok;

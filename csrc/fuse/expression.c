@@ -70,7 +70,7 @@ static inline void leave_list(mk_expression *e) {
     *e->link = e->next;
     if (e->next)
         e->next->link = e->link;
-    else if (e->kind == MK_EXPRESSION_REDUCTION)
+    else if (!mk_is_leaf(e))
         e->queue->context->fusion->waiting_end = e->link;
     e->link = NULL;
 }
@@ -164,17 +164,21 @@ static void nest_reduction(mk_expression *e) {
     e->along = along;
 }
 
-void mk_expression_note_reduction(mk_expression *e) {
+mk_expression *mk_expression_watch_if_small(mk_expression *e) {
     mk_fusion *fusion = e->queue->context->fusion;
-    nest_reduction(e);
-    /* A fault in a function would show whether a dead expression had been collected. */
-    if ((e->has_call |= e->function != NULL) || e->inputs < LEAST_HELD || e->inputs / 4 < mk_array_count(&e->array))
-        return;
+    if (e->inputs < LEAST_HELD || e->inputs / 4 < mk_array_count(&e->array)) return e;
     e->listed_at = fusion->evaluations;
     e->link = fusion->waiting ? fusion->waiting_end : &fusion->waiting;
     e->next = NULL;
     *e->link = e;
     fusion->waiting_end = &e->next;
+    return e;
+}
+
+void mk_expression_note_reduction(mk_expression *e) {
+    nest_reduction(e);
+    /* A fault in a function would show whether a dead expression had been collected. */
+    if (!(e->has_call |= e->function != NULL)) mk_expression_watch_if_small(e);
 }
 
 mk_expression *mk_take_idle_reduction(mk_fusion *fusion, uint64_t now) {

@@ -15,10 +15,13 @@ typedef enum {
     MK_EXPRESSION_AXES,     /* the operand, with dimensions reordered, and ones of size 1 added or dropped */
     MK_EXPRESSION_OPERATION,
     MK_EXPRESSION_CALL,      /* of `function` */
+    MK_EXPRESSION_PRODUCT,   /* of two matrices: see product.h */
     MK_EXPRESSION_REDUCTION, /* see reduction.c for the operands after the first */
 } mk_expression_kind;
 
 enum { MK_LARGEST_SCALAR = 128, MK_FEW_OPERANDS = 3, MK_NO_DIMENSION = -1 };
+/* A WHOLE leaf's `op`. Its strides decide a product's kernel, and so its rounding, so a copy must have the same. */
+enum { MK_KEEPS_STRIDES = 1 };
 
 typedef struct mk_expression {
     size_t references;
@@ -52,10 +55,12 @@ typedef struct mk_fusion {
     mk_expression *unused;
     size_t unused_count;
     uint64_t visits, evaluations;
-    mk_expression *waiting, **waiting_end; /* reductions that hold far more than they give, the oldest first */
+    mk_expression *waiting, **waiting_end; /* those that hold far more than they give, the oldest first */
     struct mk_plan *plan;
-    mk_words kernels;    /* launch.c: a recipe's bytes -> its compiled kernel */
-    mk_word *recent[32]; /* by the number of steps, to save hashing */
+    mk_words kernels;                 /* launch.c: a recipe's bytes -> its compiled kernel */
+    mk_word *recent[32];              /* by the number of steps, to save hashing */
+    struct mk_multiplier *multiplier; /* whoever makes a product sets it */
+    bool has_spared_readers;          /* of all that is being written just now */
 } mk_fusion;
 
 static inline mk_expression *mk_expression_retain(mk_expression *e) {
@@ -93,7 +98,9 @@ mk_expression *mk_expression_call(mk_node *function, mk_expression *const *opera
 
 /* For a REDUCTION, once it is complete. */
 void mk_expression_note_reduction(mk_expression *e);
-/* Takes the oldest reduction that several evaluations have not needed off its list, or returns NULL. It is likely part
+/* Lists a reduction or a product as waiting, if it is far smaller than what it reads. Returns it. */
+mk_expression *mk_expression_watch_if_small(mk_expression *e);
+/* Takes the oldest one that several evaluations have not needed off its list, or returns NULL. It is likely part
  * of a history, and keeps alive all that it reads. */
 mk_expression *mk_take_idle_reduction(mk_fusion *fusion, uint64_t now);
 

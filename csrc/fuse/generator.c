@@ -194,8 +194,8 @@ static mk_node *compute(mk_generator *g, int index) {
 mk_node *mk_step_value(mk_generator *g, int index) {
     const mk_plan_step *step = &g->recipe->steps[index];
     struct mk_step_code *code = &g->code[index];
-    if (step->kind == MK_EXPRESSION_SCALAR || step->kind == MK_EXPRESSION_WHOLE) return leaf_parameter(g, index);
     if (code->held) return in_lane(g, code->held);
+    if (step->kind == MK_EXPRESSION_SCALAR || step->kind == MK_EXPRESSION_WHOLE) return leaf_parameter(g, index);
     if (code->value || g->b->error->status) return code->value;
     mk_node *value = compute(g, index);
     return code->value =

@@ -115,6 +115,10 @@ void mk_generate_row(mk_generator *g);
 void mk_enter_depth(mk_generator *g, int stage, mk_node *depth);
 /* An element of a view, by its place along the width. */
 mk_node *mk_view_element(mk_generator *g, int step, mk_node *cursor, mk_node *at);
+/* As a uint64. */
+static inline mk_node *mk_address_of(mk_generator *g, mk_node *element) {
+    return mk_cast(g->b, MK_MAKE(g->b, MK_ADDRESS, element), &mk_uint64);
+}
 /* A step's value at this point, computed if it has not been. */
 mk_node *mk_step_value(mk_generator *g, int step);
 void mk_forget_values(mk_generator *g);

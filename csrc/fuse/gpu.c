@@ -133,16 +133,12 @@ static void close_lanes(mk_generator *g, size_t mark) {
     mk_unroll_lanes(g, mark);
 }
 
-static mk_node *address_of(mk_generator *g, int step, mk_node *cursor, mk_node *at) {
-    return MK_MAKE(g->b, MK_ADDRESS, mk_view_element(g, step, cursor, at));
-}
-
 static void move_vector(mk_generator *g, int step, mk_node *at, int64_t first) {
     mk_builder *b = g->b;
     const struct mk_step_code *code = &g->code[step];
     size_t lanes = (size_t)g->grain->vector;
     const mk_type *type = mk_vector_type(b->types, g->recipe->steps[step].type, lanes, b->error);
-    mk_node *address = address_of(g, step, code->cursor, at);
+    mk_node *address = MK_MAKE(b, MK_ADDRESS, mk_view_element(g, step, code->cursor, at));
     const mk_type *pointer = address ? mk_pointer_type(b->types, type, address->type->qualifiers, b->error) : NULL;
     if (!pointer) return;
     mk_node *place = MK_MAKE(b, MK_INDEX, mk_cast(b, address, pointer), mk_weak_integer(b, 0)), *elements[MK_MAX_LANES];
@@ -315,7 +311,7 @@ static void prefetch_row(mk_generator *g) {
             step->type->size > VECTOR_BYTES)
             continue;
         mk_node *at = mk_exact(b, MK_ADD, g->width_first, times(g, g->along, (int64_t)(LINE_BYTES / step->type->size)));
-        mk_node *line = mk_cast(b, address_of(g, i, g->code[i].cursor, at), &mk_uint64);
+        mk_node *line = mk_address_of(g, mk_view_element(g, i, g->code[i].cursor, at));
         mk_put_code(g, mk_when(b, MK_MAKE(b, MK_LT, at, g->width_end), MK_MAKE(b, MK_PREFETCH, line)));
     }
 }
@@ -366,7 +362,7 @@ static void align_stores(mk_generator *g) {
     int output = g->recipe->step_count - 1;
     const mk_plan_step *step = &g->recipe->steps[output];
     if (step->access != MK_ACCESS_UNIT || g->grain->vector == 1) return;
-    mk_node *address = mk_cast(b, address_of(g, output, mk_view_at_row(g, output, g->row), NULL), &mk_uint64);
+    mk_node *address = mk_address_of(g, mk_view_element(g, output, mk_view_at_row(g, output, g->row), NULL));
     mk_node *skew =
         mk_cast(b, mk_exact(b, MK_SHR, address, mk_weak_integer(b, __builtin_ctzll(step->type->size))), g->index);
     g->width_first = mk_define(

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#include "fuse/operation.h"
+#include "fuse/product.h"
 #include "fuse/reduction.h"
 
 #define IN_ORDER UINT32_C(0x76543210)
@@ -21,10 +23,6 @@ typedef struct {
     int values[MK_MOST_OUTPUTS]; /* the step that each output stores */
     uint32_t maps[MK_MOST_OUTPUTS];
 } planner;
-
-static int axis_of(uint32_t map, int rank, int dimension) {
-    return (int)(map >> 4 * (rank - 1 - dimension) & 15);
-}
 
 static uint32_t with_axis(uint32_t map, int rank, int dimension, int axis) {
     int shift = 4 * (rank - 1 - dimension);
@@ -77,9 +75,9 @@ static uint32_t map_through(const mk_expression *axes, uint32_t map) {
     int rank = axes->operands[0]->array.rank;
     uint32_t inner = 0;
     for (int i = 0; i < rank; i++)
-        inner =
-            with_axis(inner, rank, i,
-                      axes->axes[i] == MK_NO_DIMENSION ? MK_MOST_AXES : axis_of(map, axes->array.rank, axes->axes[i]));
+        inner = with_axis(inner, rank, i,
+                          axes->axes[i] == MK_NO_DIMENSION ? MK_MOST_AXES
+                                                           : mk_axis_of(map, axes->array.rank, axes->axes[i]));
     return inner;
 }
 
@@ -89,9 +87,9 @@ static bool admit_reduction(mk_plan *plan, const mk_expression *e, uint32_t *map
     int rank = operand->rank, new_rank = plan->rank;
     unsigned covered = 0, reduced = 0;
     bool grows = false, spans = false;
-    for (int i = 0; i < rank; i++) covered |= 1U << axis_of(*map, rank, i);
+    for (int i = 0; i < rank; i++) covered |= 1U << mk_axis_of(*map, rank, i);
     for (int i = rank - 1; i >= 0; i--) {
-        int axis = axis_of(*map, rank, i);
+        int axis = mk_axis_of(*map, rank, i);
         bool is_reduced = e->reduced >> i & 1;
         if (is_reduced && axis == MK_MOST_AXES) {
             unsigned spare = plan->reduced & ~covered;
@@ -116,7 +114,7 @@ static bool admit_reduction(mk_plan *plan, const mk_expression *e, uint32_t *map
     plan->recipe.is_ordered |= e->op == MK_REDUCTION_FOLD;
     plan->rank = new_rank;
     plan->reduced = reduced;
-    for (int i = 0; i < rank; i++) plan->extents[axis_of(*map, rank, i)] = operand->shape[i];
+    for (int i = 0; i < rank; i++) plan->extents[mk_axis_of(*map, rank, i)] = operand->shape[i];
     return true;
 }
 
@@ -125,6 +123,14 @@ static int visit(planner *p, mk_expression *e, uint32_t map, int within);
 static int visit_operands(planner *p, mk_expression *e, uint32_t map, int within) {
     mk_plan *plan = p->plan;
     if (e->kind == MK_EXPRESSION_AXES) return visit(p, e->operands[0], map_through(e, map), within);
+    if (e->kind == MK_EXPRESSION_PRODUCT) {
+        if (plan->product) {
+            plan->needs = e;
+            return 0;
+        }
+        plan->product = e;
+        plan->product_map = map;
+    }
     if (e->kind == MK_EXPRESSION_REDUCTION) {
         if (!admit_reduction(plan, e, &map)) {
             plan->needs = e;
@@ -239,7 +245,7 @@ static void spread(const mk_plan *plan, mk_view *view) {
     const mk_array *array = view->array;
     for (int axis = 0; axis < plan->rank; axis++) view->strides[axis] = 0;
     for (int i = 0; i < array->rank; i++) {
-        int axis = axis_of(view->map, array->rank, i);
+        int axis = mk_axis_of(view->map, array->rank, i);
         bool is_idle = array->shape[i] == 1 && plan->reduced >> axis & 1 && !(view->is_reduced && plan->reduces_one);
         if (array->shape[i] == plan->extents[axis] && !is_idle) view->strides[axis] = array->strides[i];
     }
@@ -331,9 +337,63 @@ static void limit_parameters(planner *p, const mk_expression *root) {
     plan->must_divide |= p->is_overfull && !plan->needs;
 }
 
+/* Users come after their operands. */
+void mk_find_shared(mk_plan *plan) {
+    for (size_t i = plan->node_count; i-- > 0;) {
+        mk_expression *e = plan->nodes[i].node;
+        e->visit.is_shared |= plan->is_tangled || e->references > e->visit.uses;
+        for (uint32_t k = 0; k < e->count && e->visit.is_shared && !e->visit.is_kept; k++)
+            e->operands[k]->visit.is_shared = true;
+    }
+}
+
+/* Whether each point of the domain has a sum of its own. */
+static bool is_over_product(const mk_plan *plan) {
+    const mk_array *product = &plan->product->array;
+    unsigned covered = 0;
+    for (int i = 0; i < product->rank; i++)
+        if (product->shape[i] != 1) covered |= 1U << mk_axis_of(plan->product_map, product->rank, i);
+    for (int axis = 0; axis < plan->rank; axis++)
+        if (plan->extents[axis] != 1 && !(covered >> axis & 1)) return false;
+    return !plan->reduced;
+}
+
+/* A product's kernels make no checks, and write their last step out many times. */
+static bool is_epilogue(const planner *p) {
+    enum { MOST_BYTES = 576, MOST_COSTLY = 4, HEAVIEST_CALL = 256 };
+    const mk_plan *plan = p->plan;
+    const mk_recipe *recipe = &plan->recipe;
+    size_t views = plan->view_count + plan->output_count + 1, bytes = views * 8 * (2 + (size_t)plan->rank), wholes = 0,
+           costly = 0;
+    for (const mk_plan_step *step = recipe->steps; step < recipe->steps + recipe->step_count; step++) {
+        const mk_node *function = step->function;
+        if (step->kind == MK_PLAN_ARGUMENT) continue;
+        if (step->type->kind > MK_TYPE_COMPLEX) return false;
+        if (function && (function->traits & MK_MAY_FAULT || function->weight > HEAVIEST_CALL)) return false;
+        bytes += step->kind == MK_EXPRESSION_SCALAR ? MK_MAX(step->type->size, 8) : 0;
+        wholes += step->kind == MK_EXPRESSION_WHOLE;
+        costly += step->kind == MK_EXPRESSION_OPERATION && mk_is_costly_operation(step->op);
+    }
+    return wholes == 2 && costly <= MOST_COSTLY && bytes <= MOST_BYTES && views <= MK_MOST_EPILOGUE_VIEWS &&
+           recipe->step_count + plan->output_count < MK_MOST_EPILOGUE_STEPS;
+}
+
+/* The product is computed first unless the rest can be its epilogue. One that may be needed again is kept. */
+static void admit_product(planner *p) {
+    mk_plan *plan = p->plan;
+    mk_expression *product = plan->product;
+    if (p->is_overfull || plan->output_count == MK_MOST_OUTPUTS || !is_over_product(plan) || !is_epilogue(p)) {
+        plan->needs = product;
+    } else if (!product->visit.is_kept) {
+        mk_find_shared(plan);
+        if (product->visit.is_shared)
+            add_output(p, (mk_assignment){NULL, product}, product->visit.step, plan->product_map);
+    }
+}
+
 void mk_make_plan(mk_plan *plan, mk_fusion *fusion, const mk_assignment *assignments, size_t count) {
     planner p = {.plan = plan, .fusion = fusion, .serial = ++fusion->visits};
-    plan->needs = NULL;
+    plan->needs = plan->product = NULL;
     plan->order = NULL;
     plan->reduced = 0;
     plan->is_tangled = false;
@@ -345,7 +405,8 @@ void mk_make_plan(mk_plan *plan, mk_fusion *fusion, const mk_assignment *assignm
         int step = visit(&p, own->value, IN_ORDER, 0);
         if (!has_stopped(&p) && (own->target || !own->value->visit.is_kept)) add_output(&p, *own, step, IN_ORDER);
     }
-    /* A reduction may be refused only for the company that it is in. */
+    if (plan->product && !plan->needs) admit_product(&p);
+    /* A reduction or a product may be refused only for the company that it is in. */
     if (plan->needs) {
         for (size_t i = 0; i < count; i++) plan->must_divide |= count > 1 && plan->needs == assignments[i].value;
         return;
@@ -355,7 +416,7 @@ void mk_make_plan(mk_plan *plan, mk_fusion *fusion, const mk_assignment *assignm
         find_full_steps(plan);
         plan->recipe.is_wide = is_wide(plan);
     }
-    limit_parameters(&p, count == 1 ? assignments->value : NULL);
+    if (!plan->product) limit_parameters(&p, count == 1 ? assignments->value : NULL);
     for (size_t i = 0; i < plan->output_count && !plan->needs && !plan->must_divide; i++) {
         const mk_output *output = &plan->outputs[i];
         if (fits(plan, output->view, plan->recipe.steps[output->view->step].is_full)) continue;

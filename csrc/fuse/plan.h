@@ -54,6 +54,10 @@ typedef struct {
     int64_t strides[MK_MOST_AXES + 1];
 } mk_view;
 
+static inline int mk_axis_of(uint32_t map, int rank, int dimension) {
+    return (int)(map >> 4 * (rank - 1 - dimension) & 15);
+}
+
 /* With no target, the value is kept: it becomes a leaf on an array of its own. */
 typedef struct {
     const mk_array *target;
@@ -83,6 +87,9 @@ typedef struct mk_plan {
     int64_t extents[MK_MOST_AXES + 1];
     mk_dimension dimensions[MK_MOST_AXES + 3]; /* the width, the rows and the depth, each fastest first */
     const mk_view *order;                      /* the positions that a fold must follow */
+    mk_expression *product;                    /* one at most; then there is no reduction, and no layout */
+    uint32_t product_map;
+    const struct mk_product_method *method;
     size_t view_count, output_count, node_count;
     bool is_tangled; /* some node was met under two maps, so the counts of uses say nothing */
     mk_output outputs[MK_MOST_OUTPUTS];
@@ -101,6 +108,8 @@ typedef struct mk_plan {
 
 /* For MK_MOST_OUTPUTS assignments at most, on one queue, whose values broadcast to their targets. */
 void mk_make_plan(mk_plan *plan, mk_fusion *fusion, const mk_assignment *assignments, size_t count);
+/* Sets `is_shared` in each node that anything outside the plan can still reach afterwards. */
+void mk_find_shared(mk_plan *plan);
 /* layout.c */
 void mk_lay_out(mk_plan *plan);
 

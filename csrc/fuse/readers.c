@@ -64,16 +64,36 @@ static bool move_readers_to_copy(mk_storage *storage, mk_error *error) {
     return ok;
 }
 
+static bool keeps_strides(const mk_expression *reader) {
+    return reader->kind == MK_EXPRESSION_WHOLE && reader->op == MK_KEEPS_STRIDES;
+}
+
+/* With the gaps, and as aligned as it was. */
+static bool copy_as_it_lies(mk_array *copy, const mk_array *view, mk_error *error) {
+    enum { ALIGNMENT = 256 };
+    mk_region from = mk_array_region(view, true, false);
+    size_t lead = from.offset % ALIGNMENT;
+    *copy = *view;
+    copy->offset -= (int64_t)((from.offset - lead) / view->type->size);
+    if (!(copy->storage = mk_storage_new(from.storage->queue, lead + from.size, error))) return false;
+    if (mk_storage_copy(copy->storage, lead, from.storage, from.offset, from.size, error)) return true;
+    mk_array_close(copy);
+    return false;
+}
+
 static bool give_own_copy(mk_expression *reader, mk_error *error) {
     mk_array copy;
-    if (!mk_array_copy(&copy, &reader->array, reader->queue, error)) return false;
+    if (!(keeps_strides(reader) ? copy_as_it_lies(&copy, &reader->array, error)
+                                : mk_array_copy(&copy, &reader->array, reader->queue, error)))
+        return false;
     mk_expression_settle(reader, &copy);
     return true;
 }
 
 /* What a copy of the reader's own costs, in bytes of a plain copy. */
 static size_t cost_alone(const mk_expression *reader) {
-    return bytes_in(&reader->array) + BYTES_PER_COMMAND;
+    const mk_array *view = &reader->array;
+    return (keeps_strides(reader) ? mk_array_region(view, true, false).size : bytes_in(view)) + BYTES_PER_COMMAND;
 }
 
 bool mk_spare_view(const mk_array *view, uint64_t serial, bool *detour, mk_error *error) {
@@ -155,6 +175,7 @@ bool mk_take_detour(const mk_array *view, mk_storage *fresh, mk_error *error) {
 
 bool mk_spare_region(const mk_region *region, bool overwrites, mk_error *error) {
     mk_storage *storage = region->storage;
+    if (storage->queue->context->fusion->has_spared_readers) return true;
     const mk_type *type = storage->readers->array.type;
     size_t first = region->offset / type->size, end = (region->offset + region->size + type->size - 1) / type->size;
     mk_array view = {storage, type, 1, (int64_t)first, {(int64_t)(end - first)}, {1}};

@@ -12,7 +12,7 @@ local modules = {
   gather = { "gather scatter", "" },
   assemble = { "diag tile", "concat stack" },
   tune = { "", "tune tuned" },
-  matmul = { "matmul", "tune_matmul" },
+  matmul = { "", "tune_matmul" },
 }
 
 for module, names in pairs(modules) do

@@ -366,6 +366,64 @@ for name, reduction in pairs(reductions) do
   oracle[name] = methods[name]
 end
 
+-- Matrix products
+
+-- The terms are added in any order, and each step may round.
+local function sum_of_products(t, depth, pair)
+  local re, im, size, room = 0, 0, 0, 0
+  for l = 1, depth do
+    local x, x_room, y, y_room = pair(l)
+    if t.kind == "bool" then
+      re = re | (x and y and 1 or 0)
+    elseif t.kind == "complex" then
+      re, im = re + x[1] * y[1] - x[2] * y[2], im + x[1] * y[2] + x[2] * y[1]
+    else
+      re = re + x * y
+    end
+    if WHOLE[t.kind] then
+      room = math.max(room, x_room, y_room)
+    else
+      size = size + slack.size(x) * slack.size(y)
+      room = room + 2 * (x_room * slack.size(y) + y_room * slack.size(x) + x_room * y_room)
+    end
+  end
+  if WHOLE[t.kind] then return types.round(t, types.cast(types.int64, t, re)), room end
+  local wide = t == types.float16 and types.float32 or t.part or t
+  local value, is_known = t.part and { re * 1.0, im * 1.0 } or re * 1.0, size < wide.largest / 4 and room < UNKNOWN
+  if not is_known then return types.round(t, value), UNKNOWN end
+  return slack.settle(t, value, room + 2 * depth * (wide.epsilon * size + wide.tiny), 1)
+end
+
+function oracle.matmul(a, b)
+  if array_only(a).type.lanes or array_only(b).type.lanes then refuse("a product of vectors' lanes") end
+  local t, has_rows, has_columns = types.promote { a, b }, #a.sizes > 1, #b.sizes > 1
+  local function with_one(x, place)
+    local sizes = { table.unpack(x.sizes) }
+    table.insert(sizes, #sizes + place, 1)
+    return view(x, 1, sizes, strides_of(sizes))
+  end
+  a, b = convert(has_rows and a or with_one(a, 0), t), convert(has_columns and b or with_one(b, 1), t)
+  local depth = a.sizes[#a.sizes]
+  if depth ~= b.sizes[#b.sizes - 1] then refuse("factors of different depths") end
+  a, b = with_one(a, 1), with_one(b, -1)
+  local sizes = broadcast_sizes { a, b }
+  local columns = sizes[#sizes]
+  a, b = broadcast(a, sizes), broadcast(b, sizes)
+  sizes = { table.unpack(sizes, 1, #sizes - 2) }
+  if not has_rows then table.remove(sizes) end
+  if has_columns then table.insert(sizes, columns) end
+  if #sizes == 0 then leave_open("a product of two vectors") end
+  return new(t, sizes, function(k)
+    return sum_of_products(t, depth, function(l)
+      local at = ((k - 1) // columns * depth + l - 1) * columns + (k - 1) % columns + 1
+      local x, x_room = get(a, at)
+      return x, x_room, get(b, at)
+    end)
+  end)
+end
+
+methods.matmul = oracle.matmul
+
 -- Lua functions. Each path through one may round only once, and the operands are all integers or all of one float type.
 
 local function kernel_type(operands)

@@ -18,6 +18,7 @@ local layout_key = require("moonkern.core.host").layout_key
 ---@field patches? table<string, integer> `b` holds images, and the factor is the matrix of their patches
 ---@field scales_only? boolean the factors are not read
 ---@field family? "cpu"|"gpu" in place of the device's own
+---@field epilogue? function from gemm_epilogue.lua; only gemm_method.lua can launch such a plan
 ---@field parameters? moonkern.gemm_parameters in place of the chosen ones, if they fit
 
 local KEPT_PLANS <const> = 512

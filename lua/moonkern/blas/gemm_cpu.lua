@@ -2,11 +2,12 @@
 local axis = require "moonkern.axis"
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
+local host = require "moonkern.core.host"
 local mk = require "moonkern"
 local problems = require "moonkern.blas.gemm_problem"
 
 local cpu_classes = require("moonkern.core.tune").cpu_classes
-local prefetch = require("moonkern.core.host").prefetch
+local prefetch = host.prefetch
 
 local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
 local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problems.list
@@ -65,6 +66,17 @@ local function pack(body, source, place, width, origin, size, start, deep)
       )
     end)
   end)
+end
+
+--- Stores a row's columns from `left` on, in a loop that becomes vector code.
+---@param product moonkern.gemm_product
+---@param sum_at fun(column: moonkern.node, part: integer): moonkern.node
+local function store_row(body, product, parts, row, left, count, sum_at)
+  local column, each = A.symbol("column", "int32"), {}
+  row, count = let(body, "c_row", row), let(body, "count", A.cast(count, "int32"))
+  local sum = list(parts, function(part) return sum_at(column, part) end)
+  product.store(each, { { row = row, column = left + column, left = left, lane = column, values = { sum } } })
+  add(body, host.independent_loop(column, count, each))
 end
 
 --- Scratch memory, in reals: a panel of B, a block of A, and then rows of sums. Padding spreads them over cache sets.
@@ -146,10 +158,8 @@ function packed.build(problem, p)
         multiply(tile_body, along, a, b, target, A.max(first, 0), A.min(limit, deep), A.ge(first, 0))
       end)
       local rows = draft.loop("row", "int64", { 0, A.min(tall - down * p.rows, p.rows) }, function(row, row_body)
-        add_loop(row_body, "column", "int64", { 0, wide }, function(column, store_body)
-          local sum = list(parts, function(part) return strip_sums[(row * parts + part) * pitch + column] end)
-          product.store(store_body, { { row = top + down * p.rows + row, column = left + column, values = { sum } } })
-        end)
+        local function sum_at(column, part) return strip_sums[(row * parts + part) * pitch + column] end
+        store_row(row_body, product, parts, top + down * p.rows + row, left, wide, sum_at)
       end)
       return A.when(A.le(limit, deep), rows)
     end)
@@ -298,16 +308,8 @@ function direct.build(problem, p)
     end
     local reals = let(inner, "reals", A.cast(A.address(results[0]), ("private %s*"):format(lane)))
     add_loop(inner, "row", "int64", { 0, A.min(number("m") - top, p.rows) }, function(row, row_body)
-      add_loop(
-        row_body,
-        "column",
-        "int64",
-        { left - origin, A.min(number("n") - origin, width) },
-        function(column, store_body)
-          local sum = list(parts, function(part) return reals[(part * p.rows + row) * width + column] end)
-          product.store(store_body, { { row = top + row, column = origin + column, values = { sum } } })
-        end
-      )
+      local function sum_at(column, part) return reals[(part * p.rows + row) * width + (left - origin) + column] end
+      store_row(row_body, product, parts, top + row, left, A.min(number("n") - left, width), sum_at)
     end)
   end)
   return body

@@ -7,6 +7,7 @@ local element = require "moonkern.element"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
 local problems = require "moonkern.blas.gemm_problem"
+local recent = require "moonkern.recent"
 
 local abs, divide_up = math.abs, axis.divide_up
 
@@ -45,6 +46,7 @@ local abs, divide_up = math.abs, axis.divide_up
 
 ---@alias moonkern.gemm_launcher fun(alpha: any, a: moonkern.array, b: moonkern.array, beta: any, c: moonkern.array)
 
+local KEPT_KERNELS <const> = 256
 local SLICE_GRAIN <const> = 16 -- depths, a multiple of every run
 local DEFAULT <const> = { kernel = "default" }
 local WEAK_VALUES <const> = { __mode = "v" }
@@ -79,24 +81,12 @@ local function read_matrix(array, rows, columns, own_rank)
   }
 end
 
---- The batch's dimensions, each a size and a step for each matrix. Neighbours that step evenly become one.
 local function merge_batches(matrices)
-  local c, levels = matrices[3], {}
-  for d = 1, c.batch_rank do
-    local level, last = { size = c.shape[d] }, levels[#levels]
-    local merges = last ~= nil
-    for _, matrix in ipairs(matrices) do
-      local own = d - c.batch_rank + matrix.batch_rank
-      level[matrix] = own >= 1 and matrix.shape[own] > 1 and matrix.strides[own] or 0
-      merges = merges and last[matrix] == level[matrix] * level.size
-    end
-    if level.size > 1 and merges then
-      level.size, levels[#levels] = level.size * last.size, level
-    elseif level.size > 1 then
-      levels[#levels + 1] = level
-    end
-  end
-  return levels
+  local c = matrices[3]
+  return problems.levels(c.shape, 1, c.batch_rank, matrices, function(matrix, d)
+    local own = d - c.batch_rank + matrix.batch_rank
+    return own >= 1 and matrix.shape[own] > 1 and matrix.strides[own] or 0
+  end)
 end
 
 --- How many neighbours a 16-byte access may take in every line of a matrix.
@@ -193,31 +183,35 @@ local function describe(family, arrays, options)
   return shape, form, numbers, is_swapped
 end
 
-local kernels = {} ---@type table<string, { kernel: moonkern.ast_kernel, names: string[] }>
+local kernels = recent(KEPT_KERNELS)
 
 ---@param stage "whole"|"sliced"|"merged"
 ---@param generator moonkern.gemm_generator
-local function find_kernel(stage, form, generator, p)
+---@param epilogue? moonkern.gemm_epilogue
+---@return { kernel: moonkern.ast_kernel, names: string[] }
+local function find_kernel(stage, form, generator, p, epilogue)
   local own = problems.list(#generator.keys, function(at) return p[generator.keys[at + 1]] end)
   local key = ("%s %p %s %s"):format(stage, generator, table.concat(own, " "), plans.spell(form))
-  if not kernels[key] then
+  return kernels(epilogue and key .. epilogue.key or key, function()
     local problem = problems[stage](form)
+    problem.epilogue = epilogue
     local body = generator.build(problem, p)
-    kernels[key] = {
-      kernel = draft.kernel(("gemm_%s_%s"):format(p.kernel, stage), problem.parameters, body),
+    local kernel = draft.kernel(("gemm_%s_%s"):format(p.kernel, stage), problem.parameters, body)
+    return {
+      kernel = epilogue and host.uncontracted(kernel) or kernel,
       names = problems.list(#problem.parameters, function(at) return problem.parameters[at + 1]:name() end),
     }
-  end
-  return kernels[key]
+  end)
 end
 
 local function changed(original, changes) return setmetatable(changes, { __index = original }) end
 
 --- One launch. Its numbers are settled here, and the rest of its arguments come from the table that it is given.
 ---@return fun(given: table<string, any>)
-local function prepare(stage, form, family, p, sizes, numbers, device)
+---@return table description for gemm_method.lua
+local function prepare(stage, form, family, p, sizes, numbers, device, epilogue)
   local generator = family.generators[p.kernel]
-  local found = find_kernel(stage, form, generator, p)
+  local found = find_kernel(stage, form, generator, p, epilogue)
   local space, own, scratch_size = generator.arrange(p, sizes)
   local kernel, names, values, open = found.kernel, found.names, {}, {}
   for position, name in ipairs(names) do
@@ -232,7 +226,7 @@ local function prepare(stage, form, family, p, sizes, numbers, device)
       values[open[at]] = given[names[open[at]]]
     end
     kernel:launch(space, table.unpack(values, 1, #names))
-  end
+  end, { kernel = kernel, space = space, names = names, values = values, scratch_size = scratch_size }
 end
 
 --- Sizes that are not multiples of a run all share one kernel.
@@ -295,6 +289,7 @@ end
 ---@param c moonkern.array
 ---@param options moonkern.gemm_options
 ---@return moonkern.gemm_launcher
+---@return table? stages what it launches, for gemm_method.lua
 function plans.make(a, b, c, options)
   if c:size() == 0 then
     return function() end
@@ -315,18 +310,22 @@ function plans.make(a, b, c, options)
   local span = divide_up(divide_up(sizes.k, wanted), SLICE_GRAIN) * SLICE_GRAIN
   local slices = span > 0 and divide_up(sizes.k, span) or 1
 
+  local epilogue = options.epilogue and options.epilogue(sizes.count, is_swapped, form.c.run)
+  local stages = { is_swapped = is_swapped }
   local multiply, merge
   if slices == 1 then
-    multiply = prepare("whole", form, family, p, sizes, numbers, device)
+    multiply, stages[1] = prepare("whole", form, family, p, sizes, numbers, device, epilogue)
   else
     numbers.slices, numbers.span, numbers.width, numbers.k = slices, span, sizes.n, sizes.k
     local sliced = changed(sizes, { count = sizes.count * slices, k = span, is_uneven = false })
-    multiply = prepare("sliced", form, family, p, sliced, numbers, device)
+    multiply, stages[1] = prepare("sliced", form, family, p, sliced, numbers, device)
     local merged = changed(sizes, { m = 1, n = sizes.m * sizes.n, k = slices })
-    merge = prepare("merged", form, family, family.merger(merged), merged, changed(numbers, { k = slices }), device)
+    merge, stages[2] =
+      prepare("merged", form, family, family.merger(merged), merged, changed(numbers, { k = slices }), device, epilogue)
   end
 
   local partials_size = merge and sizes.count * slices * sizes.m * sizes.n * sizes.parts
+  stages.partials_size = partials_size
   return function(alpha, left, right, beta, result)
     if sizes.k == 0 and problems.equals(beta, 1) then return end
     local partials <close> = partials_size and mk.empty(partials_size, sizes.lane, device)
@@ -337,7 +336,8 @@ function plans.make(a, b, c, options)
       { alpha = sizes.k > 0 and alpha or 0, a = left, b = right, beta = beta, c = result, partials = partials }
     multiply(given)
     if merge then merge(given) end
-  end
+  end,
+    stages
 end
 
 return plans

@@ -5,6 +5,8 @@ local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local mk = require "moonkern"
 
+local has_fma = require("moonkern.core.host").has_fma
+
 local A, add, let = mk.ast, draft.add, draft.let
 
 ---@alias moonkern.gemm_value moonkern.node[]
@@ -47,6 +49,8 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@class moonkern.gemm_run
 ---@field row moonkern.node
 ---@field column moonkern.node
+---@field left? moonkern.node with `lane`, the two terms of `column`
+---@field lane? moonkern.node the counter of a loop that is to become vector code
 ---@field values moonkern.gemm_value[]
 ---@field guard? moonkern.node
 
@@ -62,6 +66,7 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field lane string the real type that sums are kept in
 ---@field parts integer
 ---@field store_run integer
+---@field epilogue? moonkern.gemm_epilogue what is done with the sums, in place of scaling them into C
 ---@field deepens? boolean later blocks of C have more depths
 ---@field parameters moonkern.node[] each is given the argument of its name
 ---@field parameter fun(name: string, type?: string): moonkern.node an int64 by default
@@ -80,6 +85,12 @@ function problems.arithmetic(type)
   return (layout.size == 8 or layout.kind == "bool") and "uint64" or "uint32", 1
 end
 
+--- It is written as an fma, so that a sum is the same in a kernel that may not contract, as one with an epilogue is.
+local function add_product(body, place, a, b)
+  local fuses = has_fma and tostring(A.type(place)):find("^float")
+  body[#body + 1] = A.assign(place, fuses and A.fma(a, b, place) or place + a * b)
+end
+
 --- Adds `sum += a * b` to a body. The parts may be vectors, and `a` may be real where `b` is complex.
 ---@param body table
 ---@param sum moonkern.gemm_value
@@ -87,9 +98,11 @@ end
 ---@param b moonkern.gemm_value
 function problems.accumulate(body, sum, a, b)
   for part, place in ipairs(sum) do
-    body[#body + 1] = A.assign(place, place + a[1] * b[part])
+    add_product(body, place, a[1], b[part])
   end
-  if a[2] then add(body, A.assign(sum[1], sum[1] - a[2] * b[2]), A.assign(sum[2], sum[2] + a[2] * b[1])) end
+  if not a[2] then return end
+  add_product(body, sum[1], a[2], -b[2])
+  add_product(body, sum[2], a[2], b[1])
 end
 
 ---@param a moonkern.gemm_value
@@ -194,16 +207,26 @@ local function unpack_run(problem, scalar, vector, run)
   end)
 end
 
+--- The address of an array parameter's first element.
+---@param problem moonkern.gemm_problem
+---@param name string
+---@param type string of an element, with its qualifiers
+---@param rank integer
+---@return moonkern.node
+function problems.start_of(problem, name, type, rank)
+  local first = problem.parameter(name, type .. ("[]"):rep(rank))
+  for _ = 1, rank do
+    first = first[0]
+  end
+  return A.address(first)
+end
+
 --- An array parameter's product number `index`, as a function from an offset and a run's length to the run's place.
 ---@return fun(offset: moonkern.node, run: integer, shift?: moonkern.node): moonkern.node
 ---@return string scalar
 local function open_array(problem, form, body, name, batch)
   local qualifiers, scalar = name == "c" and "" or "const", problem.parts == 2 and problem.lane or form.type
-  local first = problem.parameter(name, ("%s %s%s"):format(qualifiers, form.type, ("[]"):rep(form[name].rank)))
-  for _ = 1, form[name].rank do
-    first = first[0]
-  end
-  local start = A.address(first)
+  local start = problems.start_of(problem, name, qualifiers .. " " .. form.type, form[name].rank)
   for level, index in ipairs(batch) do
     start = start + index * problem.parameter(name .. "_step" .. level)
   end
@@ -216,14 +239,50 @@ local function open_array(problem, form, body, name, batch)
   return place, scalar
 end
 
-local function split_index(problem, form, body, index)
-  local batch = {}
-  for level = form.batch_rank, 2, -1 do
-    local size = problem.parameter("batch" .. level)
-    batch[level], index = let(body, "batch", A.rem(index, size)), A.quot(index, size)
+--- Some dimensions of a shape, each as a `size` and a stride for each member. Neighbours that step evenly become one.
+---@param shape integer[]
+---@param first integer
+---@param last integer
+---@param members table[]
+---@param stride_of fun(member: table, dimension: integer): integer
+---@return table[]
+function problems.levels(shape, first, last, members, stride_of)
+  local levels = {}
+  for d = first, last do
+    local level, outer = { size = shape[d] }, levels[#levels]
+    local merges = outer ~= nil
+    for _, member in ipairs(members) do
+      level[member] = stride_of(member, d)
+      merges = merges and outer[member] == level[member] * level.size
+    end
+    if level.size > 1 and merges then
+      level.size, levels[#levels] = level.size * outer.size, level
+    elseif level.size > 1 then
+      levels[#levels + 1] = level
+    end
   end
-  batch[1] = let(body, "batch", index)
-  return batch
+  return levels
+end
+
+--- The coordinates of a number that counts through some levels, whose sizes are the parameters `name .. level`.
+---@param problem moonkern.gemm_problem
+---@param body table
+---@param name string
+---@param levels integer
+---@param number moonkern.node
+---@return moonkern.node[]
+function problems.split(problem, body, name, levels, number)
+  local coordinates = {}
+  for level = levels, 2, -1 do
+    local size = problem.parameter(name .. level)
+    coordinates[level], number = let(body, name, A.rem(number, size)), A.quot(number, size)
+  end
+  coordinates[1] = let(body, name, number)
+  return coordinates
+end
+
+local function split_index(problem, form, body, index)
+  return problems.split(problem, body, "batch", form.batch_rank, index)
 end
 
 --- Where element (outer, depth) of the matrix of an image's patches lies in the image, and whether it is not padding.
@@ -302,7 +361,8 @@ end
 
 --- Stores `alpha * sum + beta * c`. All reads come first, so that none waits for the store before it.
 ---@return fun(body: table, runs: moonkern.gemm_run[])
-local function open_result(problem, form, outer_body, batch)
+local function open_result(problem, form, outer_body, batch, index)
+  if problem.epilogue then return problem.epilogue.open(problem, outer_body, index) end
   local result, lane = form.c, problem.lane
   local place, scalar = open_array(problem, form, outer_body, "c", batch)
   local function factor(name)
@@ -319,6 +379,9 @@ local function open_result(problem, form, outer_body, batch)
       local is_real = old[2] and result.structure == "hermitian" and A.eq(run.row, run.column)
       if is_real then old[2] = A.select(is_real, 0, old[2]) end
       local fresh, kept = problems.times(alpha, sum), problems.times(beta, old)
+      for part = 1, sum[2] and 2 or 0 do -- a real alpha scales each part, which keeps infinities
+        fresh[part] = A.select(A.eq(alpha[2], 0), alpha[1] * sum[part], fresh[part])
+      end
       for part = 1, #sum do
         local value = fresh[part] + kept[part]
         if is_real and part == 2 then value = A.select(is_real, 0, value) end
@@ -373,7 +436,7 @@ function problems.whole(form)
     return {
       a = open_factor(problem, form, body, "a", batch),
       b = open_factor(problem, form, body, "b", batch),
-      store = open_result(problem, form, body, batch),
+      store = open_result(problem, form, body, batch, index),
       is_idle = idle_test(form.c),
       depths = function(top, left, rows, columns)
         local first, limit = narrow_depths(form.a, top, rows, A.constant(0, "int64"), problem.parameter("k"))
@@ -420,7 +483,7 @@ function problems.merged(form)
   local problem = new_problem(form.type)
   local number, lane, parts = problem.parameter, problem.lane, problem.parts
   function problem.open(body, index)
-    local store = open_result(problem, form, body, split_index(problem, form, body, index))
+    local store = open_result(problem, form, body, split_index(problem, form, body, index), index)
     local partials = number("partials", "const " .. lane .. "*")
     local sums = let(body, "sums", partials + index * number("k") * number("n") * parts)
     local function load(inner_body, outer, depth, _, start)
@@ -433,7 +496,7 @@ function problems.merged(form)
       b = { along = "outer", run = 1, load = load },
       store = function(inner_body, runs)
         for _, run in ipairs(runs) do
-          run.row = let(inner_body, "row", A.quot(run.column, number("width")))
+          run.row, run.lane = let(inner_body, "row", A.quot(run.column, number("width"))), nil
           run.column = let(inner_body, "column", A.rem(run.column, number("width")))
         end
         store(inner_body, runs)

@@ -4,7 +4,7 @@
 ---@class moonkern
 local mk = {}
 
---- The matrix product, as numpy.matmul gives it: batches broadcast, and two vectors give a Lua value.
+--- The matrix product, as an expression, by NumPy's rules: batches broadcast, and two vectors give a Lua value.
 ---@param a moonkern.array
 ---@param b moonkern.array
 ---@return moonkern.array|moonkern.element_value
