@@ -21,6 +21,8 @@ typedef enum {
     MK_CLASS_NPY_FILE,
     MK_CLASS_LUA_KERNEL,
     MK_CLASS_SPECIALISATION,
+    MK_CLASS_SCALAR,
+    MK_CLASS_RECORDING,
     MK_CLASS_COUNT
 } mk_class;
 
@@ -54,6 +56,7 @@ typedef struct {
         int spares, spare_count; /* registry reference to a list of closed array objects that no Lua code holds */
     } temporaries;
     mk_lifting lifting;
+    struct mk_recorder *recorder; /* record.c: NULL unless mk.record is running, and during a step */
 } mk_state;
 
 /* Raises if the Lua state is closing. */
@@ -159,6 +162,8 @@ void mk_open_npy(lua_State *L);
 void mk_open_operations(lua_State *L);
 void mk_open_products(lua_State *L);
 void mk_open_events(lua_State *L);
+void mk_open_scalars(lua_State *L);
+void mk_open_recordings(lua_State *L);
 void mk_open_programs(lua_State *L);
 void mk_open_lifting(lua_State *L);
 void mk_open_math(lua_State *L);

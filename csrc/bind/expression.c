@@ -3,13 +3,15 @@
 
 #include <string.h>
 
+#include "bind/record.h"
+#include "bind/scalar.h"
 #include "bind/value.h"
 #include "bind/variable.h"
 #include "fuse/reduction.h"
 
 mk_expression *mk_expression_in(mk_state *state, const mk_array_object *object) {
-    if (object->pending) return mk_expression_retain(object->pending);
-    if (object->array.storage) return mk_expression_of(&object->array, &state->error);
+    if (object->pending && !mk_is_loose(object->pending)) return mk_expression_retain(object->pending);
+    if (mk_outline_of(object)->storage) return mk_expression_of(mk_outline_of(object), &state->error);
     mk_fail(&state->error, "the array is closed");
     return NULL;
 }
@@ -77,16 +79,26 @@ static int operate_on_numbers(lua_State *L, const mk_operation *operation) {
     return 1;
 }
 
-/* An operand that is no array: it is weak, or else a vector or a struct of the type of the array beside it. */
-static void read_value(lua_State *L, mk_state *state, const mk_operation *operation, int index, const mk_type *beside,
+/* An operand that is no array: it is weak, or else a vector or a struct of the type of the array beside it. Is
+ * true for a scalar that a recording must read again. */
+static bool read_value(lua_State *L, mk_state *state, const mk_operation *operation, int index, const mk_type *beside,
                        mk_operand *operand, char bytes[static MK_LARGEST_SCALAR]) {
-    if (mk_read_weak_operand(L, index, beside->kind == MK_TYPE_COMPLEX, operand)) return;
+    if (mk_read_weak_operand(L, index, beside->kind == MK_TYPE_COMPLEX, operand)) return false;
+    if (mk_is_scalar_object(L, state, index)) {
+        mk_push_scalar_value(L, state, index);
+        mk_read_weak_operand(L, -1, false, operand);
+        lua_pop(L, 1);
+        /* A small exponent would get a kernel that takes no other. */
+        if (mk_is_recording(state) && operation->op == MK_POW) operand->integer = INT8_MAX;
+        return mk_is_recording(state);
+    }
     *operand = (mk_operand){.kind = MK_TYPE_VOID};
     if (!lua_istable(L, index) || beside->kind < MK_TYPE_VECTOR || beside->size > MK_LARGEST_SCALAR)
         mk_raise_format(L, "%s: expected an array or a number, got %s%s", operation->name, mk_describe(L, index),
                         lua_istable(L, index) ? " (mk.array makes an array of a list, and mk.complex a complex number)"
                                               : "");
     if (!mk_value_from_lua(L, state, index, beside, bytes)) mk_raise(L);
+    return false;
 }
 
 /* An operator's second upvalue: one lookup gives it both. */
@@ -113,14 +125,14 @@ static int operate(lua_State *L) {
     mk_queue *queue = mk_queue_of(last);
     mk_operand operands[MK_FEW_OPERANDS];
     char bytes[MK_FEW_OPERANDS][MK_LARGEST_SCALAR];
-    uint64_t temporaries = 0;
+    uint64_t temporaries = 0, scalars = 0;
     mk_call call;
     mk_find_call(L, state, &call);
     for (int i = 0; i < count; i++)
         if (objects[i])
             temporaries |= (uint64_t)mk_prepare_operand(L, state, &call, objects[i]) << i;
         else
-            read_value(L, state, operation, i + 1, beside, &operands[i], bytes[i]);
+            scalars |= (uint64_t)read_value(L, state, operation, i + 1, beside, &operands[i], bytes[i]) << i;
     mk_make_room(L, state, &call, queue, temporaries);
 
     for (int i = 0; i < count; i++) {
@@ -135,7 +147,10 @@ static int operate(lua_State *L) {
         if (e && objects[i] && objects[i]->fate.variable && !(temporaries >> i & 1))
             mk_pass_variable(L, state, &call, objects[i]);
     }
-    return mk_return_expression(L, state, &call, e, temporaries);
+    mk_return_expression(L, state, &call, e, temporaries);
+    for (; scalars; scalars &= scalars - 1)
+        mk_record_operand(L, state, e, (size_t)__builtin_ctzll(scalars), __builtin_ctzll(scalars) + 1);
+    return 1;
 }
 
 static int astype(lua_State *L) {

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "bind/expression.h"
+#include "bind/record.h"
+#include "bind/scalar.h"
 #include "bind/table.h"
 #include "bind/temporary.h"
 #include "bind/value.h"
@@ -169,6 +171,11 @@ void mk_assign_array(lua_State *L, mk_state *state, const mk_array *target, int 
 }
 
 static void assign(lua_State *L, mk_state *state, const mk_array *array, mk_array *view, int value) {
+    if (mk_is_recording(state) && mk_is_scalar_object(L, state, value)) {
+        lua_settop(L, value);
+        mk_record_call(L, state, value);
+        return;
+    }
     if (mk_test_array_object(L, state, value)) {
         if (!view->rank) *view = (mk_array){view->storage, view->type, 1, view->offset, {1}, {1}};
         mk_pace_collector(L, state, view->storage->queue->device);

@@ -3,6 +3,7 @@
 
 #include "bind/array.h"
 #include "bind/kernel.h"
+#include "bind/record.h"
 #include "bind/value.h"
 
 #define LARGEST_SPACE ((int64_t)1 << 60)
@@ -221,6 +222,10 @@ static int refuse_count(lua_State *L, mk_state *state, const mk_kernel *kernel) 
 int mk_kernel_launch(lua_State *L) {
     mk_state *state = mk_state_of(L);
     mk_kernel_object *object = mk_check_object(L, state, 1, MK_CLASS_KERNEL);
+    if (mk_is_recording(state) && mk_has_changing_argument(L, state, 3, true)) {
+        mk_record_call(L, state, 3);
+        return 0;
+    }
     for (bool is_retry = false;; is_retry = true) {
         mk_kernel *kernel = object->kernel;
         if (!kernel) return mk_raise_format(L, "the kernel is closed");

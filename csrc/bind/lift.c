@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "bind/kernel.h"
-#include "bind/lift_launch.h"
 #include "bind/node.h"
+#include "bind/record.h"
 
 enum { LONGEST_NAME = 63 };
 enum { FUNCTION_VALUE = 1, FAMILY_VALUE, LATEST_VALUE, USER_VALUES = LATEST_VALUE };
@@ -67,10 +67,11 @@ static inline mk_specialisation *specialise(lua_State *L, mk_state *state, const
     return latest && mk_specialisation_fits(latest, source, top + 2, rank) ? latest : search_family(source, rank);
 }
 
-static void check_rank(lua_State *L, const lua_kernel *kernel, int rank, const mk_space *space) {
-    if (rank && rank != space->rank)
-        mk_raise_format(L, "kernel '%s': it asks about %d dimension%s, but the space has %d", kernel->name, rank,
-                        rank == 1 ? "" : "s", space->rank);
+static int record_launch(lua_State *L, mk_state *state, const lua_kernel *kernel, const mk_space *space) {
+    lua_getiuservalue(L, 1, FUNCTION_VALUE);
+    lua_getiuservalue(L, 1, FAMILY_VALUE);
+    mk_record_lifted_launch(L, state, space, kernel->name, kernel->is_unchecked, 3);
+    return 0;
 }
 
 static int launch(lua_State *L) {
@@ -79,9 +80,10 @@ static int launch(lua_State *L) {
         const lua_kernel *kernel = check_kernel(L, state);
         mk_space space;
         mk_check_space(L, 2, kernel->name, true, &space);
+        if (mk_is_recording(state)) return record_launch(L, state, kernel, &space);
         mk_lift_source source;
         mk_specialisation *chosen = specialise(L, state, kernel, 3, space.rank, &source);
-        check_rank(L, kernel, chosen->lifted.rank, &space);
+        mk_check_space_rank(L, kernel->name, chosen->lifted.rank, &space);
         if (mk_launch_specialisation(&source, chosen, &space)) return 0;
         lua_settop(L, source.function - 1);
         if (is_retry || !mk_collect_for_retry(L, state)) return mk_raise(L);
@@ -126,7 +128,7 @@ static void push_cooperation(lua_State *L, const lua_kernel *kernel, int argumen
     lua_pushinteger(L, space.rank);
     for (int i = 0; i < argument_count; i++) lua_pushvalue(L, 3 + i);
     if (lua_pcall(L, argument_count + 2, 2, 0) == LUA_OK)
-        check_rank(L, kernel, (int)lua_tointeger(L, -2), &space);
+        mk_check_space_rank(L, kernel->name, (int)lua_tointeger(L, -2), &space);
     else
         lua_pushnil(L);
     lua_remove(L, top + 1);

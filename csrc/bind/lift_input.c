@@ -3,6 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "bind/scalar.h"
+
 enum { SPARE_SLOTS = 8 };
 
 static int hash_bytes(lua_State *L, const void *bytes, size_t size, void *hash) {
@@ -98,6 +100,10 @@ static inline mk_found_kind read_number(lua_State *L, int index, mk_number *numb
     return is_integer ? MK_FOUND_INTEGER : MK_FOUND_FLOAT;
 }
 
+static bool unwrap_scalar(const mk_lift_source *source, int index) {
+    return mk_unwrap_scalar(source->L, source->state, index, source->renews_scalars);
+}
+
 static mk_found classify(const mk_lift_source *source, int index) {
     lua_State *L = source->L;
     mk_found found = {MK_FOUND_NIL, .text = NULL};
@@ -112,7 +118,7 @@ static mk_found classify(const mk_lift_source *source, int index) {
     case LUA_TTABLE: return classify_table(source, index);
     case LUA_TFUNCTION: return classify_function(source, index);
     case LUA_TTHREAD: return (mk_found){MK_FOUND_OTHER, .text = "a coroutine"};
-    default: return classify_userdata(source, index);
+    default: return unwrap_scalar(source, index) ? classify(source, index) : classify_userdata(source, index);
     }
 }
 
@@ -316,19 +322,28 @@ __attribute__((noinline)) static bool has_same_description(const mk_lift_source 
     return now.number.integer == then->number.integer && now.type == then->type;
 }
 
+static bool read_input(const mk_lift_source *source, const mk_input *input, int index, mk_reading *reading);
+
+__attribute__((noinline)) static bool read_scalar(const mk_lift_source *source, const mk_input *input, int index,
+                                                  mk_reading *reading) {
+    return unwrap_scalar(source, index) && read_input(source, input, index, reading);
+}
+
 static bool read_input(const mk_lift_source *source, const mk_input *input, int index, mk_reading *reading) {
     lua_State *L = source->L;
     const mk_found *then = &input->found;
     switch (then->kind) {
     case MK_FOUND_INTEGER:
-        if (!lua_isinteger(L, index)) return false;
+        if (!lua_isinteger(L, index)) return read_scalar(source, input, index, reading);
         reading->number.integer = lua_tointeger(L, index);
         return !input->is_specialised || reading->number.integer == then->number.integer;
     case MK_FOUND_FLOAT:
-        if (lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index)) return false;
+        if (lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index))
+            return read_scalar(source, input, index, reading);
         reading->number.real = lua_tonumber(L, index);
         return !input->is_specialised || reading->number.integer == then->number.integer;
     case MK_FOUND_ARRAY: {
+        if (source->ignores_arrays) return true;
         const mk_array *array = reading->array = mk_test_array(L, source->state, index);
         if (!array || !array->storage) return false;
         mk_remember_object(source->state, array, MK_CLASS_ARRAY);
@@ -427,9 +442,10 @@ static void describe_code(const mk_lift_source *source, int index, mk_found *fou
     found->file = anchor_text(source, NULL);
 }
 
-/* Takes the state's pointer, the input, the anchors and, for a root, its value. */
+/* Takes the source's pointer, the input, the anchors and, for a root, its value. */
 static int describe_protected(lua_State *L) {
-    mk_lift_source source = {L, lua_touserdata(L, 1), .anchors = 3};
+    const mk_lift_source *outer = lua_touserdata(L, 1);
+    mk_lift_source source = {L, outer->state, .renews_scalars = outer->renews_scalars, .anchors = 3};
     mk_input *input = lua_touserdata(L, 2);
     if (input->parent) lua_rawgeti(L, source.anchors, last_plain_ancestor(input->parent)->index);
     int top = lua_gettop(L);
@@ -456,7 +472,7 @@ bool mk_describe_input(void *data, mk_input *input, mk_error *error) {
         return true;
     }
     lua_pushcfunction(L, describe_protected);
-    lua_pushlightuserdata(L, source->state);
+    lua_pushlightuserdata(L, data);
     lua_pushlightuserdata(L, input);
     lua_pushvalue(L, source->anchors);
     if (root)

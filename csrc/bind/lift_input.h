@@ -12,6 +12,8 @@ typedef struct {
     mk_state *state;
     int function, first_argument, argument_count;
     bool takes_elements; /* an array among the arguments stands for one of its elements */
+    bool ignores_arrays; /* their readings are left as they are */
+    bool renews_scalars; /* if it is recorded, the caller sees to them */
     int anchors;         /* while lifting: a table that keeps what was described */
 } mk_lift_source;
 

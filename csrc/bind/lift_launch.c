@@ -193,7 +193,7 @@ static void pack_numbers(const mk_specialisation *s, mk_gathered *into) {
     }
 }
 
-static bool fill_arguments(const mk_lift_source *source, mk_specialisation *s) {
+bool mk_fill_numbers(const mk_lift_source *source, mk_specialisation *s) {
     mk_error *error = &source->state->error;
     const mk_lifted_parameter *parameters = s->lifted.parameters.items;
     compute_formulas(s);
@@ -201,6 +201,7 @@ static bool fill_arguments(const mk_lift_source *source, mk_specialisation *s) {
         const struct mk_binding *binding = &s->bindings[i];
         if (binding->kind == BOUND_IN_PLACE) continue;
         if (binding->kind == BOUND_ARRAY) {
+            if (source->ignores_arrays && source->takes_elements) continue;
             s->arguments[i].array = binding->reading->array;
             if (!s->arguments[i].array->storage)
                 return mk_fail(error, "the array '%s' is closed", parameters[i].input->name);
@@ -235,16 +236,28 @@ static bool upload_tables(mk_state *state, mk_specialisation *s, mk_queue *queue
         mk_array_close(table);
         int rank = (int)s->lifted.parameters.items[i].type->length;
         numbers->has_changed = true;
-        if (!mk_array_new(table, queue, numbers->type, rank, numbers->shape, error) ||
-            !mk_storage_write(table->storage, 0, numbers->count * numbers->type->size, numbers->items, error))
-            return false;
+        mk_capture *capture = mk_swap_capture(state->context, NULL); /* other launches will rely on it too */
+        bool ok = mk_array_new(table, queue, numbers->type, rank, numbers->shape, error) &&
+                  mk_storage_write(table->storage, 0, numbers->count * numbers->type->size, numbers->items, error);
+        mk_swap_capture(state->context, capture);
+        if (!ok) return false;
         numbers->has_changed = false;
     }
     return true;
 }
 
+const mk_gathered *mk_table_of(const mk_specialisation *s, size_t parameter) {
+    return s->bindings[parameter].numbers;
+}
+
+void mk_check_space_rank(lua_State *L, const char *kernel, int rank, const mk_space *space) {
+    if (rank && rank != space->rank)
+        mk_raise_format(L, "kernel '%s': it asks about %d dimension%s, but the space has %d", kernel, rank,
+                        rank == 1 ? "" : "s", space->rank);
+}
+
 bool mk_fill_specialisation(const mk_lift_source *source, mk_specialisation *s, mk_queue *queue) {
-    return fill_arguments(source, s) &&
+    return mk_fill_numbers(source, s) &&
            (!s->has_tables || upload_tables(source->state, s, queue ? queue : queue_of_arrays(source->state, s)));
 }
 

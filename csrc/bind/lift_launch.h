@@ -34,6 +34,11 @@ mk_specialisation *mk_specialise(const mk_lift_request *request, int family, con
 /* Sets the `arguments` of one that has just been found to fit, but for elements. Its tables go to the queue, or if that
  * is NULL to where its arrays are. */
 bool mk_fill_specialisation(const mk_lift_source *source, mk_specialisation *chosen, mk_queue *queue);
+/* The same, but its tables stay on the host, where the second finds them; it gives NULL for any other parameter. */
+bool mk_fill_numbers(const mk_lift_source *source, mk_specialisation *chosen);
+const mk_gathered *mk_table_of(const mk_specialisation *s, size_t parameter);
+/* Raises unless the space has the rank that the kernel asks about, if it does. */
+void mk_check_space_rank(lua_State *L, const char *kernel, int rank, const mk_space *space);
 /* Launches one that has just been found to fit. Fails as mk_launch_kernel does. */
 bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *chosen, const mk_space *space);
 /* Lets go of the device memory that a family holds. */

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "bind/expression.h"
-#include "bind/lift_launch.h"
+#include "bind/record.h"
 #include "bind/value.h"
 #include "fuse/reduction.h"
 
@@ -84,7 +84,9 @@ int mk_map_function(lua_State *L) {
         temporaries |= (uint64_t)mk_prepare_operand(L, state, &call, object) << (i - 1);
     }
     if (!queue) return mk_raise_format(L, "mk.map takes at least one array after the function");
-    mk_lift_source source = {L, state, .first_argument = 2, .argument_count = top - 1};
+    bool is_recorded = mk_is_recording(state), has_scalar = is_recorded && mk_has_changing_argument(L, state, 2, false);
+    if (is_recorded) mk_push_mapped_arguments(L, state, top);
+    mk_lift_source source = {L, state, .first_argument = 2, .argument_count = top - 1, .renews_scalars = true};
     mk_specialisation *s = specialise(&source, (mk_lift_request){"map", .result = floats ? floats : &mk_float64});
     unsigned use = s->uses;
     mk_make_room(L, state, &call, queue, temporaries);
@@ -94,7 +96,10 @@ int mk_map_function(lua_State *L) {
                            ? mk_expression_call(s->lifted.tree, operands.items, operands.count, &state->error)
                            : NULL;
     release_all(&operands);
-    return mk_return_expression(L, state, &call, e, temporaries);
+    mk_return_expression(L, state, &call, e, temporaries);
+    if (is_recorded && (has_scalar || mk_reads_outside_numbers(s)))
+        mk_record_mapped(L, state, e, top + 1, source.function + 2);
+    return 1;
 }
 
 /* As in a kernel, an integer has 64 bits. */

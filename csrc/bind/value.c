@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "bind/scalar.h"
+
 /* Describing a value makes a string, so the error is set only after any finaliser has run. */
 static bool refuse(lua_State *L, mk_state *state, int index, const mk_type *type, const char *remark) {
     const char *came = mk_describe(L, index);
@@ -81,6 +83,15 @@ static bool parts_from_lua(lua_State *L, mk_state *state, int index, const mk_ty
     return true;
 }
 
+static bool other_from_lua(lua_State *L, mk_state *state, int index, const mk_type *type, void *out) {
+    if (!mk_is_scalar_object(L, state, index)) return refuse(L, state, index, type, "");
+    lua_pushvalue(L, index);
+    mk_unwrap_scalar(L, state, -1, false);
+    bool ok = mk_value_from_lua(L, state, lua_gettop(L), type, out);
+    lua_pop(L, 1);
+    return ok;
+}
+
 bool mk_value_from_lua(lua_State *L, mk_state *state, int index, const mk_type *type, void *out) {
     int given = lua_type(L, index);
     if (given == LUA_TNUMBER && type->kind == MK_TYPE_FLOAT) {
@@ -94,7 +105,7 @@ bool mk_value_from_lua(lua_State *L, mk_state *state, int index, const mk_type *
     } else if (given == LUA_TTABLE && mk_part_count(type)) {
         return parts_from_lua(L, state, lua_absindex(L, index), type, memset(out, 0, type->size));
     } else {
-        return refuse(L, state, index, type, "");
+        return other_from_lua(L, state, index, type, out);
     }
     return true;
 }

@@ -55,8 +55,21 @@ static bool is_plain_copy(const mk_array *to, const mk_array *from) {
     return to->type == from->type && mk_array_count(to) == mk_array_count(from);
 }
 
+/* A recording takes one contiguous range. */
+static bool record_copy_across(const mk_array *to, const mk_array *from, mk_error *error) {
+    mk_array packed = {0};
+    if (!mk_array_is_contiguous(from) && !mk_array_copy(&packed, from, from->storage->queue, error)) return false;
+    mk_region target = mk_array_region(to, false, true),
+              source = mk_array_region(packed.storage ? &packed : from, true, false);
+    bool ok = mk_storage_copy(target.storage, target.offset, source.storage, source.offset, source.size, error);
+    mk_array_close(&packed);
+    return ok;
+}
+
 static bool assign_from_afar(const mk_array *to, const mk_array *from, mk_error *error) {
-    if (is_plain_copy(to, from)) return copy_through_host(to, from, error);
+    bool is_recorded = to->storage->queue->context->capture;
+    if (is_plain_copy(to, from) && (!is_recorded || mk_array_is_contiguous(to)))
+        return (is_recorded ? record_copy_across : copy_through_host)(to, from, error);
     mk_array near;
     if (!mk_array_copy(&near, from, to->storage->queue, error)) return false;
     bool ok = mk_array_assign(to, &near, error);

@@ -1,5 +1,7 @@
 #include "fuse/evaluate.h"
 
+#include <stdlib.h>
+
 #include "fuse/launch.h"
 #include "fuse/product.h"
 #include "fuse/readers.h"
@@ -197,6 +199,40 @@ bool mk_evaluate_idle_reductions(mk_fusion *fusion, mk_error *error) {
         mk_expression_release(e);
     }
     return ok;
+}
+
+static bool is_pending(const mk_expression *e) {
+    return e->references && e->kind > MK_EXPRESSION_SCALAR;
+}
+
+bool mk_has_pending_expressions(const mk_fusion *fusion) {
+    const mk_expression *e = fusion ? fusion->made : NULL;
+    while (e && !is_pending(e)) e = e->next_made;
+    return e;
+}
+
+static int lighter_first(const void *a, const void *b) {
+    uint32_t first = (*(mk_expression *const *)a)->weight, second = (*(mk_expression *const *)b)->weight;
+    return (first > second) - (first < second);
+}
+
+bool mk_evaluate_all(mk_fusion *fusion, mk_error *error) {
+    if (!fusion) return true;
+    MK_LIST(mk_expression *) held = {0};
+    for (mk_expression *e = fusion->made; e; e = e->next_made) e->visit.uses = 0;
+    for (const mk_expression *e = fusion->made; e; e = e->next_made)
+        for (uint32_t i = 0; e->references && i < e->count; i++) e->operands[i]->visit.uses++;
+    for (mk_expression *e = fusion->made; e; e = e->next_made)
+        if (is_pending(e) && e->references > e->visit.uses && MK_PUSH(&held, error, e)) mk_expression_retain(e);
+    if (held.count) qsort((void *)held.items, held.count, sizeof(mk_expression *), lighter_first);
+    for (size_t i = 0; i < held.count; i++) {
+        if (!error->status) mk_evaluate(held.items[i], error);
+        mk_expression_release(held.items[i]);
+    }
+    mk_free((void *)held.items);
+    for (mk_expression *e = fusion->made; e && !error->status; e = e->next_made)
+        if (e->references && e->kind == MK_EXPRESSION_ARRAY) mk_expression_loosen(e);
+    return !error->status;
 }
 
 bool mk_rehearse(mk_expression *e, const mk_audience *audience, mk_error *error) {

@@ -14,6 +14,10 @@ bool mk_evaluate_together(const mk_assignment *assignments, size_t count, mk_err
 /* See mk_take_idle_reduction. `fusion` may be NULL. */
 bool mk_evaluate_idle_reductions(mk_fusion *fusion, mk_error *error);
 
+/* Of the expressions that are held from outside. The second leaves them loose. `fusion` may be NULL. */
+bool mk_has_pending_expressions(const mk_fusion *fusion);
+bool mk_evaluate_all(mk_fusion *fusion, mk_error *error);
+
 /* Shows each plan that evaluating the node would run, laid out, and changes nothing. */
 typedef struct {
     bool (*show)(void *data, const mk_plan *plan, mk_error *error);

@@ -30,7 +30,11 @@ MK_COLD static mk_expression *allocate(mk_context *context, mk_error *error) {
     if (!context->fusion && !(context->fusion = mk_allocate(sizeof(mk_fusion), error))) return NULL;
     context->end_fusion = end_fusion;
     context->spare_readers = mk_spare_region;
-    return mk_reallocate(NULL, sizeof(mk_expression), error);
+    mk_expression *e = mk_reallocate(NULL, sizeof *e, error);
+    if (!e) return NULL;
+    e->made_link = &context->fusion->made;
+    if ((e->next_made = *e->made_link)) e->next_made->made_link = &e->next_made;
+    return *e->made_link = e;
 }
 
 /* With no storage and rank 0. */
@@ -89,6 +93,7 @@ void mk_expression_free(mk_expression *e) {
     mk_fusion *fusion = context->fusion;
     empty(e);
     if (fusion->unused_count == MOST_UNUSED) {
+        if ((*e->made_link = e->next_made)) e->next_made->made_link = e->made_link;
         mk_free(e);
     } else {
         e->next = fusion->unused;
@@ -119,6 +124,10 @@ void mk_expression_settle(mk_expression *e, const mk_array *array) {
     e->operands = e->few;
     e->function = NULL;
     read_from(e, array);
+}
+
+void mk_expression_loosen(mk_expression *e) {
+    leave_list(e);
 }
 
 mk_expression *mk_expression_of(const mk_array *array, mk_error *error) {

@@ -46,13 +46,14 @@ typedef struct mk_expression {
     const mk_type *operand_type; /* what the operands are converted to; NULL if they stay as they are */
     mk_node *function;
     struct mk_expression **operands, *few[MK_FEW_OPERANDS];
-    struct mk_expression *next, **link; /* among readers, waiting reductions or unused nodes */
-    mk_array array;                     /* every node has a type and a shape */
+    struct mk_expression *next, **link;           /* among readers, waiting reductions or unused nodes */
+    struct mk_expression *next_made, **made_link; /* among all nodes, unused ones too */
+    mk_array array;                               /* every node has a type and a shape */
 } mk_expression;
 
 /* What a context keeps for its expressions. */
 typedef struct mk_fusion {
-    mk_expression *unused;
+    mk_expression *unused, *made;
     size_t unused_count;
     uint64_t visits, evaluations;
     mk_expression *waiting, **waiting_end; /* those that hold far more than they give, the oldest first */
@@ -106,6 +107,11 @@ mk_expression *mk_take_idle_reduction(mk_fusion *fusion, uint64_t now);
 
 /* Makes the node a leaf on a view, and takes over the caller's reference to its storage. */
 void mk_expression_settle(mk_expression *e, const mk_array *array);
+/* For such a leaf that no other node has: it stops being a reader, and from now on stands for the view itself. */
+void mk_expression_loosen(mk_expression *e);
+static inline bool mk_is_loose(const mk_expression *e) {
+    return e->kind == MK_EXPRESSION_ARRAY && !e->link;
+}
 /* Whether the node is too large to be built on. One that a variable holds may be the state of a loop, so it is let grow
  * less, which makes each kernel span whole steps. */
 bool mk_expression_is_overgrown(mk_expression *e, bool is_named);

@@ -115,7 +115,7 @@ bool mk_spare_view(const mk_array *view, uint64_t serial, bool *detour, mk_error
         if (!reader->visit.is_spared && !give_own_copy(reader, error)) return false;
     }
     bool needs_all = has_large || cost > most;
-    if (needs_all && detour && !storage->mappings &&
+    if (needs_all && detour && !mk_storage_is_pinned(storage) &&
         (bytes_in(view) == storage->size || (storage->size > SMALL_STORAGE && mk_is_most_of_storage(view))))
         return *detour = true;
     bool is_crowded = passed > FEW_READERS && (storage->readers_passed += passed) > storage->size / BYTES_PER_READER;

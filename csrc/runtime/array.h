@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "runtime/submit.h"
 
-typedef struct {
+typedef struct mk_array {
     mk_storage *storage;                              /* NULL once closed */
     const mk_type *type;                              /* of an element */
     int rank;                                         /* 1 to MK_MAX_RANK */

@@ -23,12 +23,15 @@ typedef struct {
 typedef struct {
     mk_entry entry;
     mk_program *program;
+    size_t references;
 } mk_entry_head;
 
-/* A stream is the back end's in-order queue, used by one thread at a time; any thread may use a device or a module. */
+/* A stream is the back end's in-order queue, used by one thread at a time. Any thread may use a device, a module, an
+ * entry or a mark, and a buffer serves all the streams of its device. */
 struct mk_backend {
     const char *name;
     size_t largest_pattern; /* of a fill */
+    bool is_synchronous;    /* every command has finished when it returns */
 
     /* Called once. With no device it fails, saying what to install. The caller fills `backend` and `selector`. */
     bool (*discover)(mk_devices *found, mk_error *error);
@@ -48,11 +51,18 @@ struct mk_backend {
     bool (*pin)(void *stream, size_t size, mk_pinned *pinned, mk_error *error);
     void (*unpin)(void *stream, mk_pinned pinned);
 
-    /* A mark is a point in a stream, with the time at which the device passed it. */
-    void *(*mark)(void *stream, mk_error *error);
+    /* A mark is a point in a stream. A timed one has the time at which the device passed it. */
+    void *(*mark)(void *stream, bool is_timed, mk_error *error);
     bool (*reach)(void *stream, void *mark, bool blocks, bool *is_reached, mk_error *error);
     bool (*elapsed)(void *stream, void *start, void *end, double *seconds, mk_error *error);
     void (*free_mark)(void *stream, void *mark);
+
+    /* Launches, calls, copies and fills that the driver runs as one; all NULL where it cannot. A launch may be changed
+     * for another, which holds from the next run on. If that is refused, make another graph. */
+    void *(*new_graph)(void *stream, const mk_command *const *commands, size_t count, mk_error *error);
+    bool (*run_graph)(void *stream, void *graph, mk_error *error);
+    bool (*change_graph)(void *stream, void *graph, size_t index, const mk_launch *launch);
+    void (*free_graph)(void *stream, void *graph); /* it may still be running */
 
     void *(*build)(const mk_device *device, const mk_source *source, mk_products *products, mk_error *error);
     void *(*load)(const mk_device *device, const mk_source *source, const char *binary, size_t size, mk_error *error);
@@ -67,6 +77,12 @@ struct mk_backend {
 };
 
 extern const mk_backend mk_cuda_backend, mk_opencl_backend, mk_c_backend;
+
+static inline bool mk_run_command(const mk_backend *backend, void *stream, const mk_command *command, mk_error *error) {
+    if (command->kind == MK_COMMAND_LAUNCH) return backend->launch(stream, command->launch, error);
+    if (command->kind == MK_COMMAND_CALL) return command->call->run(stream, command->call->arguments, error);
+    return !command->regions->size || backend->move(stream, command, error);
+}
 
 typedef MK_LIST(const char *) mk_command_line;
 /* Appends the words of `options`, kept in the arena. Quotes hold a word together. */

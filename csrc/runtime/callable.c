@@ -85,7 +85,7 @@ bool mk_callable_compile_general(mk_callable *callable, mk_queue *queue, mk_node
 }
 
 void mk_callable_free(mk_callable *callable) {
-    mk_entry_free(callable->entry);
+    mk_entry_release(callable->entry);
     mk_fault_sites_release(callable->fault_sites);
     mk_free((void *)callable->slots);
     mk_free(callable->room);

@@ -57,15 +57,26 @@ mk_queue *mk_context_default_queue(mk_context *context, mk_error *error) {
     return context->default_queue;
 }
 
+static bool wait_for_stream(mk_queue *queue, mk_error *error) {
+    queue->finished = queue->commands;
+    return queue->device->backend->wait(queue->stream, error);
+}
+
 bool mk_queue_wait(mk_queue *queue, mk_error *error) {
-    return queue->device->backend->wait(queue->stream, error) && mk_fault_collect(queue, error);
+    return mk_refuse_in_capture(queue->context, "waiting", error) && wait_for_stream(queue, error) &&
+           mk_fault_collect(queue, error);
+}
+
+bool mk_context_finish_tasks(mk_context *context, const char *deed, mk_error *error) {
+    return mk_refuse_in_capture(context, deed, error) &&
+           (!context->tasks || context->task_hooks->finish(context, false, error));
 }
 
 /* Only one fault can be reported, so those of later queues stay for the next wait. */
 bool mk_context_wait(mk_context *context, mk_error *error) {
-    bool ok = true;
-    for (mk_queue *queue = context->queues; queue; queue = queue->next)
-        ok &= queue->device->backend->wait(queue->stream, error);
+    if (!mk_refuse_in_capture(context, "waiting", error)) return false;
+    bool ok = !context->tasks || context->task_hooks->finish(context, true, error);
+    for (mk_queue *queue = context->queues; queue; queue = queue->next) ok &= wait_for_stream(queue, error);
     for (mk_queue *queue = context->queues; queue && ok; queue = queue->next) ok = mk_fault_collect(queue, error);
     return ok;
 }

@@ -32,7 +32,7 @@ typedef struct {
     mk_buffer buffer;  /* zero for an empty array; where the target passes addresses, that of the first element */
 } mk_passed;
 
-/* A compiled function, private to one queue. */
+/* A compiled function, private to one context. */
 typedef struct {
     int64_t largest_group;
     int64_t required_local_size[3]; /* zeros unless the source demands one */
@@ -41,7 +41,7 @@ typedef struct {
 } mk_entry;
 
 /* On the `c` back end an entry is `void name(void *const *arguments)`, given the address of each argument's value, and
- * the rest of the launch is ignored: the function holds its own loops. */
+ * the rest of the launch but `threads` is ignored: the function holds its own loops. */
 typedef struct {
     const char *name; /* for messages and the log */
     mk_entry *entry;
@@ -52,6 +52,9 @@ typedef struct {
     int64_t groups[3], local_size[3]; /* 1 beyond the rank */
     int64_t offset[3];                /* the driver's own global offset, which only raw OpenCL source uses */
     size_t local_block;               /* bytes of dynamic shared memory, where the target passes addresses */
+    int threads; /* if not 0, the most that `c` uses for this launch and the calling thread's later ones */
+    struct mk_fault_sites *fault_sites; /* NULL if it makes no checks */
+    size_t record_argument;             /* then, the one that they report to */
 } mk_launch;
 
 typedef MK_LIST(const mk_device *) mk_devices;

@@ -11,6 +11,7 @@ struct mk_dispatch_room {
     bool is_whole; /* the device takes the grid in one piece */
     mk_passed *passed;
     mk_region *regions;
+    const mk_array **views;
     void **addresses;
     union {
         int32_t narrow;
@@ -63,12 +64,13 @@ static struct mk_dispatch_room *new_room(const mk_kernel *kernel, const mk_calla
         return NULL;
     }
     struct mk_dispatch_room *room = mk_allocate(
-        sizeof *room + count * (sizeof *room->integers + sizeof(mk_passed) + sizeof(mk_region) + sizeof(void *)),
+        sizeof *room + count * (sizeof *room->integers + sizeof(mk_passed) + sizeof(mk_region) + 2 * sizeof(void *)),
         error);
     if (!room) return NULL;
     room->passed = (mk_passed *)(room->integers + count);
     room->regions = (mk_region *)(room->passed + count);
-    room->addresses = (void **)(room->regions + count);
+    room->views = (const mk_array **)(room->regions + count);
+    room->addresses = (void **)(room->views + count);
     return room;
 }
 
@@ -124,7 +126,7 @@ static int choose_passes(const mk_callable *callable, const mk_device *device, c
 static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_device *device, const mk_space *space,
                     const mk_argument *arguments, mk_error *error) {
     struct mk_dispatch_room *room = callable->room;
-    size_t region_count = 0, local_bytes = callable->reserved_local_memory;
+    size_t region_count = 0, record_argument = 0, local_bytes = callable->reserved_local_memory;
     int passes = choose_passes(callable, device, space);
     for (size_t i = 0; i < callable->slot_count; i++) {
         const mk_slot *slot = &callable->slots[i];
@@ -134,7 +136,6 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
         case MK_SLOT_VALUE: room->passed[i] = (mk_passed){.kind = MK_PASS_VALUE, .size = slot->size}; break;
         case MK_SLOT_BUFFER:
             room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER};
-
             room->regions[region_count] = mk_array_region(argument->array, parameter->is_read, parameter->is_written);
             if (!check_constant_memory(parameter, room->regions[region_count++].size, device, error)) return false;
             break;
@@ -148,7 +149,7 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
             local_bytes += argument->local_bytes;
             break;
         case MK_SLOT_FAULT_RECORD:
-            room->passed[i] = (mk_passed){.kind = MK_PASS_BUFFER};
+            room->passed[record_argument = i] = (mk_passed){.kind = MK_PASS_BUFFER};
             room->regions[region_count++] = (mk_region){NULL, 0, MK_RECORD_WORDS * sizeof(int32_t), true, true};
             break;
         case MK_SLOT_FAULT_TICKET:
@@ -166,7 +167,9 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
                                .argument_count = callable->slot_count,
                                .addresses = room->addresses,
                                .rank = space->rank,
-                               .local_block = device->target.passes_addresses ? local_bytes : 0};
+                               .local_block = device->target.passes_addresses ? local_bytes : 0,
+                               .fault_sites = callable->fault_sites,
+                               .record_argument = record_argument};
     room->is_whole = true;
     for (int i = 0; i < 3; i++) {
         room->launch.groups[i] =
@@ -177,6 +180,7 @@ static bool prepare(const mk_kernel *kernel, mk_callable *callable, const mk_dev
     }
     room->command = (mk_command){.kind = MK_COMMAND_LAUNCH,
                                  .regions = room->regions,
+                                 .views = room->views,
                                  .region_count = region_count,
                                  .has_spared_readers = callable->has_spared_readers,
                                  .launch = &room->launch};
@@ -194,7 +198,7 @@ static void point(mk_callable *callable, const mk_device *device, const mk_argum
         if (slot->kind == MK_SLOT_VALUE) passed->value = arguments[slot->argument].value;
         if (record && slot->kind == MK_SLOT_FAULT_RECORD) passed->buffer = (region++->storage = record)->buffer;
         if (slot->kind == MK_SLOT_BUFFER) {
-            const mk_array *array = arguments[slot->argument].array;
+            const mk_array *array = room->views[region - room->regions] = arguments[slot->argument].array;
             passed->buffer = (region++->storage = array->storage)->buffer;
             if (device->target.passes_addresses) passed->buffer.address += (uint64_t)array->offset * array->type->size;
         }

@@ -4,7 +4,8 @@
 #include "runtime/fault.h"
 
 bool mk_event_record(mk_event *event, mk_queue *queue, mk_error *error) {
-    void *mark = queue->device->backend->mark(queue->stream, error);
+    if (!mk_context_finish_tasks(queue->context, "timing", error)) return false;
+    void *mark = queue->device->backend->mark(queue->stream, true, error);
     if (!mark) return false;
     *event = (mk_event){queue, mark};
     mk_context_retain(queue->context);

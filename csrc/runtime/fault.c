@@ -6,7 +6,8 @@
 
 struct mk_fault_sites {
     size_t references, count;
-    int32_t ticket; /* its position among the queue's watched, from 1; 0 if it is not there */
+    int32_t ticket; /* 0 until it is first watched */
+    bool is_watched;
     mk_arena strings;
     const char *kernel;
     mk_site sites[];
@@ -15,6 +16,7 @@ struct mk_fault_sites {
 struct mk_faults {
     mk_storage *record;
     MK_LIST(mk_fault_sites *) watched;
+    int32_t last_ticket;
 };
 
 static const char *keep(mk_fault_sites *owner, const char *string, mk_error *error) {
@@ -36,6 +38,10 @@ mk_fault_sites *mk_fault_sites_new(const char *kernel, const mk_site *sites, siz
     return NULL;
 }
 
+void mk_fault_sites_retain(mk_fault_sites *sites) {
+    sites->references++;
+}
+
 void mk_fault_sites_release(mk_fault_sites *sites) {
     if (!sites || --sites->references) return;
     mk_arena_free(&sites->strings);
@@ -46,9 +52,20 @@ static bool clear(mk_storage *record, mk_error *error) {
     return mk_storage_fill(record, 0, record->size, &(int32_t){0}, sizeof(int32_t), error);
 }
 
-static bool open_record(mk_queue *queue, mk_error *error) {
+mk_storage *mk_fault_record_new(mk_queue *queue, mk_error *error) {
+    mk_capture *capture = mk_swap_capture(queue->context, NULL);
     mk_storage *record = mk_storage_new_internal(queue, MK_RECORD_WORDS * sizeof(int32_t), error);
-    if (record && clear(record, error)) queue->faults = mk_allocate(sizeof *queue->faults, error);
+    if (record) record->is_fault_record = true;
+    bool ok = record && clear(record, error);
+    mk_swap_capture(queue->context, capture);
+    if (ok) return record;
+    mk_storage_release(record);
+    return NULL;
+}
+
+static bool open_record(mk_queue *queue, mk_error *error) {
+    mk_storage *record = mk_fault_record_new(queue, error);
+    if (record) queue->faults = mk_allocate(sizeof *queue->faults, error);
     if (queue->faults)
         queue->faults->record = record;
     else
@@ -58,26 +75,23 @@ static bool open_record(mk_queue *queue, mk_error *error) {
 
 mk_storage *mk_fault_watch(mk_queue *queue, mk_fault_sites *sites, int32_t *ticket, mk_error *error) {
     if (!queue->faults && !open_record(queue, error)) return NULL;
-    if (!sites->ticket) {
+    if (!sites->is_watched) {
         if (!MK_PUSH(&queue->faults->watched, error, sites)) return NULL;
-        sites->references++;
-        sites->ticket = (int32_t)queue->faults->watched.count;
+        mk_fault_sites_retain(sites);
+        sites->is_watched = true;
+        if (!sites->ticket) sites->ticket = queue->faults->last_ticket = queue->faults->last_ticket % INT32_MAX + 1;
     }
     *ticket = sites->ticket;
     return queue->faults->record;
 }
 
-static void describe(const struct mk_faults *faults, const int32_t *record, mk_error *error) {
-    size_t ticket = (uint32_t)record[MK_RECORD_TICKET], number = (uint32_t)record[MK_RECORD_SITE];
-    const mk_fault_sites *owner = ticket <= faults->watched.count ? faults->watched.items[ticket - 1] : NULL;
-    if (!owner || number >= owner->count) {
-        mk_fail(error, "an unchecked kernel wrote outside its arrays");
-        return;
-    }
-    const mk_site *site = &owner->sites[number];
+bool mk_fault_describe(const mk_fault_sites *sites, const int32_t words[static MK_RECORD_WORDS], mk_error *error) {
+    size_t number = (uint32_t)words[MK_RECORD_SITE];
+    if (!sites || number >= sites->count) return mk_fail(error, "an unchecked kernel wrote outside its arrays");
+    const mk_site *site = &sites->sites[number];
     long long index, extent;
-    memcpy(&index, &record[MK_RECORD_INDEX], sizeof index);
-    memcpy(&extent, &record[MK_RECORD_EXTENT], sizeof extent);
+    memcpy(&index, &words[MK_RECORD_INDEX], sizeof index);
+    memcpy(&extent, &words[MK_RECORD_EXTENT], sizeof extent);
     const char *name = site->subject ? site->subject : "an array";
     if (site->kind == MK_SITE_OTHER)
         mk_fail(error, "%s", site->subject);
@@ -87,14 +101,21 @@ static void describe(const struct mk_faults *faults, const int32_t *record, mk_e
     else
         mk_fail(error, "index %lld is out of range for '%s' (extent %lld, counted from %d)", index, name, extent,
                 site->origin);
-    mk_error_prefix(error, "kernel '%s': ", owner->kernel);
+    mk_error_prefix(error, "kernel '%s': ", sites->kernel);
     if (site->location.file) mk_error_prefix(error, "%s:%d: ", site->location.file, site->location.line);
+    return false;
+}
+
+static const mk_fault_sites *holder_of(const struct mk_faults *faults, int32_t ticket) {
+    for (size_t i = 0; i < faults->watched.count; i++)
+        if (faults->watched.items[i]->ticket == ticket) return faults->watched.items[i];
+    return NULL;
 }
 
 static void stop_watching(struct mk_faults *faults) {
     while (faults->watched.count) {
         mk_fault_sites *sites = faults->watched.items[--faults->watched.count];
-        sites->ticket = 0;
+        sites->is_watched = false;
         mk_fault_sites_release(sites);
     }
 }
@@ -106,7 +127,7 @@ bool mk_fault_collect(mk_queue *queue, mk_error *error) {
     if (!mk_storage_read(faults->record, 0, sizeof record, record, error)) return false;
     if (record[MK_RECORD_TICKET]) {
         if (!clear(faults->record, error)) return false;
-        describe(faults, record, error);
+        mk_fault_describe(holder_of(faults, record[MK_RECORD_TICKET]), record, error);
     }
     stop_watching(faults);
     return !record[MK_RECORD_TICKET];

@@ -9,9 +9,16 @@
 typedef struct mk_fault_sites mk_fault_sites;
 
 mk_fault_sites *mk_fault_sites_new(const char *kernel, const mk_site *sites, size_t count, mk_error *error);
+void mk_fault_sites_retain(mk_fault_sites *sites);
 void mk_fault_sites_release(mk_fault_sites *sites); /* takes NULL */
 
-/* Before a launch that checks: gives the queue's record, and the ticket that the kernel writes there. */
+/* A clean record, for the queue's thread to release. */
+mk_storage *mk_fault_record_new(mk_queue *queue, mk_error *error);
+/* Fails with what a record's words tell, which are not clean. Any thread may ask. `sites` may be NULL. */
+bool mk_fault_describe(const mk_fault_sites *sites, const int32_t words[static MK_RECORD_WORDS], mk_error *error);
+
+/* Before a launch that checks: gives the queue's record, and the ticket that the kernel writes there, which is always
+ * the same. */
 mk_storage *mk_fault_watch(mk_queue *queue, mk_fault_sites *sites, int32_t *ticket, mk_error *error);
 /* Fails with the fault of any launch so far, once. Touches no device if none of them made checks. */
 bool mk_fault_collect(mk_queue *queue, mk_error *error);

@@ -47,7 +47,7 @@ static bool submit(mk_mapping *mapping, mk_command command, mk_error *error) {
 }
 
 /* Leaves out the gaps along the widest dimension where they outweigh the data, as in one column of a matrix. */
-static void skip_gaps(mk_mapping *mapping, const mk_array *array) {
+static void skip_gaps(mk_mapping *mapping, const mk_array *array, bool must) {
     int widest = 0;
     size_t pitch = 0;
     for (int i = 0; i < array->rank; i++) {
@@ -56,39 +56,47 @@ static void skip_gaps(mk_mapping *mapping, const mk_array *array) {
         pitch = (size_t)llabs(mapping->strides[i]);
     }
     size_t rows = (size_t)array->shape[widest], row_size = mapping->region.size - (rows - 1) * pitch;
-    if (pitch < 2 * row_size || pitch < row_size + SMALLEST_SKIPPED_GAP) return;
+    size_t least = must ? row_size + 1 : MK_MAX(2 * row_size, row_size + SMALLEST_SKIPPED_GAP);
+    if (pitch < least) return;
     mapping->transfer = (mk_transfer){.row_size = row_size, .rows = rows, .pitch = pitch};
     mapping->strides[widest] = mapping->strides[widest] < 0 ? -(int64_t)row_size : (int64_t)row_size;
 }
 
-static bool stage(mk_mapping *mapping, mk_error *error) {
+static bool stage(mk_mapping *mapping, const mk_array *const *views, mk_error *error) {
     mk_transfer *transfer = &mapping->transfer;
     size_t size = transfer->rows * transfer->row_size;
-    transfer->is_pinned = size >= SMALLEST_PINNED && size <= LARGEST_PINNED;
+    transfer->is_pinned =
+        size >= SMALLEST_PINNED && size <= LARGEST_PINNED && !mapping->region.storage->queue->device->target.is_cpu;
     if (!transfer->is_pinned)
         transfer->host = mk_reallocate(NULL, size, error);
     else if ((mapping->staging = take_staging(mapping->region.storage->queue, size, error)))
         transfer->host = mapping->staging->pinned.host;
     if (!transfer->host) return false;
     return !mapping->region.is_read ||
-           submit(mapping, (mk_command){.kind = MK_COMMAND_READ, .transfer = transfer}, error);
+           submit(mapping, (mk_command){.kind = MK_COMMAND_READ, .views = views, .transfer = transfer}, error);
 }
 
 bool mk_mapping_open(mk_mapping *mapping, const mk_array *array, bool writes, mk_error *error) {
     mk_region region = mk_array_region(array, true, writes);
     if (!region.size) return writes || mk_storage_read(array->storage, 0, 0, NULL, error);
     *mapping = (mk_mapping){.region = region, .transfer = {.row_size = region.size, .rows = 1, .pitch = region.size}};
-    mk_storage_retain(array->storage)->mappings++;
+    mk_storage_retain(array->storage)->pins++;
+    const mk_queue *queue = array->storage->queue;
+    const mk_array *const *views = writes ? NULL : &array; /* a write may take the gaps along */
     for (int i = 0; i < array->rank; i++) mapping->strides[i] = array->strides[i] * (int64_t)array->type->size;
 
     mk_transfer *transfer = &mapping->transfer;
-    bool is_in_place = array->storage->queue->device->target.is_cpu;
-    if (!is_in_place) skip_gaps(mapping, array);
+    mapping->is_in_place = queue->device->target.is_cpu && !queue->context->capture;
+    if (!mapping->is_in_place) skip_gaps(mapping, array, queue->context->capture);
     /* What lies between a view's elements goes back with them, so it has to be read first. */
     if (writes && transfer->rows * transfer->row_size == (size_t)mk_array_count(array) * array->type->size)
         mapping->region.is_read = false;
-    if (!(is_in_place ? submit(mapping, (mk_command){.kind = MK_COMMAND_MAP, .mapped = &transfer->host}, error)
-                      : stage(mapping, error))) {
+    /* Host tasks run first, while no staging memory is taken. */
+    if (!(queue->context->capture || mk_settle(&mapping->region, views ? array : NULL, error)) ||
+        !(array->storage || mk_fail(error, "a host task closed the array")) ||
+        !(mapping->is_in_place
+              ? submit(mapping, (mk_command){.kind = MK_COMMAND_MAP, .views = views, .mapped = &transfer->host}, error)
+              : stage(mapping, views, error))) {
         mk_mapping_close(mapping);
         return false;
     }
@@ -104,7 +112,7 @@ static bool finish(mk_mapping *mapping, bool commits, mk_error *error) {
     mk_queue *queue = storage->queue;
     mk_transfer *transfer = &mapping->transfer;
     bool ok = true;
-    if (queue->device->target.is_cpu) {
+    if (mapping->is_in_place) {
         if (transfer->host)
             ok = submit(mapping, (mk_command){.kind = MK_COMMAND_UNMAP, .mapped = &transfer->host}, error);
     } else {
@@ -117,7 +125,7 @@ static bool finish(mk_mapping *mapping, bool commits, mk_error *error) {
         }
     }
     *mapping = (mk_mapping){0};
-    storage->mappings--;
+    storage->pins--;
     mk_storage_release(storage);
     return ok;
 }

@@ -11,6 +11,7 @@ typedef struct {
     mk_region region;
     mk_transfer transfer;
     struct mk_staging *staging;
+    bool is_in_place;
 } mk_mapping;
 
 /* To read the array, which waits and may fail with a kernel's fault, or to write every element of it. */

@@ -156,12 +156,17 @@ mk_entry *mk_program_entry(mk_program *program, mk_queue *queue, const char *nam
     mk_entry_head *head = queue->device->backend->new_entry(queue->device, program->module, name, error);
     if (!head) return NULL;
     head->program = retain(program);
+    head->references = 1;
     return &head->entry;
 }
 
-void mk_entry_free(mk_entry *entry) {
-    if (!entry) return;
+void mk_entry_retain(mk_entry *entry) {
+    ((mk_entry_head *)entry)->references++;
+}
+
+void mk_entry_release(mk_entry *entry) {
     mk_entry_head *head = (mk_entry_head *)entry;
+    if (!head || --head->references) return;
     mk_program *program = head->program;
     program->device->backend->free_entry(head);
     mk_program_release(program);

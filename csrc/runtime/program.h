@@ -26,9 +26,10 @@ const char *mk_program_notes(const mk_program *program);
 /* Whether the result may depend on files, beside the C library's headers. */
 bool mk_source_includes_files(const mk_source *source, const mk_device *device);
 
-/* One of the program's kernels, for this queue alone. It keeps the program alive, and passes a NULL one through. */
+/* One of the program's kernels, for this context alone. It keeps the program alive, and passes a NULL one through. */
 mk_entry *mk_program_entry(mk_program *program, mk_queue *queue, const char *name, mk_error *error);
+void mk_entry_retain(mk_entry *entry);
 /* Takes NULL, and is safe while the entry's launches are still running. */
-void mk_entry_free(mk_entry *entry);
+void mk_entry_release(mk_entry *entry);
 
 #endif

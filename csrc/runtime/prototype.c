@@ -102,7 +102,7 @@ static bool probe(const mk_raw_program *program, reported *parameters, size_t co
     write_probe(&text, parameters, count);
     mk_entry *entry = mk_raw_program_extend(program, &text, "mk_probe", error);
     bool ok = entry && run_once(entry, program->queue, answers, size, error);
-    mk_entry_free(entry);
+    mk_entry_release(entry);
     for (size_t i = 0; ok && i < count; i++) {
         if (parameters[i].type) continue;
         parameters[i].size = answers[2 * i];

@@ -231,8 +231,8 @@ static bool launch_raw(mk_kernel *kernel, mk_queue *queue, const mk_space *space
 
 static void destroy_raw(mk_kernel *kernel) {
     raw_kernel *raw = (raw_kernel *)kernel;
-    mk_entry_free(raw->plain.entry);
-    mk_entry_free(raw->wrapped.entry);
+    mk_entry_release(raw->plain.entry);
+    mk_entry_release(raw->wrapped.entry);
     mk_free(raw->plain.room);
     mk_free(raw->wrapped.room);
     mk_arena_free(&raw->arena);

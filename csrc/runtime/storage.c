@@ -99,6 +99,7 @@ static bool allocate(mk_queue *queue, size_t size, mk_buffer *buffer, mk_error *
     mk_error first = {0};
     if (try_allocate(queue, capacity, buffer, &first)) return true;
     mk_error_clear(&first);
+    if (queue->context->tasks) queue->context->task_hooks->free_memory(queue);
     /* Two back ends may share one card, or the host's memory. */
     for (mk_queue *other = queue->context->queues; other; other = other->next)
         if (other->pool) trim(other->pool, 0);
@@ -106,7 +107,7 @@ static bool allocate(mk_queue *queue, size_t size, mk_buffer *buffer, mk_error *
            mk_error_prefix(error, "cannot allocate %zu bytes on %s: ", size, device->selector);
 }
 
-mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *error) {
+static mk_storage *take_from_pool(mk_queue *queue, size_t size, mk_error *error) {
     if (!queue->pool && !start_pool(queue, error)) return NULL;
     mk_storage *storage;
     if (is_pooled(queue->pool, size) && queue->pool->idle[class_of(size)]) {
@@ -117,18 +118,34 @@ mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *erro
             mk_free(storage);
             return NULL;
         }
+        storage->last_command = ++queue->commands;
     }
-    *storage =
-        (mk_storage){.references = 1, .queue = queue, .buffer = storage->buffer, .size = size, .is_internal = true};
+    *storage = (mk_storage){.references = 1,
+                            .queue = queue,
+                            .buffer = storage->buffer,
+                            .size = size,
+                            .last_command = storage->last_command};
     return storage;
 }
 
+static mk_storage *new_storage(mk_queue *queue, size_t size, bool is_internal, mk_error *error) {
+    mk_capture *capture = queue->context->capture;
+    mk_storage *storage = capture && capture->reuse ? capture->reuse(capture, queue, size, is_internal) : NULL;
+    if (storage || !(storage = take_from_pool(queue, size, error))) return storage;
+    storage->is_internal = is_internal;
+    if (!is_internal) mk_context_retain(queue->context)->stats.bytes += size;
+    if (capture && capture->note_new) capture->note_new(capture, storage);
+    return storage;
+}
+
+mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *error) {
+    return new_storage(queue, size, true, error);
+}
+
 mk_storage *mk_storage_new(mk_queue *queue, size_t size, mk_error *error) {
-    mk_storage *storage = mk_storage_new_internal(queue, size, error);
-    if (!storage) return NULL;
-    storage->is_internal = false;
-    mk_context_retain(queue->context)->stats.bytes += size;
-    if (!queue->context->spoils_new_memory || mk_storage_fill(storage, 0, size, &(uint8_t){UINT8_MAX}, 1, error))
+    mk_storage *storage = new_storage(queue, size, false, error);
+    if (!storage || !queue->context->spoils_new_memory ||
+        mk_storage_fill(storage, 0, size, &(uint8_t){UINT8_MAX}, 1, error))
         return storage;
     mk_storage_release(storage);
     return NULL;
@@ -152,11 +169,27 @@ void mk_storage_release(mk_storage *storage) {
     mk_context *owner = storage->is_internal ? NULL : storage->queue->context;
     if (owner) owner->stats.bytes -= storage->size;
     mk_windows_forget(storage);
+    if (storage->ledger) storage->queue->context->task_hooks->forget(storage);
     retire(storage);
     if (owner) mk_context_release(owner);
 }
 
+static bool copy_whole(mk_storage *to, mk_storage *from, mk_error *error) {
+    mk_region ends[] = {{to, 0, to->size, false, true}, {from, 0, to->size, true, false}};
+    return mk_submit(to->queue, &(mk_command){MK_COMMAND_COPY, ends, MK_COUNT(ends), .has_spared_readers = true},
+                     error);
+}
+
+static bool exchange_by_copies(mk_storage *first, mk_storage *second, mk_error *error) {
+    mk_storage *third = mk_storage_new(first->queue, first->size, error);
+    bool ok = third && copy_whole(third, first, error) && copy_whole(first, second, error) &&
+              copy_whole(second, third, error);
+    mk_storage_release(third);
+    return ok;
+}
+
 bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error) {
+    if (mk_storage_is_pinned(first) || mk_storage_is_pinned(second)) return exchange_by_copies(first, second, error);
     mk_queue *queue = first->queue;
     mk_region both[] = {{first, 0, first->size, true, true}, {second, 0, second->size, true, true}};
     if (queue->windows && !mk_windows_settle(queue, &(mk_command){.regions = both, .region_count = 2}, error))
@@ -164,6 +197,7 @@ bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error)
     mk_buffer buffer = first->buffer;
     first->buffer = second->buffer;
     second->buffer = buffer;
+    first->last_command = second->last_command = MK_MAX(first->last_command, second->last_command);
     queue->context->changed_arrays++;
     return true;
 }

@@ -11,7 +11,10 @@ typedef struct mk_storage {
     mk_buffer buffer; /* zero when the size is */
     size_t size;
     bool is_internal;
-    unsigned mappings;             /* while any is open, it keeps its buffer */
+    bool is_fault_record;     /* its own commands are never held back */
+    size_t pins;              /* open mappings, kept commands and a ledger: while it has any, it keeps its buffer */
+    uint64_t last_command;    /* of its queue, that used the buffer */
+    struct mk_ledger *ledger; /* what tasks do with it; NULL if none has since it was last at rest */
     struct mk_expression *readers; /* the pending expressions' leaves */
     size_t readers_passed;         /* by writes that did not touch them */
     struct mk_storage *next_idle;
@@ -23,7 +26,10 @@ mk_storage *mk_storage_new(mk_queue *queue, size_t size, mk_error *error);
 mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *error);
 void mk_storage_release(mk_storage *storage); /* takes NULL */
 
-/* Two storages of one queue and size take each other's contents. */
+static inline bool mk_storage_is_pinned(const mk_storage *storage) {
+    return storage->pins || storage->queue->context->capture;
+}
+/* Two storages of one queue and size take each other's contents, which costs three copies if either is pinned. */
 bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error);
 
 static inline mk_storage *mk_storage_retain(mk_storage *storage) {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "runtime/backend.h"
-#include "runtime/event.h"
 #include "runtime/fault.h"
+#include "runtime/profile.h"
 #include "runtime/window.h"
 
 static void log_launch(const mk_queue *queue, const mk_launch *launch, double seconds) {
@@ -17,14 +17,15 @@ static void log_launch(const mk_queue *queue, const mk_launch *launch, double se
            seconds * 1e6);
 }
 
-static bool launch_timed(mk_queue *queue, const mk_launch *launch, mk_error *error) {
-    mk_event start = {0}, end = {0};
+static bool run_logged(mk_queue *queue, const mk_command *command, mk_error *error) {
+    const mk_backend *backend = queue->device->backend;
+    if (command->kind == MK_COMMAND_CALL)
+        mk_log(queue->context, "call %s on %s", command->call->name, queue->device->selector);
+    if (command->kind != MK_COMMAND_LAUNCH) return mk_run_command(backend, queue->stream, command, error);
+    mk_span span = {0};
     double seconds;
-    bool ok = mk_event_record(&start, queue, error) && queue->device->backend->launch(queue->stream, launch, error) &&
-              mk_event_record(&end, queue, error) && mk_event_since(&end, &start, &seconds, error);
-    if (ok) log_launch(queue, launch, seconds);
-    mk_event_close(&start);
-    mk_event_close(&end);
+    bool ok = mk_span_run(&span, queue, command, error) && mk_span_end(&span, queue, NULL, &seconds, NULL, error);
+    if (ok) log_launch(queue, command->launch, seconds);
     return ok;
 }
 
@@ -36,34 +37,80 @@ static bool shows_results(const mk_command *command) {
 static bool spare_readers(const mk_command *command, mk_error *error) {
     if (command->has_spared_readers || command->kind == MK_COMMAND_UNMAP) return true;
     for (const mk_region *region = command->regions; region < command->regions + command->region_count; region++) {
-        bool has_gaps = command->kind == MK_COMMAND_LAUNCH || command->kind == MK_COMMAND_CALL ||
-                        (command->kind == MK_COMMAND_WRITE && command->transfer->rows > 1);
+        bool has_gaps = mk_is_launch(command) || (command->kind == MK_COMMAND_WRITE && command->transfer->rows > 1);
         if (region->is_written && !mk_spare_readers(region, !region->is_read && !has_gaps, error)) return false;
     }
     return true;
 }
 
-static bool run_call(mk_queue *queue, const mk_library_call *call, mk_error *error) {
-    if (!call->run(queue->stream, call->arguments, error)) return false;
-    if (queue->context->log) mk_log(queue->context, "call %s on %s", call->name, queue->device->selector);
-    queue->context->stats.launches++;
-    return true;
+static bool is_on_host(const mk_command *command) {
+    return command->kind >= MK_COMMAND_READ;
+}
+
+static bool run(mk_queue *queue, const mk_command *command, mk_error *error) {
+    mk_context *context = queue->context;
+    if (!(context->profile ? mk_profile_run(context->profile, queue, command, error)
+          : context->log   ? run_logged(queue, command, error)
+                           : mk_run_command(queue->device->backend, queue->stream, command, error)))
+        return false;
+    context->stats.launches += mk_is_launch(command);
+    return !shows_results(command) || mk_fault_collect(queue, error);
+}
+
+/* A write that has to wait its turn goes to a storage of its own at once, and is copied from there. */
+static bool write_later(mk_queue *queue, const mk_command *command, mk_error *error) {
+    const mk_region *region = command->regions;
+    const mk_transfer *transfer = command->transfer;
+    if (!region->size) return true;
+    size_t size = transfer->row_size;
+    mk_capture *capture = mk_swap_capture(queue->context, NULL);
+    mk_storage *held = mk_storage_new(queue, transfer->rows * size, error);
+    bool ok = held && mk_storage_write(held, 0, held->size, transfer->host, error);
+    mk_swap_capture(queue->context, capture);
+    for (size_t row = 0; ok && row < transfer->rows; row++) {
+        mk_region ends[] = {{region->storage, region->offset + row * transfer->pitch, size, false, true},
+                            {held, row * size, size, true, false}};
+        ok = mk_submit(queue, &(mk_command){MK_COMMAND_COPY, ends, MK_COUNT(ends), .has_spared_readers = true}, error);
+    }
+    mk_storage_release(held);
+    return ok;
+}
+
+/* For a command that is captured, or that has a storage in common with tasks. */
+static bool divert(mk_queue *queue, const mk_command *command, bool *is_taken, mk_error *error) {
+    mk_context *context = queue->context;
+    const mk_region *region = command->regions;
+    if (command->kind == MK_COMMAND_UNMAP || (command->kind != MK_COMMAND_LAUNCH && region->storage->is_fault_record))
+        return true;
+    if (!is_on_host(command))
+        return context->capture ? (*is_taken = context->capture->take(context->capture, queue, command, error))
+                                : context->task_hooks->route(queue, command, is_taken, error);
+    if (command->kind == MK_COMMAND_WRITE && (context->capture || !context->task_hooks->is_settled(region)))
+        return *is_taken = write_later(queue, command, error);
+    return mk_refuse_in_capture(context, "reading a result", error) &&
+           mk_settle(region, command->views ? *command->views : NULL, error);
+}
+
+static bool has_ledger(const mk_command *command) {
+    for (size_t i = 0; i < command->region_count; i++)
+        if (command->regions[i].storage->ledger) return true;
+    return false;
 }
 
 bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error) {
-    const mk_backend *backend = queue->device->backend;
-    if (!spare_readers(command, error)) return false;
-    if (queue->windows && !mk_windows_settle(queue, command, error)) return false;
-    if (command->kind == MK_COMMAND_CALL) return run_call(queue, command->call, error);
-    if (command->kind != MK_COMMAND_LAUNCH) {
-        if (command->regions->size && !backend->move(queue->stream, command, error)) return false;
-        return !shows_results(command) || mk_fault_collect(queue, error);
+    const mk_context *context = queue->context;
+    if (!context->capture || !context->capture->is_prepared) {
+        if (!spare_readers(command, error)) return false;
+        if (queue->windows && !mk_windows_settle(queue, command, error)) return false;
     }
-    if (!(queue->context->log ? launch_timed(queue, command->launch, error)
-                              : backend->launch(queue->stream, command->launch, error)))
-        return false;
-    queue->context->stats.launches++;
-    return true;
+    if (context->capture || has_ledger(command)) {
+        bool is_taken = false;
+        if (!divert(queue, command, &is_taken, error)) return false;
+        if (is_taken) return true;
+    }
+    queue->commands++;
+    for (size_t i = 0; i < command->region_count; i++) command->regions[i].storage->last_command = queue->commands;
+    return run(queue, command, error);
 }
 
 static bool transfer(mk_storage *storage, size_t offset, size_t size, void *host, bool writes, mk_error *error) {
@@ -71,7 +118,9 @@ static bool transfer(mk_storage *storage, size_t offset, size_t size, void *host
                           .regions = &(mk_region){storage, offset, size, !writes, writes},
                           .region_count = 1,
                           .transfer = &(mk_transfer){.host = host, .row_size = size, .rows = 1, .pitch = size}};
-    return mk_submit(storage->queue, &command, error);
+    bool ok = mk_submit(mk_storage_retain(storage)->queue, &command, error);
+    mk_storage_release(storage);
+    return ok;
 }
 
 bool mk_storage_read(mk_storage *storage, size_t offset, size_t size, void *out, mk_error *error) {

@@ -26,11 +26,12 @@ typedef struct {
     size_t size;
 } mk_library_call;
 
-typedef struct {
+typedef struct mk_command {
     enum {
         MK_COMMAND_LAUNCH, /* launch; any number of regions, empty ones too */
         MK_COMMAND_CALL,   /* call; likewise */
-        MK_COMMAND_COPY,   /* to the first region from the second, which it does not overlap */
+        MK_COMMAND_COPY,   /* to the first region from the second, which it does not overlap. Only in a capture may they
+                              be on two queues. */
         MK_COMMAND_FILL,   /* pattern: a power of two in size, that the back end takes and that divides the offset */
         MK_COMMAND_READ,   /* transfer; done on return */
         MK_COMMAND_WRITE,  /* transfer; the host's bytes are free on return */
@@ -39,7 +40,8 @@ typedef struct {
     } kind;
     const mk_region *regions;
     size_t region_count;
-    bool has_spared_readers; /* no pending expression needs what it overwrites */
+    const struct mk_array *const *views; /* NULL, or for each region NULL or the elements of it that are used */
+    bool has_spared_readers;             /* no pending expression needs what it overwrites */
     union {
         const mk_launch *launch;
         const mk_library_call *call;
@@ -52,8 +54,17 @@ typedef struct {
     };
 } mk_command;
 
-/* Commands run in order. Nothing that the command points to is needed after the call. */
+static inline bool mk_is_launch(const mk_command *command) {
+    return command->kind == MK_COMMAND_LAUNCH || command->kind == MK_COMMAND_CALL;
+}
+
+/* Commands behave as if run in order. Nothing that the command points to is needed after the call. */
 bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error);
+
+/* Before the host uses a region: see mk_task_hooks. Retain the storage meanwhile, since host tasks may run. */
+static inline bool mk_settle(const mk_region *region, const struct mk_array *view, mk_error *error) {
+    return !region->storage->ledger || region->storage->queue->context->task_hooks->settle(region, view, error);
+}
 
 /* Gives the pending expressions that read a region their own copy of it. A command does this by itself. */
 static inline bool mk_spare_readers(const mk_region *region, bool overwrites, mk_error *error) {

@@ -72,6 +72,13 @@ bool mk_windows_settle(mk_queue *queue, const mk_command *command, mk_error *err
     return true;
 }
 
+bool mk_windows_clear(mk_context *context, mk_error *error) {
+    for (mk_queue *queue = context->queues; queue; queue = queue->next)
+        while (queue->windows && queue->windows->used)
+            if (!evict(queue->windows, __builtin_ctz(queue->windows->used), error)) return false;
+    return true;
+}
+
 void mk_windows_forget(const mk_storage *storage) {
     struct mk_windows *all = storage->queue->windows;
     for (unsigned rest = all ? all->used : 0; rest; rest &= rest - 1)
@@ -129,9 +136,19 @@ static bool write_piece(mk_storage *storage, size_t at, size_t size, const char 
     return true;
 }
 
+/* Loading a page must not wait for tasks that write its other elements. */
+static bool awaits_tasks(mk_storage *storage, size_t at, size_t size) {
+    size_t start = at - at % PAGE, end = MK_MIN(mk_round_up(at + size, PAGE), storage->size);
+    return storage->ledger &&
+           !storage->queue->context->task_hooks->is_settled(&(mk_region){storage, start, end - start, true, false});
+}
+
 /* An element may lie across pages. */
 static bool access_element(const mk_array *array, int64_t offset, char *host, bool writes, mk_error *error) {
     size_t at = (size_t)offset * array->type->size;
+    if (array->storage->queue->context->capture || (!writes && awaits_tasks(array->storage, at, array->type->size)))
+        return writes ? mk_storage_write(array->storage, at, array->type->size, host, error)
+                      : mk_storage_read(array->storage, at, array->type->size, host, error);
     for (size_t left = array->type->size; left;) {
         size_t size = MK_MIN(left, PAGE - at % PAGE);
         if (!(writes ? write_piece(array->storage, at, size, host, error)
@@ -145,7 +162,8 @@ static bool access_element(const mk_array *array, int64_t offset, char *host, bo
 }
 
 bool mk_array_get(const mk_array *array, int64_t offset, void *out, mk_error *error) {
-    return access_element(array, offset, out, false, error) && mk_fault_collect(array->storage->queue, error);
+    mk_queue *queue = array->storage->queue;
+    return access_element(array, offset, out, false, error) && mk_fault_collect(queue, error);
 }
 
 bool mk_array_set(const mk_array *array, int64_t offset, const void *value, mk_error *error) {

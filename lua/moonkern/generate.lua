@@ -4,6 +4,7 @@ local host = require "moonkern.core.host"
 local intrinsics = require "moonkern.intrinsics"
 local mk = require "moonkern.core"
 local random = require "moonkern.random"
+local record = require "moonkern.core.record"
 
 local fail = element.fail
 local positions = require("moonkern.core.expression").positions
@@ -101,6 +102,8 @@ end
 
 --- The seeds of calls that name none: each call draws afresh, and a program draws the same at every run.
 local next_seed = math.mininteger
+--- A recorded call moves its seed on by this much at each replay. Being odd, it passes every seed before it repeats one.
+local SEEDS_PER_REPLAY <const> = 0x9e3779b97f4a7c15
 
 ---@param name string
 ---@param by_type table<string, fun(seed: integer, index: integer): number>
@@ -110,15 +113,18 @@ local function drawing(name, by_type)
     if type(seed) == "string" then
       seed, dtype, device = nil, seed, dtype
     end
+    local counter ---@type moonkern.array?
     if seed == nil then
       seed, next_seed = next_seed, next_seed + 1
+      counter = record.counter(seed, device)
     end
     if not (math.type(seed) and math.tointeger(seed)) then
       fail("mk.%s: the seed must be an integer, got %s", name, host.describe(seed))
     end
     local draw = by_type[dtype or "float64"]
       or fail("mk.%s draws float16, float32 or float64, not %s", name, tostring(dtype))
-    return mk.map(draw, math.tointeger(seed), positions(shape, device) + 1):astype(dtype or "float64")
+    if counter then counter:assign(counter + SEEDS_PER_REPLAY) end
+    return mk.map(draw, counter or math.tointeger(seed), positions(shape, device) + 1):astype(dtype or "float64")
   end
 end
 

@@ -16,6 +16,7 @@ static char *host_identity;
 typedef struct {
     mk_entry_head head;
     void (*function)(void *const *arguments);
+    void (*set_threads)(int count); /* OpenMP's, for the calling thread; NULL if the function starts none */
 } entry;
 
 /* The lines of the first processor's description that decide what -march=native means. */
@@ -86,7 +87,9 @@ static bool wait_stream(void *stream, mk_error *error) {
 
 static bool launch_function(void *stream, const mk_launch *launch, mk_error *error) {
     (void)stream, (void)error;
-    ((const entry *)launch->entry)->function(launch->addresses);
+    const entry *own = (const entry *)launch->entry;
+    if (launch->threads && own->set_threads) own->set_threads(launch->threads);
+    own->function(launch->addresses);
     return true;
 }
 
@@ -108,7 +111,12 @@ static void fill(char *to, size_t size, const char *pattern, size_t pattern_size
     }
 }
 
-/* Strided views are mapped, so a transfer here is always one row. */
+static void transfer_rows(char *address, const mk_transfer *transfer, bool writes) {
+    char *row = transfer->host;
+    for (size_t i = 0; i < transfer->rows; i++, row += transfer->row_size, address += transfer->pitch)
+        memcpy(writes ? address : row, writes ? row : address, transfer->row_size);
+}
+
 static bool move(void *stream, const mk_command *command, mk_error *error) {
     (void)stream, (void)error;
     char *address = address_of(command->regions);
@@ -116,8 +124,8 @@ static bool move(void *stream, const mk_command *command, mk_error *error) {
     switch (command->kind) {
     case MK_COMMAND_COPY: memcpy(address, address_of(&command->regions[1]), size); break;
     case MK_COMMAND_FILL: fill(address, size, command->pattern.bytes, command->pattern.size); break;
-    case MK_COMMAND_READ: memcpy(command->transfer->host, address, size); break;
-    case MK_COMMAND_WRITE: memcpy(address, command->transfer->host, size); break;
+    case MK_COMMAND_READ:
+    case MK_COMMAND_WRITE: transfer_rows(address, command->transfer, command->kind == MK_COMMAND_WRITE); break;
     case MK_COMMAND_MAP: *command->mapped = address; break;
     default: break;
     }
@@ -143,8 +151,8 @@ static void release(void *stream, mk_buffer buffer) {
     mk_free(((void **)buffer.handle)[-1]);
 }
 
-static void *new_mark(void *stream, mk_error *error) {
-    (void)stream;
+static void *new_mark(void *stream, bool is_timed, mk_error *error) {
+    (void)stream, (void)is_timed;
     double *time = mk_allocate(sizeof *time, error);
     if (time) *time = mk_now();
     return time;
@@ -178,6 +186,8 @@ static mk_entry_head *new_entry(const mk_device *device, void *module, const cha
     if (!own) return NULL;
     own->head.entry.largest_group = device->largest_group;
     memcpy(&own->function, &symbol, sizeof symbol);
+    symbol = dlsym(module, "omp_set_num_threads");
+    memcpy(&own->set_threads, &symbol, sizeof symbol);
     return &own->head;
 }
 
@@ -188,6 +198,7 @@ static void free_entry(mk_entry_head *head) {
 const mk_backend mk_c_backend = {
     .name = "c",
     .largest_pattern = ALIGNMENT,
+    .is_synchronous = true,
     .discover = discover,
     .identity = identity_of,
     .open = open_stream,

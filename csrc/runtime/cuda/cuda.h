@@ -20,6 +20,11 @@ typedef struct {
     void *function;
 } mk_cuda_entry;
 
+typedef struct {
+    const mk_cuda_device *device;
+    void *handle;
+} mk_cuda_stream;
+
 /* Every driver call on a device stands between these, so the host's current context stays as it was. */
 static inline bool mk_cuda_enter(const mk_cuda_device *device, mk_error *error) {
     return MK_CUDA(error, cuCtxPushCurrent, device->context);
@@ -47,5 +52,11 @@ void mk_cuda_unload(const mk_device *device, void *module);
 mk_entry_head *mk_cuda_new_entry(const mk_device *device, void *module, const char *name, mk_error *error);
 void mk_cuda_free_entry(mk_entry_head *entry);
 bool mk_cuda_check_sizes(const mk_entry *entry, const size_t *sizes, size_t count, mk_error *error);
+
+/* graph.c */
+void *mk_cuda_new_graph(void *stream, const mk_command *const *commands, size_t count, mk_error *error);
+bool mk_cuda_run_graph(void *handle, void *graph, mk_error *error);
+bool mk_cuda_change_graph(void *stream, void *graph, size_t index, const mk_launch *launch);
+void mk_cuda_free_graph(void *stream, void *graph);
 
 #endif

@@ -56,7 +56,7 @@ bool mk_cuda_load(mk_error *error) {
     if (!driver)
         return mk_fail(error, "libcuda.so.1 was not found; CUDA needs an NVIDIA GPU with its driver installed");
     const char *missing = resolve(driver, driver_imports, MK_COUNT(driver_imports));
-    if (missing) return mk_fail(error, "the NVIDIA driver has no %s; install one for CUDA 11.2 or later", missing);
+    if (missing) return mk_fail(error, "the NVIDIA driver has no %s; install one for CUDA 11.3 or later", missing);
     resolve(driver, parameter_import, 1);
     if (!MK_CUDA(error, cuDriverGetVersion, &mk_cuda.driver_version)) return false;
 

@@ -26,6 +26,8 @@ enum {
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
 
     CU_STREAM_NON_BLOCKING = 1,
+    CU_STREAM_CAPTURE_MODE_RELAXED = 2,
+    CU_EVENT_DISABLE_TIMING = 2,
     CU_MEMORYTYPE_HOST = 1,
     CU_MEMORYTYPE_DEVICE = 2,
 };
@@ -42,6 +44,13 @@ typedef struct {
     } from, to;
     size_t width, height;
 } mk_cuda_copy;
+
+/* CUDA_KERNEL_NODE_PARAMS_v1 */
+typedef struct {
+    void *function;
+    unsigned grid[3], block[3], shared_bytes;
+    void *const *arguments, *const *extra;
+} mk_cuda_kernel_node;
 
 /* X(name, the suffix of its symbol, parameters...) */
 // clang-format off
@@ -61,6 +70,15 @@ typedef struct {
     X(cuStreamCreate, "", void **stream, unsigned flags) \
     X(cuStreamDestroy, "_v2", void *stream) \
     X(cuStreamSynchronize, "", void *stream) \
+    X(cuStreamBeginCapture, "_v2", void *stream, int mode) \
+    X(cuStreamGetCaptureInfo, "_v2", void *stream, int *status, uint64_t *id, void **graph, void *const **last, \
+      size_t *last_count) \
+    X(cuStreamEndCapture, "", void *stream, void **graph) \
+    X(cuGraphInstantiate, "_v2", void **executable, void *graph, void **bad_node, char *log, size_t log_size) \
+    X(cuGraphExecKernelNodeSetParams, "", void *executable, void *node, const mk_cuda_kernel_node *parameters) \
+    X(cuGraphLaunch, "", void *executable, void *stream) \
+    X(cuGraphExecDestroy, "", void *executable) \
+    X(cuGraphDestroy, "", void *graph) \
     X(cuMemAlloc, "_v2", uint64_t *address, size_t size) \
     X(cuMemFree, "_v2", uint64_t address) \
     X(cuMemHostAlloc, "", void **host, size_t size, unsigned flags) \

@@ -3,10 +3,7 @@
 
 #include "runtime/cuda/cuda.h"
 
-typedef struct {
-    const mk_cuda_device *device;
-    void *handle;
-} stream;
+typedef mk_cuda_stream stream;
 
 /* One driver call with the stream's context current. */
 #define IN_CONTEXT(own, error, ...) (mk_cuda_enter((own)->device, error) && mk_cuda_leave(MK_CUDA(error, __VA_ARGS__)))
@@ -124,10 +121,10 @@ static void free_mark(void *handle, void *mark) {
     mk_cuda_leave(true);
 }
 
-static void *new_mark(void *handle, mk_error *error) {
+static void *new_mark(void *handle, bool is_timed, mk_error *error) {
     stream *own = handle;
     void *event = NULL;
-    if (!IN_CONTEXT(own, error, cuEventCreate, &event, 0)) return NULL;
+    if (!IN_CONTEXT(own, error, cuEventCreate, &event, is_timed ? 0 : CU_EVENT_DISABLE_TIMING)) return NULL;
     if (IN_CONTEXT(own, error, cuEventRecord, event, own->handle)) return event;
     free_mark(own, event);
     return NULL;
@@ -165,6 +162,10 @@ const mk_backend mk_cuda_backend = {
     .reach = reach,
     .elapsed = elapsed,
     .free_mark = free_mark,
+    .new_graph = mk_cuda_new_graph,
+    .run_graph = mk_cuda_run_graph,
+    .change_graph = mk_cuda_change_graph,
+    .free_graph = mk_cuda_free_graph,
     .build = mk_cuda_build,
     .load = mk_cuda_load_module,
     .unload = mk_cuda_unload,

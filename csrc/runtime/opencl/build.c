@@ -145,6 +145,7 @@ static mk_cl_entry *wrap_kernel(cl_kernel kernel, cl_device_id id, mk_error *err
     entry->head.entry = (mk_entry){.largest_group = (int64_t)largest, .static_local_memory = local};
     for (int i = 0; i < 3; i++) entry->head.entry.required_local_size[i] = (int64_t)required[i];
     entry->kernel = kernel;
+    entry->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     entry->argument_count = count;
     return entry;
 }

@@ -3,6 +3,8 @@
 #define MK_RUNTIME_OPENCL_OPENCL_H
 
 #include <CL/cl.h>
+#include <pthread.h>
+#include <stdatomic.h>
 
 #include "runtime/backend.h"
 
@@ -13,6 +15,7 @@ typedef struct {
     cl_context context; /* shared by every state; made with the first queue */
     const char *flags;  /* given to every build */
     char *identity;
+    _Atomic uint64_t releases; /* of buffers: a new one may have the handle of one released before it */
 } mk_cl_device;
 
 /* What a kernel's argument was last set to. */
@@ -24,7 +27,8 @@ typedef struct {
 typedef struct {
     mk_entry_head head;
     cl_kernel kernel;
-    uint64_t releases; /* its stream's count, when the arguments were set */
+    pthread_mutex_t lock; /* from setting the arguments to queueing the kernel */
+    uint64_t releases;    /* its device's count, when the arguments were set */
     size_t argument_count;
     mk_cl_argument arguments[];
 } mk_cl_entry;

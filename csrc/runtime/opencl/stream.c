@@ -9,11 +9,10 @@ enum {
 };
 
 typedef struct {
-    const mk_cl_device *device;
+    mk_cl_device *device;
     cl_command_queue queue;
-    int queued;        /* commands since the queue was last known to be empty */
-    uint64_t releases; /* a new buffer may have the handle of one released before it */
-    cl_mem stamp;      /* what marks write to; NULL until the first */
+    int queued;   /* commands since the queue was last known to be empty */
+    cl_mem stamp; /* what marks write to; NULL until the first */
 } stream;
 
 static cl_command_queue new_queue(const mk_cl_device *device, cl_command_queue_properties properties, mk_error *error) {
@@ -25,7 +24,7 @@ static cl_command_queue new_queue(const mk_cl_device *device, cl_command_queue_p
 static void *open_stream(const mk_device *device, mk_error *error) {
     stream *own = mk_cl_start(device, error) ? mk_allocate(sizeof *own, error) : NULL;
     if (!own) return NULL;
-    own->device = (const mk_cl_device *)device;
+    own->device = (mk_cl_device *)device;
     own->queue = new_queue(own->device, 0, error);
     if (own->queue) return own;
     mk_free(own);
@@ -81,15 +80,14 @@ static bool set_argument(mk_cl_entry *entry, size_t index, const mk_passed *pass
     return mk_cl_check(status, "clSetKernelArg", error);
 }
 
-static bool launch_kernel(void *handle, const mk_launch *launch, mk_error *error) {
-    stream *own = handle;
-    mk_cl_entry *entry = (mk_cl_entry *)launch->entry;
+static bool enqueue_kernel(stream *own, mk_cl_entry *entry, const mk_launch *launch, mk_error *error) {
     if (launch->argument_count != entry->argument_count)
         return mk_fail(error, "it was compiled with %zu parameters, not %zu", entry->argument_count,
                        launch->argument_count);
-    if (entry->releases != own->releases) {
+    uint64_t releases = own->device->releases;
+    if (entry->releases != releases) {
         memset(entry->arguments, 0, entry->argument_count * sizeof *entry->arguments);
-        entry->releases = own->releases;
+        entry->releases = releases;
     }
     for (size_t i = 0; i < launch->argument_count; i++)
         if (!set_argument(entry, i, &launch->arguments[i], error)) return false;
@@ -102,7 +100,15 @@ static bool launch_kernel(void *handle, const mk_launch *launch, mk_error *error
     cl_int status =
         clEnqueueNDRangeKernel(own->queue, entry->kernel, (cl_uint)launch->rank,
                                offset[0] | offset[1] | offset[2] ? offset : NULL, global, local, 0, NULL, NULL);
-    return count_command(own, status, "clEnqueueNDRangeKernel", error);
+    return mk_cl_check(status, "clEnqueueNDRangeKernel", error);
+}
+
+static bool launch_kernel(void *handle, const mk_launch *launch, mk_error *error) {
+    mk_cl_entry *entry = (mk_cl_entry *)launch->entry;
+    pthread_mutex_lock(&entry->lock);
+    bool ok = enqueue_kernel(handle, entry, launch, error);
+    pthread_mutex_unlock(&entry->lock);
+    return ok && count_command(handle, CL_SUCCESS, "", error);
 }
 
 static bool fill(stream *own, cl_mem buffer, size_t offset, size_t size, const void *pattern, size_t pattern_size,
@@ -193,7 +199,7 @@ static cl_mem new_buffer(const stream *own, cl_mem_flags flags, size_t size, mk_
 }
 
 static void release(void *handle, mk_buffer buffer) {
-    ((stream *)handle)->releases++;
+    ((stream *)handle)->device->releases++;
     clReleaseMemObject(buffer.handle);
 }
 
@@ -230,14 +236,15 @@ static bool start_timing(stream *own, mk_error *error) {
     return own->stamp;
 }
 
-/* A real command, since drivers differ on the time of a bare marker. */
-static void *new_mark(void *handle, mk_error *error) {
+/* A timed one is a real command, since drivers differ on the time of a bare marker. */
+static void *new_mark(void *handle, bool is_timed, mk_error *error) {
     stream *own = handle;
-    if (!own->stamp && !start_timing(own, error)) return NULL;
+    if (is_timed && !own->stamp && !start_timing(own, error)) return NULL;
     cl_event event = NULL;
-    cl_int status =
-        clEnqueueFillBuffer(own->queue, own->stamp, &(cl_int){0}, sizeof(cl_int), 0, sizeof(cl_int), 0, NULL, &event);
-    if (count_command(own, status, "clEnqueueFillBuffer", error) && mk_cl_check(clFlush(own->queue), "clFlush", error))
+    cl_int status = is_timed ? clEnqueueFillBuffer(own->queue, own->stamp, &(cl_int){0}, sizeof(cl_int), 0,
+                                                   sizeof(cl_int), 0, NULL, &event)
+                             : clEnqueueMarkerWithWaitList(own->queue, 0, NULL, &event);
+    if (count_command(own, status, "queueing a mark", error) && mk_cl_check(clFlush(own->queue), "clFlush", error))
         return event;
     if (event) clReleaseEvent(event);
     return NULL;

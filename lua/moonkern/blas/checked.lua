@@ -203,6 +203,10 @@ return function(routine)
         values[k] = check_rotation(routine, argument.name, value)
       elseif argument.kind ~= "factors" then
         local may_be_complex = argument.kind == "scalar" and (not first or IS_COMPLEX[precision])
+        if getmetatable(value) == "moonkern.scalar" then
+          if outputs[1] and require("moonkern.core.record").call(call, ...) then goto done end
+          value = value:get()
+        end
         values[k] = check_scalar(routine, argument.name, value, may_be_complex)
         -- With no arrays, the scalars say whether the routine is complex.
         if not first and type(value) == "table" and type(values[k]) == "number" then values[k] = { values[k], 0.0 } end
@@ -218,6 +222,7 @@ return function(routine)
     else
       run(table.unpack(values, 1, count + 2))
     end
+    ::done::
     if outputs[2] then return values[outputs[1]], values[outputs[2]] end
     return values[outputs[1]]
   end
