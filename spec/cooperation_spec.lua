@@ -40,6 +40,20 @@ support.each_device(function(device)
     support.raises("index 63 is out of range for 'partial'", mk.wait)
   end)
 
+  it("steps a loop with a barrier once a round, when its limit and its step come from memory", function()
+    local limit, step, j = trees.symbols("int32", "limit", "step", "j")
+    local function round(counter) return { A.barrier(), A.update(y[id], "+", counter) } end
+    local kernel = trees.kernel("rounds", { x, y }, {
+      A.declare(limit, x[0]),
+      A.declare(step, x[1]),
+      A.for_range(k, 0, limit, 8, round(k)),
+      A.for_loop(A.declare(j, 0), A.lt(j, 10), A.update(j, "+", step), round(j)),
+    })
+    local sums = mk.zeros(4, "int32")
+    kernel:launch({ global_size = 4, local_size = 4 }, mk.array({ 20, 3 }, "int32"), sums)
+    assert.same({ 42, 42, 42, 42 }, sums:totable())
+  end)
+
   it("has large local arrays, up to the device's limit", function()
     local function reverser(count)
       local tile = A.symbol("tile", ("local int32[%d][64]"):format(count))

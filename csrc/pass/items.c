@@ -193,12 +193,26 @@ static void emit_region(looping *s, mk_node *label, const mk_node *statements) {
 
 static mk_node *lower_block(looping *s, const mk_node *block);
 
+/* A loop's step may change variables that the group has once, and others that each item has. */
+static mk_node *cut_step(looping *s, const mk_node *step) {
+    mk_builder *b = s->b;
+    size_t first = s->out.count;
+    for (uint32_t i = 0; i < step->count; i++) {
+        mk_node *change = step->children[i];
+        if (!(facts_of(s, mk_variable_of(change->children[0])) & BELONGS_TO_GROUP))
+            change =
+                MK_MAKE_WITH(b, MK_LABELED, MK_IS_REGION, mk_symbol(b, "done", &mk_void), MK_MAKE(b, MK_BLOCK, change));
+        mk_append(b, &s->out, change);
+    }
+    return mk_take_block(b, &s->out, first);
+}
+
 static void emit_shared(looping *s, mk_node *statement) {
     mk_builder *b = s->b;
     mk_node *children[4], *step = statement->op == MK_FOR ? statement->children[2] : NULL;
     b->location = mk_location_of(statement);
     if (step && !all_symbols_are(s, step, BELONGS_TO_GROUP)) {
-        step = MK_MAKE(b, MK_BLOCK, MK_MAKE_WITH(b, MK_LABELED, MK_IS_REGION, mk_symbol(b, "done", &mk_void), step));
+        step = cut_step(s, step);
         if (!(statement =
                   mk_open_loop(b, statement, statement->children[0], statement->children[1], step, mk_body(statement))))
             return;
