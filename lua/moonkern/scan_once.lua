@@ -4,9 +4,11 @@
 --- rounding never depends on timing. A group takes its tile by a ticket, so it only waits for groups that have started.
 local axis = require "moonkern.axis"
 local draft = require "moonkern.draft"
+local handoff = require "moonkern.handoff"
 local mk = require "moonkern"
 
 local A, add, add_unrolled, declare, let = mk.ast, draft.add, draft.add_unrolled, draft.declare, draft.let
+local await, publish = handoff.await, handoff.publish
 
 local WARP <const> = 32
 local GROUP <const> = 256
@@ -14,28 +16,6 @@ local WARPS <const> = GROUP // WARP
 local LEVELS <const> = 6 -- a warp for each
 --- By the words in a sum. Tiles are as large as local memory allows, so that the wait for earlier ones is a small part.
 local RUNS = { 39, 23 }
-local PUBLISHED <const> = 1 << 32
-
---- A total is published in words that each hold a flag and 32 of its bits, so no fence has to order the two.
-local function publish(place, value, words)
-  local bits, stores = A.cast(A.bitcast(value, "uint" .. 32 * words), "uint64"), {}
-  for w = 0, words - 1 do
-    add(stores, A.assign(place[w], bits >> 32 * w & 0xffffffff | PUBLISHED))
-  end
-  return stores
-end
-
-local function await(place, value, words)
-  local body, reads, halves = {}, {}, {}
-  for w = 1, words do
-    halves[w] = declare(body, "half", "uint64")
-    add(reads, A.assign(halves[w], place[w - 1]))
-  end
-  local bits = words == 1 and A.cast(halves[1], "uint32") or halves[2] << 32 | halves[1] & 0xffffffff
-  add(body, A.do_while(reads, A.lt(halves[1] & halves[words], PUBLISHED)))
-  add(body, A.assign(value, A.bitcast(bits, A.type(value))))
-  return body
-end
 
 --- Adds the statements that give the total of all earlier tiles of the row, and publish what this one completes.
 local function total_before(body, t, total)
@@ -43,22 +23,22 @@ local function total_before(body, t, total)
   local words, sums = mk.sizeof(type) // 4, declare(body, "level_sums", "local %s[%d]", type, WARPS)
   local function place(of_level, number) return t.status + ((t.row * LEVELS + of_level) * t.tiles + number) * words end
   local function completes(of_level) return A.eq(t.tile + 1 & (1 << 5 * of_level) - 1, 0) end
-  add(body, A.when(A.eq(t.item, 0), publish(place(0, t.tile), total, words)))
+  add(body, A.when(A.eq(t.item, 0), publish(place(0, t.tile), total)))
 
   local number, sum = let(body, "number", t.tile >> 5 * level), let(body, "sum", t.neutral)
   local is_wanted = A.land(A.lt(t.warp, LEVELS), A.lt(t.lane, number & WARP - 1))
-  add(body, A.when(is_wanted, await(let(body, "wanted", place(level, (number & -WARP) + t.lane)), sum, words)))
+  add(body, A.when(is_wanted, await(let(body, "wanted", place(level, (number & -WARP) + t.lane)), sum)))
   for step = 0, 4 do
     add(body, A.assign(sum, t.combine(sum, A.sub_group_shuffle_xor(sum, 1 << step))))
   end
   -- Not after the barrier, where it would wait for the one before it, and that for its own.
-  add(body, A.when(A.land(A.eq(t.item, 0), completes(1)), publish(place(1, t.tile >> 5), t.combine(sum, total), words)))
+  add(body, A.when(A.land(A.eq(t.item, 0), completes(1)), publish(place(1, t.tile >> 5), t.combine(sum, total))))
   add(body, A.when(A.eq(t.lane, 0), A.assign(sums[t.warp], sum)), A.barrier())
 
   local before = let(body, "before", sums[0])
   for higher = 2, LEVELS do
     add(body, A.assign(before, t.combine(sums[higher - 1], before)))
-    local publishing = publish(place(higher, t.tile >> 5 * higher), t.combine(before, total), words)
+    local publishing = publish(place(higher, t.tile >> 5 * higher), t.combine(before, total))
     if higher < LEVELS then add(body, A.when(A.land(A.eq(t.item, 0), completes(higher)), publishing)) end
   end
   return before
