@@ -298,17 +298,23 @@ function family.merger(sizes) return direct_default(sizes, "columns") end
 
 --- The values of `tiled.keys`, and the multiply-adds that a thread of an H100 does in a cycle.
 local TILES = {
-  { 128, 128, 8, 16, 8, speed = 0.9 },
-  { 128, 128, 8, 8, 8, speed = 0.87 },
-  { 128, 64, 8, 8, 8, speed = 0.85 },
-  { 64, 64, 16, 8, 4, speed = 0.77 },
-  { 64, 32, 16, 4, 4, speed = 0.63 },
-  { 32, 32, 16, 4, 4, speed = 0.6 },
-  { 128, 16, 16, 8, 4, speed = 0.56 },
-  { 64, 16, 32, 4, 4, speed = 0.5 },
-  { 16, 64, 32, 4, 4, speed = 0.5 },
-  { 16, 16, 16, 2, 2, speed = 0.26 },
+  { 128, 128, 8, 16, 8, speed = 0.931 },
+  { 128, 128, 8, 8, 8, speed = 0.912 },
+  { 128, 64, 8, 8, 8, speed = 0.902 },
+  { 64, 128, 8, 8, 8, speed = 0.901 },
+  { 64, 64, 16, 8, 4, speed = 0.866 },
+  { 128, 32, 16, 8, 4, speed = 0.782 },
+  { 32, 128, 16, 8, 4, speed = 0.78 },
+  { 64, 32, 16, 4, 4, speed = 0.728 },
+  { 32, 32, 16, 4, 4, speed = 0.74 },
+  { 128, 16, 16, 8, 4, speed = 0.707 },
+  { 16, 128, 16, 4, 4, speed = 0.611 },
+  { 64, 16, 32, 4, 4, speed = 0.595 },
+  { 16, 64, 32, 4, 4, speed = 0.575 },
+  { 32, 16, 32, 2, 4, speed = 0.501 },
+  { 16, 16, 16, 2, 2, speed = 0.384 },
 }
+local FILLS = { 0, 1, 2, 3, 4, 6, 12 }
 
 local function tile_parameters(tile, fill)
   local p = { kernel = "tiled", fill = fill }
@@ -318,15 +324,31 @@ local function tile_parameters(tile, fill)
   return p
 end
 
---- In cycles, by a fit to timings. The busiest scheduler sets the time, and a second launch has its price.
-local function estimate(p, speed, sizes, element_size)
-  local slices, threads = family.count_slices(p, sizes), count_threads(p)
-  local groups = tiled.arrange(p, sizes).global_size // threads * slices
-  local warps = divide_up(divide_up(groups, sizes.info.compute_units) * threads // WARP, SCHEDULERS)
-  local work = warps * p.thread_rows * p.thread_columns * element_size / 4 * sizes.parts
-  local cycles = sizes.k / slices * (work / speed + 5 / warps) + 8 * work
-  if slices == 1 then return cycles end
-  return max(cycles + 5000 + slices * sizes.count * sizes.m * sizes.n * element_size / 1500, 11000)
+--- An H100's costs in cycles, and its speeds in bytes a cycle, by a fit to timings.
+local COSTS =
+  { load = 254, transpose = 0.055, store = 1.38, launch = 4790, call = 7500, merge = 5260, two_launches = 12600 }
+local MEMORY_SPEED <const>, MERGE_SPEED <const> = 2450, 1176
+local REGISTERS <const> = 65536 -- in a compute unit
+
+--- In cycles. The busiest scheduler or the memory sets the time, and a second launch has its price. Groups run in waves
+--- of as many as the registers hold. Those with large tiles keep in step, so a last wave is nearly a full one.
+local function estimate(p, slices, speed, sizes, element_size)
+  local threads, words = count_threads(p), p.thread_rows * p.thread_columns * element_size // 4
+  local tiles = sizes.count * divide_up(sizes.m, p.rows) * divide_up(sizes.n, p.columns)
+  local groups = divide_up(tiles * slices, sizes.info.compute_units)
+  local resident = max(REGISTERS // (threads * min(40 + 2 * words, 255)), 1)
+  local waves = divide_up(groups, resident)
+  if waves > 1 and words >= 64 then groups = (groups + 3 * waves * resident) / 4 end
+  local warps = groups * threads / (WARP * SCHEDULERS)
+  local work = (waves > 1 and warps or math.ceil(warps)) * words
+  local turned = (sizes.a_along == "depth" and p.rows or 0) + (sizes.b_along == "depth" and p.columns or 0)
+  local step = work * sizes.parts / speed ^ (1 / sizes.parts) + COSTS.load * waves / p.depth
+  step = step + COSTS.transpose * groups * turned * element_size / 4
+  local computing = divide_up(divide_up(sizes.k, slices), p.depth) * p.depth * step + COSTS.store * work
+  local bytes, sums = 1.0 * sizes.count * element_size, sizes.m * sizes.n * slices
+  local moving = bytes * ((sizes.m + sizes.n) * sizes.k + sums) / MEMORY_SPEED
+  local cycles = (computing ^ 3 + moving ^ 3) ^ (1 / 3) + COSTS.launch
+  return slices == 1 and cycles or max(cycles + COSTS.merge + bytes * sums / MERGE_SPEED, COSTS.two_launches)
 end
 
 local MOST_SUM_BYTES <const> = 512 -- in a thread's registers
@@ -334,29 +356,32 @@ local LONGEST_LOOP <const> = 1024 -- multiply-adds: more overflow the instructio
 
 function family.default(sizes)
   local element_size = element.of(sizes.lane).size * sizes.parts
-  local best, least
+  local best, best_fill, least = nil, nil, math.huge
   for _, tile in ipairs(sizes.m > THIN and sizes.m * sizes.n > 64 and TILES or {}) do
-    for fill = 0, 3 do
-      local p = tile_parameters(tile, fill)
-      p.depth = min(p.depth, LONGEST_LOOP // (p.thread_rows * p.thread_columns * sizes.parts * sizes.parts))
-      if p.thread_rows * p.thread_columns * element_size <= MOST_SUM_BYTES and tiled.fits(p, sizes) then
-        local cycles = estimate(p, tile.speed, sizes, element_size)
-        if not least or cycles < least then
-          best, least = p, cycles
-        end
+    local p, last = tile_parameters(tile, 0), nil
+    p.depth = min(p.depth, LONGEST_LOOP // (p.thread_rows * p.thread_columns * sizes.parts * sizes.parts))
+    local fits = p.thread_rows * p.thread_columns * element_size <= MOST_SUM_BYTES and tiled.fits(p, sizes)
+    for _, fill in ipairs(fits and FILLS or {}) do
+      p.fill = fill
+      local slices = family.count_slices(p, sizes)
+      local cycles = slices ~= last and estimate(p, slices, tile.speed, sizes, element_size) or math.huge
+      if cycles < max(least, COSTS.call) then -- small products all share the last tile, and so one kernel
+        best, best_fill, least = p, fill, cycles
       end
+      last = slices
     end
   end
+  if best then best.fill = best_fill end
   return best or direct_default(sizes, sizes.b_along == "depth" and "depth" or "columns")
 end
 
-local MORE_TILES = { { 64, 64, 16, 8, 8 }, { 32, 32, 32, 4, 2 } }
+local MORE_TILES = { { 64, 64, 16, 8, 8 }, { 32, 32, 32, 4, 2 }, { 64, 8, 32, 2, 4 } }
 
 function family.candidates()
   local candidates = {}
   for _, tiles in ipairs { TILES, MORE_TILES } do
     for _, tile in ipairs(tiles) do
-      for fill = 0, 4 do
+      for _, fill in ipairs(FILLS) do
         candidates[#candidates + 1] = tile_parameters(tile, fill)
       end
     end
