@@ -169,6 +169,7 @@ void mk_open_lifting(lua_State *L);
 void mk_open_math(lua_State *L);
 void mk_open_host(lua_State *L);
 void mk_open_tuning(lua_State *L);
+void mk_open_cublas(lua_State *L);
 void mk_open_interpreter(lua_State *L);
 
 #endif

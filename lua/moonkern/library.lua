@@ -13,6 +13,7 @@ local modules = {
   assemble = { "diag tile", "concat stack" },
   tune = { "", "tune tuned" },
   matmul = { "", "tune_matmul" },
+  ["blas.cublas"] = { "", "use_cublas" },
 }
 
 for module, names in pairs(modules) do

@@ -2,6 +2,7 @@
 --- generator and its parameters, and builds the kernels that are not yet there.
 local axis = require "moonkern.axis"
 local choice = require "moonkern.tune.choice"
+local cublas = require "moonkern.blas.cublas"
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
@@ -25,7 +26,8 @@ local abs, divide_up = math.abs, axis.divide_up
 ---@field info moonkern.device_info
 
 --- `kernel` names a generator, whose `keys` are the other fields. `slices` cuts the depth into that many parts, and
---- `fill` into enough to fill the device. The kernel "default" stands for the family's own choice.
+--- `fill` into enough to fill the device. The kernel "default" stands for the family's own choice,
+--- and "cublas" for cuBLAS.
 ---@alias moonkern.gemm_parameters table<string, any>
 
 --- `arrange` gives the space, the values of the generator's own kernel parameters, and how many reals of scratch.
@@ -51,7 +53,10 @@ local SLICE_GRAIN <const> = 16 -- depths, a multiple of every run
 local DEFAULT <const> = { kernel = "default" }
 local WEAK_VALUES <const> = { __mode = "v" }
 
-local plans = {}
+local plans = {
+  VERSION = 2, -- of tuning results; it changes when the candidates' speeds do
+  REACH = 1, -- how many doublings from its shape a result counts
+}
 
 --- A text that differs for different tables of plain values.
 ---@param value any
@@ -126,6 +131,15 @@ local function read_structures(a, b, c, options)
   end
 end
 
+--- Whether every plain operand can be taken in runs.
+---@param form moonkern.gemm_form
+local function has_runs(form)
+  for _, name in ipairs { "a", "b", "c" } do
+    if form[name].run == 1 and not form[name].structure then return false end
+  end
+  return true
+end
+
 --- The product as its kernels see it, which is transposed if that suits C's layout or puts a thin side first.
 --- Its shape is what the tuner's results are filed under.
 ---@param family moonkern.gemm_family
@@ -178,8 +192,7 @@ local function describe(family, arrays, options)
     count = count * level.size
   end
   local shape = { type = type, m = m, n = n, k = k, count = count, a = form.a.along, b = form.b.along }
-  -- Texts must match, so no result speaks for a C that is more than four times larger or smaller.
-  shape.class = m <= family.thin and "thin" or "2^" .. math.floor(math.log(m * n * count, 4) + 0.5) * 2
+  shape.is_thin, shape.has_runs = m <= family.thin, has_runs(form)
   return shape, form, numbers, is_swapped
 end
 
@@ -229,16 +242,6 @@ local function prepare(stage, form, family, p, sizes, numbers, device, epilogue)
   end, { kernel = kernel, space = space, names = names, values = values, scratch_size = scratch_size }
 end
 
---- Sizes that are not multiples of a run all share one kernel.
-local function settle_runs(form, has_runs)
-  for _, name in ipairs { "a", "b", "c" } do
-    has_runs = has_runs and (form[name].run > 1 or form[name].structure ~= nil)
-  end
-  for _, name in ipairs { "a", "b", "c" } do
-    if not has_runs then form[name].run = 1 end
-  end
-end
-
 ---@return moonkern.gemm_sizes
 local function sizes_of(shape, info)
   local sizes = { m = shape.m, n = shape.n, k = shape.k, count = shape.count, a_along = shape.a, b_along = shape.b }
@@ -252,19 +255,34 @@ local function find_family(info, name)
   return family
 end
 
---- The part of a tuning problem that decides which stored results count. A generator that changes needs a new version.
----@type fun(family: moonkern.gemm_family): moonkern.tune.problem
-local tuning_problem = draft.cached(function(family)
+--- The part of a tuning problem that decides which stored results count.
+---@type fun(family: moonkern.gemm_family, has_cublas?: boolean): moonkern.tune.problem
+local tuning_problem = draft.cached(function(family, has_cublas)
   local space = family.candidates()
   table.insert(space, 1, DEFAULT)
+  if has_cublas then table.insert(space, 2, cublas.CANDIDATE) end
   local function constraint(p, shape, info)
-    if p.kernel == "default" then return true end
+    if not family.generators[p.kernel] then return true end
     local sizes = sizes_of(shape, info)
     local is_distinct = p.fill == 0 or family.count_slices(p, sizes) > 1
     return is_distinct and family.suits(p, sizes) and family.generators[p.kernel].fits(p, sizes)
   end
-  return { name = "gemm", version = 1, space = space, constraint = constraint }
+  return { name = "gemm", version = plans.VERSION, space = space, constraint = constraint, reach = plans.REACH }
 end)
+
+--- The parameters for a product of general matrices, which are cuBLAS's only if it takes the views and starts.
+---@param call moonkern.cublas_call?
+---@return moonkern.gemm_parameters
+local function choose(family, device, shape, call)
+  if call then
+    local chosen = cublas.gains(shape, true) and cublas.CANDIDATE
+      or choice("gemm", device, shape, tuning_problem(family, true))
+      or cublas.gains(shape, false) and cublas.CANDIDATE
+      or DEFAULT
+    if chosen.kernel ~= "cublas" or cublas.starts(device) then return chosen end
+  end
+  return choice("gemm", device, shape, tuning_problem(family)) or DEFAULT
+end
 
 --- A new tuning problem for this product, which lacks `run`.
 ---@param a moonkern.array
@@ -273,12 +291,14 @@ end)
 ---@return moonkern.tune.problem
 function plans.tuning_problem(a, b, c)
   local family = find_family(axis.info(c:device()))
-  local shared, shape = tuning_problem(family), describe(family, { a, b, c }, {})
+  local shape, form, numbers = describe(family, { a, b, c }, {})
+  local shared = tuning_problem(family, cublas.describe(shape, form, numbers) and cublas.starts(c:device()))
   return {
     name = shared.name,
     version = shared.version,
     space = shared.space,
     constraint = shared.constraint,
+    reach = shared.reach,
     default = DEFAULT,
     shape = shape,
   }
@@ -302,10 +322,17 @@ function plans.make(a, b, c, options)
     sizes_of(shape, info), form.a.structure == "triangular" or form.b.structure == "triangular"
   sizes.is_uneven = has_triangle or form.c.structure ~= nil
 
-  local chosen = options.parameters or shape.k > 0 and choice("gemm", device, shape, tuning_problem(family)) or DEFAULT
-  local fits = chosen.kernel ~= "default" and family.generators[chosen.kernel].fits(chosen, sizes)
+  local is_plain = shape.k > 0 and not (form.a.structure or form.b.structure or form.c.structure)
+  local call = is_plain and info.backend == "cuda" and cublas.describe(shape, form, numbers) or nil
+  local chosen = options.parameters or is_plain and choose(family, device, shape, call) or DEFAULT
+  if call and chosen.kernel == "cublas" then
+    return cublas.launcher(call, is_swapped, cublas.mode == "tf32" and not options.parameters)
+  end
+  local fits = family.generators[chosen.kernel] and family.generators[chosen.kernel].fits(chosen, sizes)
   local p = fits and chosen or family.default(sizes)
-  settle_runs(form, p.kernel == "tiled")
+  if p.kernel ~= "tiled" or not shape.has_runs then -- sizes that are not multiples of a run all share one kernel
+    form.a.run, form.b.run, form.c.run = 1, 1, 1
+  end
   local wanted = has_triangle and 1 or p.slices or family.count_slices(p, sizes)
   local span = divide_up(divide_up(sizes.k, wanted), SLICE_GRAIN) * SLICE_GRAIN
   local slices = span > 0 and divide_up(sizes.k, span) or 1

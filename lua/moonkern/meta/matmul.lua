@@ -18,5 +18,10 @@ function mk.matmul(a, b) end
 ---@return table report
 function mk.tune_matmul(a, b, options) end
 
+--- Whether products may go to cuBLAS, and with "tf32" round `float32` factors to 11 significant bits there.
+---@param mode "on"|"off"|"tf32"
+---@return "on"|"off"|"tf32" previous
+function mk.use_cublas(mode) end
+
 ---@class moonkern.array
 ---@field matmul fun(self: moonkern.array, b: moonkern.array): moonkern.array|moonkern.element_value

@@ -9,6 +9,7 @@
 ---@field constraint? fun(parameters: table, shape: table, info: moonkern.device_info): any
 ---@field default? moonkern.tune.values used until there are results
 ---@field shape? moonkern.tune.values|fun(...): moonkern.tune.values by default the arrays' types and sizes
+---@field reach? number how many doublings from a tuned shape its results count; by default any
 ---@field version? string|number by default a digest of the code
 ---@field device? moonkern.device|string by default that of the first array
 ---@field reference? function does the same work on the same arguments

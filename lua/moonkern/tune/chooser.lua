@@ -73,7 +73,8 @@ local function accepts_all() return true end
 local function decide(chooser, given_shape)
   local shape = problem.check_shape(given_shape)
   local accepts = chooser.problem and chooser.problem:constraint_at(shape, chooser.device) or accepts_all
-  local answer = { parameters = model.rank(chooser.model, shape, accepts, 1)[1] }
+  local reach = chooser.problem and chooser.problem.given.reach
+  local answer = { parameters = model.rank(chooser.model, shape, accepts, 1, reach)[1] }
   if chooser.answer_count == MOST_ANSWERS then
     chooser.answers, chooser.answer_count = {}, 0
   end

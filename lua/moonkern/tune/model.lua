@@ -129,11 +129,11 @@ end
 
 --- The sites that can be compared with a shape, the nearest first.
 ---@return moonkern.tune.neighbour[]
-local function neighbours(made, shape)
+local function neighbours(made, shape, reach)
   local near = {}
   for _, site in ipairs(made.sites) do
     local distance = squared_distance(shape, site.shape)
-    near[#near + 1] = distance and { site = site, distance = distance }
+    if distance and distance <= reach * reach then near[#near + 1] = { site = site, distance = distance } end
   end
   table.sort(near, function(a, b)
     if a.distance ~= b.distance then return a.distance < b.distance end
@@ -193,9 +193,10 @@ end
 ---@param shape moonkern.tune.values
 ---@param accepts fun(parameters: moonkern.tune.values): boolean
 ---@param count integer how many at most
+---@param reach? number in doublings, beyond which a site has no say
 ---@return moonkern.tune.values[]
-function model.rank(made, shape, accepts, count)
-  local near = neighbours(made, shape)
+function model.rank(made, shape, accepts, count, reach)
+  local near = neighbours(made, shape, reach or math.huge)
   local ranked, are_from_here = contenders(made, near, accepts)
   if not are_from_here then
     local text_of, losses, is_exact = made.text_of, {}, {}

@@ -18,6 +18,7 @@ local FIELDS = {
   constraint = "function",
   default = "table",
   shape = "table or function",
+  reach = "number",
   run = "function",
   build = "function",
   device = "string or userdata",
@@ -83,6 +84,9 @@ function problem.check(given)
   problem.check_name(given.name)
   if given.run and given.build or not (given.run or given.build or given.version) then
     fail("the tuning problem needs either 'run' or 'build'")
+  end
+  if given.reach and (given.reach < 0 or given.reach ~= given.reach) then
+    fail("'reach' must be a number of doublings from 0 up, got %s", given.reach)
   end
   local checked = { given = given, name = given.name, space = space.new(given.space), version = version_of(given) }
   for key, value in pairs(given.default or {}) do

@@ -51,6 +51,7 @@ local function place(name, device, class)
   local folder = (device:backend() .. "-" .. words):gsub("%-+", "-"):gsub("%-$", "")
   return folder .. "/" .. format.escape(name, "[^A-Za-z0-9_.-]"):gsub("^%.", "%%2E") .. ".txt"
 end
+store.place = place
 
 --- The user's file, whether or not it exists; nil if results are kept in memory.
 ---@param name string
