@@ -1,5 +1,5 @@
---- BLAS levels 1 and 2, as a share of the bandwidth of a copy. On a CPU, OpenBLAS runs beside them.
-local cblas = require "cblas"
+--- BLAS levels 1 and 2, as a share of the bandwidth of a copy. OpenBLAS or cuBLAS, and CLBlast, run beside them.
+local libraries = require "bench.libraries"
 local measure = require "bench.measure"
 local mk = require "moonkern"
 local netlib = require "moonkern.blas.netlib"
@@ -54,10 +54,25 @@ local function traffic(routine, argument, count, length)
   return elements * (argument.is_written and routine.name ~= "copy" and 2 or 1)
 end
 
-local function run_case(openblas, copy, elements, letter, name, flag)
+--- Times a library on the same bytes, which it takes as the transposed matrix in column-major order.
+---@param library bench.library
+---@param arrays table<string, string> their bytes
+---@return bench.timing
+local function time_library(library, routine, symbol, given, arrays)
+  local turned = { layout = netlib.COLUMN_MAJOR, uplo = netlib.UPPER }
+  turned.trans = given.trans == netlib.TRANSPOSE and netlib.NO_TRANSPOSE or netlib.TRANSPOSE
+  local values = {}
+  for k, parameter in ipairs(netlib.parameters(routine)) do
+    local bytes = arrays[parameter.name]
+    values[k] = bytes and library.routines.buffer(bytes) or turned[parameter.name] or given[parameter.name]
+  end
+  return libraries.time(library, symbol, values)
+end
+
+local function run_case(others, copy, elements, letter, name, flag)
   local routine, type = routines.named[name], signature.TYPES[letter]
-  local given, ours, theirs, arrays, bytes = choose(routine, flag, elements // mk.sizeof(type)), {}, {}, {}, 0
-  local peer = openblas and routine.symbols[letter] and openblas[routine.symbols[letter].name]
+  local given, ours, contents, arrays, bytes = choose(routine, flag, elements // mk.sizeof(type)), {}, {}, {}, 0
+  local symbol = others[1] and routine.symbols[letter] and routine.symbols[letter].name
   for k, argument in ipairs(routine.arguments) do
     ours[k] = given[argument.name]
     if argument.kind == "array" then
@@ -65,22 +80,15 @@ local function run_case(openblas, copy, elements, letter, name, flag)
       -- A unit triangle that is near the identity.
       local value = argument.name == "a" and 0x1p-40 or 0.5
       ours[k] = mk.full(argument.sizes[2] and { count, length } or count * length, value, type)
-      arrays[#arrays + 1], given[argument.name] = ours[k], peer and cblas.buffer(ours[k]:tobytes())
+      arrays[#arrays + 1], contents[argument.name] = ours[k], symbol and ours[k]:tobytes()
       bytes = bytes + traffic(routine, argument, count, length) * mk.sizeof(type)
     end
   end
   if routine.options[1] then
     ours[#ours + 1] = { transpose = flag == "t", unit = routine.structure == "triangular" or nil }
   end
-  for k, parameter in ipairs(netlib.parameters(routine)) do
-    theirs[k] = given[parameter.name]
-  end
   local call = mk.blas[name]
-  local own, copying, other = measure.sprint(
-    measure.repeating(function() call(table.unpack(ours)) end),
-    copy,
-    peer and measure.repeating(function() peer(table.unpack(theirs)) end) or nil
-  )
+  local own, copying = measure.sprint(measure.repeating(function() call(table.unpack(ours)) end), copy)
   local label = ("%s %s%s, n = %d"):format(
     type,
     name,
@@ -88,7 +96,12 @@ local function run_case(openblas, copy, elements, letter, name, flag)
     given.n
   )
   report.speed(label, own, measure.per(copying, elements / bytes), TARGET)
-  if other then report.speed("  beside OpenBLAS", own, other) end
+  for _, library in ipairs(symbol and others or {}) do
+    -- CLBlast multiplies by a band as by a full matrix, which here would take minutes.
+    if library.routines[symbol] and not (library.name == "CLBlast" and routine.storage == "band") then
+      report.speed("  beside " .. library.name, own, time_library(library, routine, symbol, given, contents))
+    end
+  end
   for _, array in ipairs(arrays) do
     array:close()
   end
@@ -98,13 +111,13 @@ end
 ---@param device moonkern.device
 return function(device)
   local is_cpu, pattern = device:info().is_cpu, os.getenv("MOONKERN_BENCH_BLAS") or ""
-  local bytes, openblas = is_cpu and 1 << 28 or 1 << 30, is_cpu and cblas.open("libopenblas.so.0")
+  local bytes, others = is_cpu and 1 << 28 or 1 << 30, libraries.open(device)
   local from <close> = mk.ones(bytes // 8, "float32")
   local to <close> = mk.empty(bytes // 8, "float32")
   local copy = measure.repeating(function() to:assign(from) end)
   for letter in ("sdczh"):gmatch(".") do
     for case in CASES[letter]:gmatch("%S+") do
-      if (letter .. case):find(pattern) then run_case(openblas, copy, bytes, letter, case:match("(%w+):?(.*)")) end
+      if (letter .. case):find(pattern) then run_case(others, copy, bytes, letter, case:match("(%w+):?(.*)")) end
     end
   end
 end

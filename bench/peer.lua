@@ -47,6 +47,13 @@ local function ask(request)
   return answers[request]
 end
 
+---@param name string
+---@return boolean
+function peer.is_wanted(name)
+  local only = os.getenv("MOONKERN_PEERS") or ""
+  return only == "" or (" " .. only:gsub(",", " ") .. " "):find(" " .. name .. " ", 1, true) ~= nil
+end
+
 --- Times what `prepare(peer, case, ...)` in peers/SUITE.py returns. Asking again gives the same answer at no cost, so
 --- two back ends on one processor share it.
 ---@param suite string
@@ -56,8 +63,7 @@ end
 ---@return bench.peer_result? result
 ---@return string? reason nil if the peer is switched off, or has no such case
 function peer.time(suite, name, case, ...)
-  local only = os.getenv("MOONKERN_PEERS") or ""
-  if only ~= "" and not (" " .. only:gsub(",", " ") .. " "):find(" " .. name .. " ", 1, true) then return nil end
+  if not peer.is_wanted(name) then return nil end
   local verdict, rest = ask(table.concat({ suite, name, case, ... }, "\t")):match("^(%S+) ?(.*)")
   if verdict ~= "timed" then return nil, verdict == "skipped" and rest or nil end
   local numbers = {}

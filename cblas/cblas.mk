@@ -6,11 +6,13 @@ LUA_SOURCES := $(filter-out lua/moonkern/meta/%,$(sort $(shell find lua -name '*
 LUA_LIBRARY ?= -llua5.4
 FROM_TABLE = $(IN_TREE) $(LUA) tools/blas.lua
 
-TEST_PACKAGES += libopenblas0-pthread libblas-test
+TEST_PACKAGES += libopenblas0-pthread libblas-test libclblast-dev
 
 .PHONY: cblas generate install-cblas
 
-test bench-programs: $(BUILD)/cblas.so
+test bench-programs: $(BUILD)/cblas.so $(BUILD)/clblast.so
+
+bench-programs: $(if $(CUDA_HOME),$(BUILD)/cublas.so)
 
 cblas test: $(BUILD)/libmoonkern_cblas.so
 
@@ -23,8 +25,12 @@ generate: $(MODULE)
 	$(FROM_TABLE) annotations > lua/moonkern/meta/blas.lua
 	$(FROM_TABLE) reference > docs/blas_routines.md
 
-$(BUILD)/cblas.so: cblas/peer.c $(CBLAS_BUILD)/peer_wrappers.h
-	$(CBLAS_CC) -shared -o $@ $< -ldl
+PEER_FLAGS_cblas := -ldl
+PEER_FLAGS_clblast := -lclblast -lOpenCL
+PEER_FLAGS_cublas := -isystem $(CUDA_HOME)/include -L$(CUDA_HOME)/lib64 -L$(CUDA_HOME)/lib -lcublas -lcudart
+
+$(BUILD)/cblas.so $(BUILD)/clblast.so $(BUILD)/cublas.so: $(BUILD)/%.so: cblas/peer_%.c cblas/peer.h $(CBLAS_BUILD)/%_wrappers.h
+	$(CBLAS_CC) -shared -Wl,-z,nodelete -o $@ $< $(PEER_FLAGS_$*)
 
 # It holds the core and the Lua modules, and exports only CBLAS.
 $(BUILD)/libmoonkern_cblas.so: cblas/library.c $(CBLAS_BUILD)/library_wrappers.h $(CBLAS_BUILD)/sources.c $(OBJECTS)

@@ -10,6 +10,7 @@ local NAN = 0 / 0
 local TOLERANCES = { h = 2e-3, s = 1e-5, c = 2e-5, d = 1e-13, z = 2e-13 }
 
 local cases = { openblas = cblas.open("libopenblas.so.0") }
+cases.reference = cases.openblas
 
 -- Each routine of CBLAS that takes arrays, in each precision. OpenBLAS's float32 stands in for float16.
 function cases.list()
@@ -45,11 +46,11 @@ local function packed_diagonal(given)
 end
 
 -- The parts of an array's elements, gaps included.
-local function draw_array(routine, argument, given, parts, random)
+local function draw_array(routine, argument, given, parts, random, junk)
   local count, length, step = netlib.extent(routine, argument, given)
   local values, stride = {}, math.abs(step)
   for k = 1, (math.max(count - 1, 0) * stride + length + 1) * parts do
-    values[k] = NAN
+    values[k] = junk
   end
   local is_unread = argument.is_written and given.beta == 0 or not argument.is_written and given.alpha == 0
   is_unread = is_unread or given.side and not given.beta and given.alpha == 0
@@ -72,7 +73,7 @@ local function draw_array(routine, argument, given, parts, random)
         for part = 1, parts do
           values[at + part] = is_diagonal and 1 + random() or (2 * random() - 1) * scale
         end
-        if is_diagonal and routine.structure == "hermitian" and given.alpha ~= 0 then values[at + 2] = NAN end
+        if is_diagonal and routine.structure == "hermitian" and given.alpha ~= 0 then values[at + 2] = junk end
       end
     end
   end
@@ -153,12 +154,12 @@ local function call_library(library, case, given, contents)
   local real, values, buffers = case.letter:find("[dz]") and "float64" or "float32", {}, {}
   for k, parameter in ipairs(netlib.parameters(case.routine)) do
     local content = contents[parameter.name] or parameter.kind == "rotation" and given[parameter.name]
-    values[k] = content and cblas.buffer(encode(content, real)) or given[parameter.name]
+    values[k] = content and library.buffer(encode(content, real)) or given[parameter.name]
     buffers[parameter.name] = values[k]
   end
   local results = { result = library[case.symbol.name](table.unpack(values)) }
   for name in pairs(contents) do
-    results[name] = decode(cblas.bytes(buffers[name]), real)
+    results[name] = decode(library.bytes(buffers[name]), real)
   end
   return results
 end
@@ -177,19 +178,19 @@ local function call_on_views(case, given, contents, lane)
   return results
 end
 
--- Raises if a random call differs from OpenBLAS's. It runs on views of arrays, or else through `library`.
+-- Raises if a random call differs from the reference's. It runs on views of arrays, or else through `library`.
 function cases.check(case, size, seed, fixed, library)
   local routine, random, parts = case.routine, support.random(seed), case.letter:find("[cz]") and 2 or 1
   local lane = ({ h = "float16", s = "float32", c = "float32" })[case.letter] or "float64"
   local given, contents = draw_parameters(case, parts, size, random, fixed or {}), {}
   for _, argument in ipairs(routine.arguments) do
     if argument.kind == "array" then
-      local values = draw_array(routine, argument, given, parts, random)
+      local values = draw_array(routine, argument, given, parts, random, fixed and fixed.junk or NAN)
       contents[argument.name] = case.letter == "h" and decode(encode(values, lane), lane) or values
     end
   end
   assert(not netlib.refuse(routine, case.letter, given))
-  local expected = call_library(cases.openblas, case, given, contents)
+  local expected = call_library(cases.reference, case, given, contents)
   local actual = library and call_library(library, case, given, contents) or call_on_views(case, given, contents, lane)
   for name, values in pairs(expected) do
     local function listed(value) return type(value) == "table" and value or { value } end

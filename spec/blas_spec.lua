@@ -1,7 +1,7 @@
 -- mk.blas. Compiling takes most of the time, so a CPU runs each kernel in few precisions: blas_sweep.lua runs them all.
 local cases = require "spec.blas_cases"
-local cblas = require "cblas"
 local mk = require "moonkern"
+local netlib = require "moonkern.blas.netlib"
 local routines = require "moonkern.blas.routines"
 local support = require "spec.support"
 
@@ -31,10 +31,36 @@ local function compare_with_openblas(patterns, fixed)
   end
 end
 
+-- Its diagonal blocks' inverses reach 2^62 or more, and substitution is exact.
+local function solves_ill_conditioned()
+  it("solves a triangle whose inverse would lose every digit", function()
+    local size, random = 700, support.random(3)
+    local wanted, total = support.list(size, function() return random(-3, 3) end), 0
+    local x = mk.array(
+      support.list(size, function(i)
+        total = total + wanted[i]
+        return 2 * wanted[i] - total
+      end),
+      "complex64"
+    )
+    blas.trsv(mk.full({ size, size }, -1, "complex64"), x, { unit = true })
+    assert.same(support.list(size, function(i) return { wanted[i], 0 } end), x:totable())
+  end)
+end
+
 if os.getenv("MOONKERN_EMULATE") then
   return support.each_device(function(device)
-    require("moonkern.axis").info(device).is_cpu = false
+    local info = require("moonkern.axis").info(device)
+    info.is_cpu = false
     compare_with_openblas("ch.mv ct.mv ct.sv cgbmv cher2? chpr2?", { inc = 1 })
+    solves_ill_conditioned()
+    it("solves with a group for each block", function()
+      info.has_warps = true
+      local fixed = { inc = 1, layout = netlib.ROW_MAJOR, uplo = netlib.LOWER, trans = netlib.NO_TRANSPOSE }
+      for _, case in ipairs(cases.list()) do
+        if case.symbol.name == "ctpsv" then cases.check(case, 720, 1, fixed) end
+      end
+    end)
   end)
 end
 
@@ -42,6 +68,7 @@ support.each_device(function(device)
   local info = device:info()
   if not info.is_cpu then
     compare_with_openblas(".*")
+    solves_ill_conditioned()
   elseif info.backend == "opencl" then
     compare_with_openblas("haxpy chpmv cher2 strsv", { inc = 1 })
   else
@@ -179,10 +206,10 @@ support.each_device(function(device)
 end)
 
 describe("rotations", function()
-  local function buffer(...) return cblas.buffer(("d"):rep(select("#", ...)):pack(...)) end
+  local function buffer(...) return cases.openblas.buffer(("d"):rep(select("#", ...)):pack(...)) end
   local function assert_holds(expected, ...)
     for k, value in ipairs { ... } do
-      assert.near(("d"):unpack(cblas.bytes(expected), 8 * k - 7), value, 1e-14 * math.abs(value) + 1e-300)
+      assert.near(("d"):unpack(cases.openblas.bytes(expected), 8 * k - 7), value, 1e-14 * math.abs(value) + 1e-300)
     end
   end
 

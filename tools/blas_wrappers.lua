@@ -1,4 +1,4 @@
---- The BLAS routines in C. Each function gives a file's lines, for a file in cblas/ to include.
+--- The BLAS routines in C. `library` gives a file's lines, for a file in cblas/ to include.
 local netlib = require "moonkern.blas.netlib"
 local routines = require "moonkern.blas.routines"
 
@@ -39,36 +39,7 @@ local function each_symbol(visit)
   end
 end
 
-local wrappers = {}
-
---- Lua functions that call a CBLAS library, whose own function is their upvalue.
----@return string[]
-function wrappers.peer()
-  local lines, entries = {}, {}
-  each_symbol(function(_, symbol, parameters, result)
-    local types, values, real = {}, {}, REALS[symbol.letter]
-    for k, parameter in ipairs(parameters) do
-      local reader = parameter.form == "complex" and "COMPLEX_AT(" .. real .. ", %d)" or "%s_at(L, %%d)"
-      types[k] = parameter.type
-      values[k] = (parameter.form == "complex" and reader or reader:format(parameter.form)):format(k)
-    end
-    local is_complex, ending = result and result.form == "complex", "%s;\n    return 0;"
-    if is_complex then
-      types[#types + 1], values[#values + 1] = "void *", "result"
-      ending = real .. " result[2];\n    %s;\n    return push_complex(L, result[0], result[1]);"
-    elseif result then
-      ending = "lua_push" .. result.form .. "(L, %s);\n    return 1;"
-    end
-    local returned = result and not is_complex and result.type or "void "
-    local call = ("((%s(*)(%s))target(L))(%s)"):format(returned, table.concat(types, ", "), table.concat(values, ", "))
-    lines[#lines + 1] = ("static int call_%s(lua_State *L) {\n    %s\n}\n"):format(symbol.name, ending:format(call))
-    entries[#entries + 1] = ('    {"%s", call_%s},'):format(symbol.name, symbol.name)
-  end)
-  lines[#lines + 1] = ("static const luaL_Reg wrappers[] = {\n%s\n    {NULL, NULL}};"):format(
-    table.concat(entries, "\n")
-  )
-  return lines
-end
+local wrappers = { REALS = REALS, each_symbol = each_symbol }
 
 local PUSHES = {
   integer = "lua_pushinteger(L, %s);",
