@@ -244,6 +244,15 @@ describe("the choice", function()
     assert.equal(64, tile { n = 1e4 })
   end)
 
+  it("is made only from results within the problem's reach", function()
+    add({ m = 1000, n = 1000 }, { 2, 1 })
+    local problem = { name = "k", version = 1, space = { tile = { 1, 2 } }, reach = 1 }
+    assert.equal(2, tile({ m = 1900, n = 1000 }, problem))
+    assert.is_nil(tile({ m = 1900, n = 600 }, problem))
+    problem = { name = "k", version = 1, space = problem.space, reach = -1 }
+    support.raises("'reach' must be a number of doublings", tile, { m = 1, n = 1 }, problem)
+  end)
+
   it("keeps apart shapes whose keys, strings or booleans differ", function()
     add({ n = 10, type = "float32", flag = false }, { 1, 2 })
     add({ n = 1000, type = "float64", flag = false }, { 2, 1 })

@@ -61,18 +61,17 @@ end
 ---@field numbers integer[] the sizes, and then each matrix's operation, leading dimension and step
 ---@field is_swapped boolean it takes the second factor first, for the transposed product
 
---- Nil if cuBLAS is turned off or cannot take the views. The arguments are what gemm's kernels would get.
+--- Nil if cuBLAS is turned off or cannot take the views. The product is of general matrices, and not empty.
 ---@param shape table
 ---@param form moonkern.gemm_form
 ---@param numbers table<string, integer>
 ---@return moonkern.cublas_call?
 function cublas.describe(shape, form, numbers)
   local m, n, k = shape.m, shape.n, shape.k
-  local is_plain = not (form.a.structure or form.b.structure or form.c.structure) and form.batch_rank == 1
-  local fits = k > 0
+  local fits = form.batch_rank == 1
     and math.max(m, n, k, shape.count) <= LARGEST
     and math.min(numbers.a_step1, numbers.b_step1, numbers.c_step1) >= 0
-  if cublas.mode == "off" or HAS_TENSOR_CORES[shape.type] == nil or not (is_plain and fits) then return nil end
+  if cublas.mode == "off" or HAS_TENSOR_CORES[shape.type] == nil or not fits then return nil end
 
   local function factor(name, size, is_first)
     local outer, depth = numbers[name .. "_outer"], numbers[name .. "_depth"]
