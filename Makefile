@@ -12,7 +12,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prot
 LIBRARIES := -lOpenCL -ldl -lm -pthread
 
 PACKAGES := gcc libc6-dev lua5.4 liblua5.4-dev libxxhash-dev ocl-icd-opencl-dev pocl-opencl-icd
-TEST_PACKAGES := lua-busted clang oclgrind graphviz locales-all luarocks
+TEST_PACKAGES := lua-busted clang g++ oclgrind graphviz locales-all luarocks
 
 SOURCES := $(sort $(wildcard csrc/*/*.c csrc/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -32,6 +32,9 @@ $(MODULE): $(OBJECTS)
 $(BUILD)/%.o: %.c Makefile | $(filter setup,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-plt -MMD -MP -c -o $@ $<
+
+# The assembler reads these.
+$(BUILD)/csrc/export/library.o: $(wildcard csrc/export/library/*.h) csrc/pass/interval.h csrc/pass/group_size.h
 
 setup:
 	@.ci/install-packages $(PACKAGES) $(TEST_PACKAGES)

@@ -30,6 +30,7 @@ local benchmarks = {
   { name = "gemm", on_device = require "bench.gemm" },
   { name = "ordering", on_device = require "bench.ordering" },
   { name = "tuning", on_device = require "bench.tuning" },
+  { name = "export", on_device = require "bench.export" },
   { name = "blas", on_device = require "bench.blas" },
 }
 for _, workload in ipairs(require "bench.workloads") do

@@ -59,6 +59,11 @@ support.each_device(function(device)
     )
   end
 
+  it("runs examples/export", function()
+    local folder <close> = support.folder()
+    assert.matches("agrees with plain Lua", run(device, "export", folder.path))
+  end)
+
   describe("conjugate gradients", function()
     local example = require "examples.conjugate_gradients"
 

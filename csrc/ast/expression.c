@@ -57,6 +57,7 @@ static bool check_symbol(mk_builder *b, mk_draft *draft) {
         return mk_refuse(b, draft, "local memory holds plain values, and is never const");
     if (own.space == MK_SPACE_LOCAL || own.is_volatile) draft->traits |= MK_READS_MEMORY;
     if (own.space == MK_SPACE_LOCAL || type->qualifiers.space == MK_SPACE_LOCAL) draft->traits |= MK_USES_LOCAL_MEMORY;
+    if (type->kind == MK_TYPE_FOREIGN) draft->traits |= MK_RUNS_ON_HOST;
     if (own.is_volatile || type->qualifiers.is_volatile) draft->traits |= MK_COMMUNICATES;
     return true;
 }
@@ -282,6 +283,10 @@ bool mk_check_expression(mk_builder *b, mk_draft *draft) {
     case MK_VERBATIM:
         if (strstr(draft->attributes.text, "return")) draft->traits |= MK_MAY_RETURN_VERBATIM;
         return mk_check_template(b, draft, draft->count);
+    case MK_FOREIGN:
+        if (draft->attributes.integer == MK_FOREIGN_ACTION) draft->traits |= MK_HAS_EFFECT | MK_HAS_OUTER_EFFECT;
+        for (size_t i = 0; i < draft->count; i++) draft->children[i] = mk_settle(b, draft->children[i]);
+        return true;
     case MK_BLEND: return (draft->attributes.type = draft->children[1]->type);
     case MK_ANY_SET: return (draft->attributes.type = &mk_bool);
     case MK_LOAD_LANES: return true;

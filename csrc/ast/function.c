@@ -195,11 +195,12 @@ static bool check_parameter(checker *c, const mk_node *parameter, size_t index) 
                        mk_ops[parameter->op].name);
     const mk_type *type = parameter->type;
     bool is_private_pointer = type->kind == MK_TYPE_POINTER && type->qualifiers.space == MK_SPACE_PRIVATE;
-    if (parameter->space != MK_SPACE_PRIVATE || !(mk_is_element(type) || mk_is_reference(type)))
+    if (parameter->space != MK_SPACE_PRIVATE ||
+        !(mk_is_element(type) || mk_is_reference(type) || type->kind == MK_TYPE_FOREIGN))
         return mk_fail(c->b->error, "parameter '%s' of '%s' must be a value, a pointer or an array reference",
                        parameter->text, name);
-    if (c->function->op == MK_KERNEL &&
-        (is_private_pointer || (mk_is_reference(type) && !mk_is_element(type->element))))
+    if (c->function->op == MK_KERNEL && (is_private_pointer || type->kind == MK_TYPE_FOREIGN ||
+                                         (mk_is_reference(type) && !mk_is_element(type->element))))
         return mk_fail(c->b->error, "parameter '%s' of kernel '%s' cannot be a %s", parameter->text, name, type->name);
     return declare(c, parameter, parameter, false);
 }
@@ -208,7 +209,8 @@ bool mk_check_function(mk_builder *b, mk_draft *draft) {
     if (!draft->attributes.type || draft->op == MK_KERNEL) draft->attributes.type = &mk_void;
     const mk_type *result = draft->attributes.type;
     if (!draft->count) return mk_refuse(b, draft, "expected a body");
-    if (result != &mk_void && !mk_is_element(result) && result->kind != MK_TYPE_POINTER)
+    if (result != &mk_void && !mk_is_element(result) && result->kind != MK_TYPE_POINTER &&
+        result->kind != MK_TYPE_FOREIGN)
         return mk_fail(b->error, "'%s' cannot return a %s", draft->attributes.text, result->name);
     mk_node **body = &draft->children[draft->count - 1];
     if (!(*body = mk_as_block(b, *body))) return false;

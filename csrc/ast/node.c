@@ -123,7 +123,8 @@ static bool check(mk_builder *b, mk_draft *draft) {
     if (draft->traits & MK_HAS_EFFECT && draft->op != MK_ASSIGN && draft->op != MK_SEQUENCE)
         draft->traits |= MK_HAS_OUTER_EFFECT;
     if (info->rule == MK_RULE_STATEMENT) return mk_check_statement(b, draft);
-    for (size_t i = draft->op == MK_CALL || draft->op == MK_SEQUENCE; i < draft->count; i++)
+    bool names_kernel = draft->op == MK_FOREIGN && draft->attributes.integer == MK_FOREIGN_KERNEL;
+    for (size_t i = draft->op == MK_CALL || draft->op == MK_SEQUENCE || names_kernel; i < draft->count; i++)
         if (!mk_has_value(draft->children[i]))
             return mk_refuse(b, draft, "operand %zu is a %s, which has no value", i + 1,
                              mk_ops[draft->children[i]->op].name);

@@ -80,6 +80,8 @@ typedef enum {
     X(CALL, "call", OWN, -1, MK_HAS_CALL)  /* FUNCTION, arguments... */ \
     X(SEQUENCE, "comma", OWN, 2, MK_HAS_SEQUENCE | MK_HAS_EFFECT) /* BLOCK, then a value in the block's scope */ \
     X(VERBATIM, "verbatim", OWN, -1, MK_HAS_VERBATIM | MK_HAS_EFFECT | MK_READS_MEMORY) /* operands; text: see node.h */ \
+    /* In exported host code, something of a C library's. operands; text: its name; type; integer: an MK_FOREIGN_ form */ \
+    X(FOREIGN, "foreign", OWN, -1, MK_RUNS_ON_HOST | MK_READS_MEMORY) \
     /* Made by passes, for CPUs. A mask is a signed vector whose lanes are 0 or -1; comparing vectors with integer 1 gives one. */ \
     X(BLEND, "blend", OWN, 3, 0)           /* mask, then, else: lanes of one width */ \
     X(ANY_SET, "any_set", OWN, 1, 0)       /* mask of int32 */ \
@@ -247,6 +249,16 @@ enum {
     MK_KERNEL_UNCONTRACTED = 8, /* no multiplication is fused with an addition, and no value depends on its lane */
 };
 
+enum {
+    MK_FOREIGN_NAME,
+    MK_FOREIGN_MEMBER, /* of its operand */
+    MK_FOREIGN_QUERY,  /* a call that stays where it is, and may be repeated or dropped */
+    MK_FOREIGN_ACTION, /* a call with an effect */
+    MK_FOREIGN_CAST,   /* the text has its parentheses */
+    MK_FOREIGN_STRING,
+    MK_FOREIGN_LIST,   /* of strings, defined once under the name and ended by NULL */
+    MK_FOREIGN_KERNEL, /* the driver's handle of its operand, which an export replaces */
+};
 enum { MK_LAUNCH_RANK_MASK = 3, MK_LAUNCH_ROUNDS = 4 /* as a space's `round` */ };
 
 /* What the library's own kernels vouch for, so that they pay for no checks beside those of the functions they call. */

@@ -91,7 +91,13 @@ static const mk_type *refuse(mk_error *error, const char *what, const mk_type *e
 }
 
 static bool is_storable(const mk_type *type) {
-    return type && (mk_is_element(type) || type->kind == MK_TYPE_ARRAY);
+    return type && (mk_is_element(type) || type->kind == MK_TYPE_ARRAY || type->kind == MK_TYPE_FOREIGN);
+}
+
+const mk_type *mk_foreign_type(mk_types *types, const char *name, mk_error *error) {
+    mk_text text = {0};
+    mk_text_add(&text, name);
+    return intern(types, &text, (mk_type){.kind = MK_TYPE_FOREIGN, .size = 8, .alignment = 8}, error);
 }
 
 const mk_type *mk_vector_type(mk_types *types, const mk_type *element, size_t lanes, mk_error *error) {
@@ -245,7 +251,8 @@ static const mk_type *parse_name(mk_types *types, const char **text, mk_error *e
         if (name[own] == 'x' && own + 1 < length && name + own + 1 + strspn(name + own + 1, "0123456789") == *text)
             return mk_vector_type(types, builtin_types[i], strtoul(name + own + 1, NULL, 10), error);
     }
-    return NULL;
+    const mk_word *foreign = mk_words_find(&types->by_name, name, length);
+    return foreign ? foreign->fact.constant : NULL;
 }
 
 /* "[2][3]" is two arrays of three, so the innermost is built first. */

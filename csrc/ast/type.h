@@ -21,6 +21,7 @@ typedef enum {
     MK_TYPE_ARRAY,   /* element, length: "float32[4]" */
     MK_TYPE_POINTER, /* element, space, is_const, is_volatile: "const float32*" */
     MK_TYPE_VIEW,    /* element, length (the rank), is_const: a strided array reference, "float32[][]" */
+    MK_TYPE_FOREIGN, /* in host code, a type of a C library's, such as cl_event */
 } mk_type_kind;
 
 typedef enum { MK_SPACE_PRIVATE, MK_SPACE_GLOBAL, MK_SPACE_LOCAL, MK_SPACE_CONSTANT } mk_address_space;
@@ -68,6 +69,7 @@ const mk_type *mk_array_type(mk_types *types, const mk_type *element, size_t len
 const mk_type *mk_slots_type(mk_types *types, const mk_type *element, size_t length, mk_error *error);
 const mk_type *mk_pointer_type(mk_types *types, const mk_type *element, mk_qualifiers qualifiers, mk_error *error);
 const mk_type *mk_view_type(mk_types *types, const mk_type *element, size_t rank, bool is_const, mk_error *error);
+const mk_type *mk_foreign_type(mk_types *types, const char *name, mk_error *error);
 /* Reads each field's name and type. `tag` may be NULL. */
 const mk_type *mk_struct_type(mk_types *types, const char *tag, const mk_field *fields, size_t count, mk_error *error);
 

@@ -4,6 +4,7 @@
 
 /* Not just any folder: a checkout may itself be called lua/moonkern. */
 static bool is_library_file(const char *below) {
+    if (!strncmp(below, "export/", 7)) below += 7;
     if (!strncmp(below, "blas/", 5) || !strncmp(below, "tune/", 5)) below += 5;
     return !strchr(below, '/');
 }

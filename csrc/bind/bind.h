@@ -171,5 +171,6 @@ void mk_open_host(lua_State *L);
 void mk_open_tuning(lua_State *L);
 void mk_open_cublas(lua_State *L);
 void mk_open_interpreter(lua_State *L);
+void mk_open_export(lua_State *L);
 
 #endif

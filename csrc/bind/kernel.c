@@ -1,6 +1,7 @@
 /* The kernel object. One that was made from a tree also serves as that tree's root. */
 #include "bind/kernel.h"
 
+#include "bind/export.h"
 #include "bind/node.h"
 #include "emit/emit.h"
 
@@ -26,6 +27,7 @@ mk_target mk_check_dialect(lua_State *L, int index) {
 
 int mk_push_source(lua_State *L, mk_state *state, mk_node *tree, int dialect, bool with_checks) {
     mk_target target = mk_check_dialect(L, dialect);
+    if (tree->traits & MK_RUNS_ON_HOST) return mk_push_host_source(L, state, tree, dialect);
     size_t mark = state->builder.owned.count;
     mk_print_source(&state->builder, tree, &target, with_checks, &state->text);
     mk_builder_rewind(&state->builder, mark);

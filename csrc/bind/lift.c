@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bind/export.h"
 #include "bind/kernel.h"
 #include "bind/node.h"
 #include "bind/record.h"
@@ -95,6 +96,16 @@ static int ast(lua_State *L) {
     mk_lift_source source;
     mk_push_node(L, state, specialise(L, state, check_kernel(L, state), 2, 0, &source)->lifted.tree);
     return state->error.status ? mk_raise(L) : 1;
+}
+
+/* (kernel, arguments...): a host function that launches it over an empty space, and the rank that it asks about. */
+static int exported(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    mk_lift_source source;
+    const mk_specialisation *chosen = specialise(L, state, check_kernel(L, state), 2, 0, &source);
+    mk_push_with_lua_signature(&source, &chosen->lifted, chosen->readings, chosen->lifted.tree);
+    lua_pushinteger(L, chosen->lifted.rank);
+    return 2;
 }
 
 static int source_text(lua_State *L) {
@@ -259,7 +270,7 @@ void mk_open_lifting(lua_State *L) {
     static const luaL_Reg methods[] = {{"launch", launch},       {"source", source_text}, {"ast", ast},
                                        {"interpret", interpret}, {"close", close_kernel}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"kernel", new_kernel}, {NULL, NULL}};
-    static const luaL_Reg internal[] = {{"define_intrinsics", define_intrinsics}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"define_intrinsics", define_intrinsics}, {"exported", exported}, {NULL, NULL}};
     mk_state *state = lua_touserdata(L, 1);
     mk_define_class(L, MK_CLASS_LUA_KERNEL, "moonkern.lua_kernel", metamethods, methods);
     mk_define_functions(L, functions);

@@ -88,6 +88,8 @@ typedef struct {
 
 extern const mk_operator mk_operators[MK_OP_COUNT];
 
+/* Whether C, C++ or CUDA has taken the name for itself. */
+bool mk_is_keyword(const char *name);
 /* Whether no variable may have this name in some dialect; at file scope, the libraries' functions count too. */
 bool mk_is_reserved(const char *name, bool at_file_scope);
 

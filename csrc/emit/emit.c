@@ -23,9 +23,11 @@ bool mk_listing_target(const char *dialect, mk_target *target) {
 
 static void list_functions(mk_printer *p, const mk_node *node, mk_nodes *functions) {
     if (node->op == MK_FUNCTION && mk_map_get(&p->usage, node).number) return;
-    for (uint32_t i = 0; i < node->count; i++)
-        if (node->children[i]->traits & MK_HAS_CALL || node->children[i]->op == MK_FUNCTION)
-            list_functions(p, node->children[i], functions);
+    for (uint32_t i = 0; i < node->count; i++) {
+        const mk_node *child = node->children[i];
+        if (child->op == MK_FUNCTION ? !mk_map_get(&p->names, child).constant : child->traits & MK_HAS_CALL)
+            list_functions(p, child, functions);
+    }
     if ((node->op == MK_FUNCTION || node->op == MK_KERNEL) && mk_map_set_number(&p->usage, node, 1, p->b->error))
         mk_append(p->b, functions, (mk_node *)node);
 }
@@ -84,32 +86,64 @@ static bool finish(mk_printer *p, mk_text *out) {
     return !p->b->error->status;
 }
 
+/* The root, which has its name, after the functions that it calls and that have none yet. */
+static void print_with_callees(mk_printer *p, const mk_node *root, const char *prefix) {
+    if (root->integer & MK_KERNEL_UNCONTRACTED) p->needs |= MK_NEEDS_NO_CONTRACTION;
+    mk_nodes functions = {0};
+    mk_map_free(&p->usage);
+    list_functions(p, root, &functions);
+    for (size_t i = 0; i + 1 < functions.count; i++)
+        mk_name_at_top(p, functions.items[i], functions.items[i]->text, true);
+    for (size_t i = 0; i < functions.count; i++) {
+        const mk_node *function = functions.items[i];
+        mk_map_free(&p->usage);
+        survey(p, mk_body(function), NULL, 0);
+        if (p->out.length) mk_put(p, "\n");
+        mk_print_function(p, function,
+                          function == root                           ? prefix
+                          : function->integer & MK_FUNCTION_OUTLINED ? p->dialect->outlined
+                                                                     : p->dialect->helper);
+    }
+    mk_free(functions.items);
+}
+
 bool mk_print_lowered(mk_builder *b, const mk_lowered *lowered, const mk_target *target, mk_text *out, mk_text *entry) {
     const mk_dialect *dialect = &mk_dialects[target->dialect];
     mk_printer p = {
         .b = b, .dialect = dialect, .target = target, .restricted = &lowered->restricted, .prefixes_file_scope = entry};
     mk_node *root = mk_legalize(b, lowered->function, target);
     if (!root) return false;
-    if (root->integer & MK_KERNEL_UNCONTRACTED) p.needs |= MK_NEEDS_NO_CONTRACTION;
-    mk_nodes functions = {0};
-    list_functions(&p, root, &functions);
     const char *name = mk_name_at_top(&p, root, root->text, true);
-    for (size_t i = 0; i + 1 < functions.count; i++)
-        mk_name_at_top(&p, functions.items[i], functions.items[i]->text, true);
-    for (size_t i = 0; i < functions.count; i++) {
-        const mk_node *function = functions.items[i];
-        const char *prefix = function->integer & MK_FUNCTION_OUTLINED ? dialect->outlined : dialect->helper;
-        if (function == root)
-            prefix = root->op == MK_KERNEL ? dialect->kernel : entry ? dialect->helper : dialect->exported;
-        mk_map_free(&p.usage);
-        survey(&p, mk_body(function), NULL, 0);
-        if (i) mk_put(&p, "\n");
-        mk_print_function(&p, function, prefix);
-    }
-    mk_free(functions.items);
+    print_with_callees(&p, root, root->op == MK_KERNEL ? dialect->kernel : entry ? dialect->helper : dialect->exported);
     if (entry) mk_text_add(entry, root->op == MK_KERNEL ? name : print_entry(&p, root));
     p.out.failed |= entry && entry->failed;
     check_needs(&p);
+    return finish(&p, out);
+}
+
+bool mk_print_unit(mk_builder *b, const mk_unit *unit, const mk_target *target, mk_text *out) {
+    bool stands_alone = target->dialect == MK_DIALECT_OPENCL;
+    mk_printer p = {.b = b,
+                    .dialect = &mk_dialects[target->dialect],
+                    .target = target,
+                    .restricted = unit->restricted,
+                    .prefixes_file_scope = true,
+                    .marks_unused = !stands_alone && !unit->only_declares};
+    for (const char *const *name = unit->taken; *name; name++) mk_name_exactly(&p, NULL, *name);
+    for (size_t i = 0; i < unit->count; i++) mk_name_exactly(&p, NULL, unit->functions[i]->text);
+    mk_legalize_all(b, unit->functions, unit->count, target);
+    for (size_t i = 0; i < unit->count && !b->error->status; i++) {
+        const mk_node *function = unit->functions[i];
+        mk_name_exactly(&p, function, function->text);
+        if (!unit->only_declares) {
+            print_with_callees(&p, function, unit->prefixes[i]);
+            continue;
+        }
+        mk_print_prototype(&p, function, unit->prefixes[i]);
+        mk_put(&p, ";\n");
+        mk_end_scope(&p, 0);
+    }
+    if (!stands_alone) p.needs &= MK_NEEDS_OPENMP | MK_NEEDS_WIDE_VECTORS;
     return finish(&p, out);
 }
 

@@ -33,6 +33,7 @@ static int precedence_of(const mk_printer *p, const mk_node *node) {
     case MK_FIELD:
     case MK_SWIZZLE:
     case MK_CALL: return MK_POSTFIX;
+    case MK_FOREIGN: return node->integer == MK_FOREIGN_CAST ? MK_UNARY : MK_POSTFIX;
     case MK_CONSTANT:
         return (node->type->kind == MK_TYPE_FLOAT ? signbit(node->real) || !isfinite(node->real) : node->integer < 0) ||
                        node->type->size < 4
@@ -277,6 +278,36 @@ static void print_table(mk_printer *p, const mk_node *table) {
     mk_put(p, mk_name_of(p, table));
 }
 
+static void define_list(mk_printer *p, const mk_node *list) {
+    mk_word *known = mk_words_intern(&p->helpers, list->text, strlen(list->text), p->b->error);
+    if (!p->target || !known || known->fact.number++) return;
+    mk_text outer = mk_begin_definition(p);
+    mk_text_format(&p->out, "static const char *const %s[] = {\n    ", list->text);
+    for (uint32_t i = 0; i < list->count; i++) {
+        mk_print_expression(p, list->children[i], MK_ASSIGNMENT);
+        mk_put(p, ",\n    ");
+    }
+    mk_put(p, "NULL,\n};\n");
+    mk_end_definition(p, outer);
+}
+
+static void print_foreign(mk_printer *p, const mk_node *node) {
+    if (node->integer == MK_FOREIGN_STRING) {
+        mk_put(p, "\"");
+        mk_print_string(p, node->text, strlen(node->text));
+        mk_put(p, "\"");
+        return;
+    }
+    if (node->integer == MK_FOREIGN_LIST) define_list(p, node);
+    if (node->integer == MK_FOREIGN_MEMBER) {
+        mk_print_expression(p, node->children[0], MK_POSTFIX);
+        mk_put(p, ".");
+    }
+    mk_put(p, node->text);
+    if (node->integer == MK_FOREIGN_CAST) mk_print_expression(p, node->children[0], MK_UNARY);
+    if (node->integer == MK_FOREIGN_QUERY || node->integer == MK_FOREIGN_ACTION) print_arguments(p, node, 0, false);
+}
+
 static void print_bare(mk_printer *p, const mk_node *node) {
     mk_node *const *children = node->children;
     switch (node->op) {
@@ -288,6 +319,7 @@ static void print_bare(mk_printer *p, const mk_node *node) {
     case MK_FIELD:
     case MK_SWIZZLE: print_member(p, node); break;
     case MK_COMPOSE: print_compose(p, node); break;
+    case MK_FOREIGN: print_foreign(p, node); break;
     case MK_VERBATIM: mk_print_template(p, node); break;
     case MK_ADDRESS:
         if (!is_first_element(children[0])) mk_put(p, "&");

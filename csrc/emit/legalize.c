@@ -499,10 +499,16 @@ static mk_node *legalize_tree(legalizer *l, mk_node *root) {
     return mk_rewrite(l->b, root, &(mk_rewriter){.before = before, .after = after, .data = l});
 }
 
-mk_node *mk_legalize(mk_builder *b, mk_node *function, const mk_target *target) {
+void mk_legalize_all(mk_builder *b, mk_node **functions, size_t count, const mk_target *target) {
     legalizer l = {.b = b, .target = target, .dialect = &mk_dialects[target->dialect]};
-    l.has_one_libm = target->dialect == MK_DIALECT_C && function && function->integer & MK_KERNEL_UNCONTRACTED;
-    function = legalize_tree(&l, function);
+    for (mk_node **function = functions; function < functions + count && *function; function++) {
+        l.has_one_libm = target->dialect == MK_DIALECT_C && (*function)->integer & MK_KERNEL_UNCONTRACTED;
+        *function = legalize_tree(&l, *function);
+    }
     mk_words_free(&l.helpers);
+}
+
+mk_node *mk_legalize(mk_builder *b, mk_node *function, const mk_target *target) {
+    mk_legalize_all(b, &function, 1, target);
     return function;
 }

@@ -57,6 +57,12 @@ const char *mk_name_at_top(mk_printer *p, const void *key, const char *wish, boo
         p, key, take(&p->words, is_users && p->prefixes_file_scope ? "mk_" : "", wish, is_users, true, p->b->error));
 }
 
+void mk_name_exactly(mk_printer *p, const void *key, const char *name) {
+    mk_word *word = mk_words_intern(&p->words, name, strlen(name), p->b->error);
+    if (word) word->fact.number |= IN_SCOPE;
+    remember(p, key, word);
+}
+
 const char *mk_name_of(const mk_printer *p, const mk_node *node) {
     const char *name = mk_map_get(&p->names, node).constant;
     return name ? name : node->text;

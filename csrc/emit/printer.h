@@ -13,7 +13,7 @@ typedef struct {
     mk_text out;
     mk_text definitions; /* types, tables and helpers, each before its first use */
     unsigned needs;
-    bool prefixes_file_scope;
+    bool prefixes_file_scope, marks_unused;
 
     mk_words words;            /* name -> in scope or not, and the next number to try */
     MK_LIST(mk_word *) scope;  /* the names that end with their block */
@@ -35,6 +35,8 @@ static inline void mk_put(mk_printer *p, const char *text) {
 /* Gives `key` a name that is free and as close to `wish` as may be. */
 const char *mk_name_local(mk_printer *p, const void *key, const char *wish);
 const char *mk_name_at_top(mk_printer *p, const void *key, const char *wish, bool is_users);
+/* Keeps a name from everything else, and gives it to `key` unless that is NULL. */
+void mk_name_exactly(mk_printer *p, const void *key, const char *name);
 const char *mk_name_of(const mk_printer *p, const mk_node *node);
 void mk_name_fields(mk_printer *p, const mk_type *type);
 void mk_end_scope(mk_printer *p, size_t mark);
@@ -64,6 +66,8 @@ void mk_print_spelled(mk_printer *p, const mk_node *node, const mk_spelling *spe
 
 void mk_print_statement(mk_printer *p, const mk_node *statement);
 void mk_print_inline_statements(mk_printer *p, const mk_node *block);
+/* Brings the parameters into scope. */
+void mk_print_prototype(mk_printer *p, const mk_node *function, const char *prefix);
 void mk_print_function(mk_printer *p, const mk_node *function, const char *prefix);
 /* Whether a tree as it was built has had its share of text. */
 bool mk_is_cut_short(mk_printer *p);

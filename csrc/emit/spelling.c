@@ -28,7 +28,20 @@ enum {
 #define MATH MK_NEEDS_MATH
 #define ATOMICS_64 MK_NEEDS_INT64_ATOMICS
 #define HALVES "#ifdef __F16C__\ntypedef short halves __attribute__((vector_size(16)));\n"
-#define OR_ELSE "#else\ntypedef _Float16 halves __attribute__((vector_size(16)));\n"
+#define OR_ELSE "#elif defined __FLT16_MAX__\n__extension__ typedef _Float16 halves __attribute__((vector_size(16)));\n"
+/* For a compiler that has no _Float16: `y` from `x`. */
+#define WIDEN_BY_HAND                                                       \
+    "int scale = x >> 10 & 31, digits = (x & 1023) + (scale ? 1024 : 0);\n" \
+    "float y = scale < 31 ? ldexpf(digits, scale + !scale - 25) : x & 1023 ? NAN : INFINITY;\nif (x >> 15) y = -y;\n"
+#define NARROW_BY_HAND                                                                                             \
+    "int scale = fabs(x) >= 0x1p-14 ? ilogb(x) : -14;\n"                                                           \
+    "uint16_t y = isnan(x) ? 0x7e00 : fabs(x) >= 65520 ? 0x7c00 : (scale + 14) * 1024 + rint(ldexp(fabs(x), 10 - " \
+    "scale));\n"                                                                                                   \
+    "if (signbit(x)) y |= 0x8000;\n"
+#define BY_HAND(steps) "\n#else\n$T x = a;\n" steps "return y;\n#endif"
+#define LANES_BY_HAND(steps)                                                                               \
+    "\n#else\n$O lanes;\nfor (int i = 0; i < $L; i++) {\n$R x = a[i];\n" steps "lanes[i] = y;\n}\nreturn " \
+    "lanes;\n#endif"
 #define RELAXED ", __ATOMIC_RELAXED)"
 
 // clang-format off
@@ -36,9 +49,9 @@ static const mk_spelling spellings[] = {
     {MK_CAST, VECTOR | FLOAT | BITS_16 | OPENCL, "widen", "return vload_half8(0, (const half *)&a);", 0},
     {MK_CAST, VECTOR | GIVES_FLOAT16 | OPENCL, "narrow", "$O bits;\nvstore_half8_rte(a, 0, (half *)&bits);\nreturn bits;", 0},
     {MK_CAST, VECTOR | FLOAT | BITS_16 | C, "widen",
-     HALVES "return __builtin_ia32_vcvtph2ps256((halves)a);\n" OR_ELSE "return __builtin_convertvector((halves)a, $O);\n#endif", 0},
+     HALVES "return __builtin_ia32_vcvtph2ps256((halves)a);\n" OR_ELSE "return __builtin_convertvector((halves)a, $O);" LANES_BY_HAND(WIDEN_BY_HAND), MATH},
     {MK_CAST, VECTOR | GIVES_FLOAT16 | C, "narrow",
-     HALVES "return ($O)__builtin_ia32_vcvtps2ph256(a, 0);\n" OR_ELSE "return ($O)__builtin_convertvector(a, halves);\n#endif", 0},
+     HALVES "return ($O)__builtin_ia32_vcvtps2ph256(a, 0);\n" OR_ELSE "return ($O)__builtin_convertvector(a, halves);" LANES_BY_HAND(NARROW_BY_HAND), MATH},
     {MK_CAST, VECTOR | OPENCL, NULL, "convert_$O($1)", 0},
     {MK_CAST, VECTOR | C, NULL, "__builtin_convertvector($1, $O)", 0},
     {MK_BLEND, OPENCL, NULL, "select($3, $2, $1)", 0},
@@ -83,7 +96,7 @@ static const mk_spelling spellings[] = {
     {MK_MUL_HI, CUDA | UNSIGNED | BITS_32, NULL, "__umulhi($1, $2)", 0},
     {MK_MUL_HI, CUDA | SIGNED, NULL, "__mul64hi($1, $2)", 0},
     {MK_MUL_HI, CUDA | UNSIGNED, NULL, "__umul64hi($1, $2)", 0},
-    {MK_MUL_HI, C, "mul_hi", "return ($T)((unsigned __int128)a * b >> $W);", 0},
+    {MK_MUL_HI, C, "mul_hi", "return ($T)(__extension__(unsigned __int128)a * b >> $W);", 0},
     {MK_RSQRT, C, "rsqrt", "return 1 / sqrt$f(a);", MATH},
     {MK_ISNAN, C, NULL, "(isnan($1) != 0)", MATH},
     {MK_ISINF, C, NULL, "(isinf($1) != 0)", MATH},
@@ -93,11 +106,14 @@ static const mk_spelling spellings[] = {
     /* A float16 is held as its bits, so it needs no extension and no header. */
     {MK_CAST, FLOAT | BITS_16 | OPENCL, "widen", "return vload_half(0, (const half *)&a);", 0},
     {MK_CAST, FLOAT | BITS_16 | CUDA, "widen", "float wide;\nasm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(wide) : \"h\"(a));\nreturn wide;", 0},
-    {MK_CAST, FLOAT | BITS_16 | C, "widen", "_Float16 value;\n__builtin_memcpy(&value, &a, 2);\nreturn value;", 0},
+    {MK_CAST, FLOAT | BITS_16 | C, "widen",
+     "#ifdef __FLT16_MAX__\n__extension__ _Float16 value;\n__builtin_memcpy(&value, &a, 2);\nreturn value;" BY_HAND(WIDEN_BY_HAND), MATH},
     {MK_CAST, FLOAT | OPENCL, "float16_from", "ushort bits;\nvstore_half_rte(a, 0, (half *)&bits);\nreturn bits;", 0},
     {MK_CAST, FLOAT | BITS_32 | CUDA, "float16_from", "unsigned short bits;\nasm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(a));\nreturn bits;", 0},
     {MK_CAST, FLOAT | BITS_64 | CUDA, "float16_from", "unsigned short bits;\nasm(\"cvt.rn.f16.f64 %0, %1;\" : \"=h\"(bits) : \"d\"(a));\nreturn bits;", 0},
-    {MK_CAST, FLOAT | C, "float16_from", "_Float16 value = (_Float16)a;\nuint16_t bits;\n__builtin_memcpy(&bits, &value, 2);\nreturn bits;", 0},
+    {MK_CAST, FLOAT | C, "float16_from",
+     "#ifdef __FLT16_MAX__\n__extension__ _Float16 value = (_Float16)a;\nuint16_t bits;\n__builtin_memcpy(&bits, &value, 2);\nreturn bits;"
+     BY_HAND(NARROW_BY_HAND), MATH},
     {MK_BITCAST, OPENCL | BITS_16, NULL, "as_$O(($T)($1))", 0},
     {MK_BITCAST, OPENCL, NULL, "as_$O($1)", 0},
     {MK_BITCAST, CUDA, "bits_of", "$O result;\nmemcpy(&result, &a, sizeof result);\nreturn result;", 0},

@@ -52,9 +52,9 @@ static void print_declaration(mk_printer *p, const mk_node *statement) {
     if (statement->count == 1 &&
         (symbol->space == MK_SPACE_LOCAL || statement->integer == MK_DECLARES_UNSET || !p->target))
         return;
-    const mk_node *value = statement->count == 2                   ? statement->children[1]
-                           : symbol->type->kind == MK_TYPE_POINTER ? mk_zero(p->b, &mk_int32)
-                                                                   : mk_zero(p->b, symbol->type);
+    bool is_handle = symbol->type->kind == MK_TYPE_POINTER || symbol->type->kind == MK_TYPE_FOREIGN;
+    const mk_node *value =
+        statement->count == 2 ? statement->children[1] : mk_zero(p->b, is_handle ? &mk_int32 : symbol->type);
     mk_put(p, " = ");
     if (value) mk_print_initializer(p, value);
 }
@@ -286,6 +286,7 @@ static void print_labeled(mk_printer *p, const mk_node *statement) {
     if (p->target && !(usage_of(p, label) & MK_IS_ADDRESSED)) return;
     start_line(p);
     mk_text_format(&p->out, "%s:;\n", name);
+    mk_map_set_number(&p->usage, label, usage, p->b->error); /* another copy of the block may have no goto */
 }
 
 /* The bytes of the printable character that the text starts with; 0 if it is none, or is not UTF-8. */
@@ -373,8 +374,8 @@ void mk_print_statement(mk_printer *p, const mk_node *statement) {
         print_line(p, statement);
 }
 
-void mk_print_function(mk_printer *p, const mk_node *function, const char *prefix) {
-    size_t mark = p->scope.count, line = p->out.length;
+void mk_print_prototype(mk_printer *p, const mk_node *function, const char *prefix) {
+    size_t line = p->out.length;
     mk_put(p, prefix);
     mk_print_declarator(p, function->type, mk_name_of(p, function), false);
     mk_put(p, function->count > 1 ? "(" : "(void");
@@ -382,9 +383,16 @@ void mk_print_function(mk_printer *p, const mk_node *function, const char *prefi
         bool wraps = p->out.length - line > LINE_WIDTH - 20;
         if (i) mk_put(p, wraps ? ",\n        " : ", ");
         if (wraps) line = p->out.length - 8;
+        if (p->marks_unused && !(usage_of(p, function->children[i]) & MK_IS_READ)) mk_put(p, "MK_UNUSED ");
         print_variable(p, function->children[i], function->op == MK_KERNEL);
     }
-    mk_put(p, ") ");
+    mk_put(p, ")");
+}
+
+void mk_print_function(mk_printer *p, const mk_node *function, const char *prefix) {
+    size_t mark = p->scope.count;
+    mk_print_prototype(p, function, prefix);
+    mk_put(p, " ");
     print_braces(p, mk_body(function));
     mk_put(p, "\n");
     mk_end_scope(p, mark);

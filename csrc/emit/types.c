@@ -73,7 +73,7 @@ static const char *defined_name(mk_printer *p, const mk_type *type) {
 }
 
 static void print_name(mk_printer *p, const mk_type *type, bool is_stored) {
-    if (!p->target || type == &mk_void) {
+    if (!p->target || type == &mk_void || type->kind == MK_TYPE_FOREIGN) {
         mk_put(p, type->kind == MK_TYPE_STRUCT ? type->tag : type->name);
     } else if (mk_is_scalar(type)) {
         mk_put(p, scalar_name(p, type, is_stored));

@@ -70,6 +70,8 @@ static bool plan(planner *p, mk_host_step *step, const mk_node *node) {
     if (node->op == MK_KERNEL) return true;
     if (node->op == MK_TABLE) return plan_bytes(p, step, node->children[0]);
     if (node->op == MK_COMPOSE && mk_is_constant_data(node)) return plan_bytes(p, step, node);
+    if (node->op == MK_FOREIGN || (node->op == MK_DECLARE && node->children[0]->type->kind == MK_TYPE_FOREIGN))
+        return mk_fail_at(&p->b, node, "'%s' calls a driver, so it can only be exported", p->program->function->text);
     if (!can_run(node))
         return mk_fail_at(&p->b, node,
                           "'%s' runs on the host, which computes only with scalars: put this '%s' in a kernel",

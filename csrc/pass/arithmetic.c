@@ -7,7 +7,7 @@
 bool mk_holds_between(mk_guard *g, mk_range range, mk_range floor, mk_range ceiling) {
     mk_proof *proof = g->v.proof;
     mk_range between = mk_proof_step(proof, MK_STEP_BETWEEN, range, floor, ceiling, g->b->error);
-    const mk_step *step = mk_proof_at(proof, between);
+    const mk_step_info *step = mk_proof_at(proof, between);
     if (!step->varies || mk_is_listing(g->l)) return between && step->bounds.low == 1;
     int32_t claim = mk_proof_claim(proof, between, g->b->error) - 1;
     const uint64_t *failed = g->l->request->failed;
@@ -15,7 +15,7 @@ bool mk_holds_between(mk_guard *g, mk_range range, mk_range floor, mk_range ceil
 }
 
 bool mk_holds(mk_guard *g, mk_range range, mk_wide low, mk_wide high) {
-    const mk_step *step = mk_proof_at(g->v.proof, range);
+    const mk_step_info *step = mk_proof_at(g->v.proof, range);
     if (step->bounds.low >= low && step->bounds.high <= high) return true;
     if (!step->varies || step->looseness == MK_RANGE_OPAQUE || mk_is_listing(g->l)) return false;
     return mk_holds_between(g, range, mk_range_of_value(&g->v, low), mk_range_of_value(&g->v, high));
@@ -26,7 +26,7 @@ bool mk_fits_int32(mk_guard *g, mk_range range) {
 }
 
 bool mk_cannot_overflow(mk_guard *g, mk_range exact, const mk_type *type) {
-    const mk_step *step = mk_proof_at(g->v.proof, exact);
+    const mk_step_info *step = mk_proof_at(g->v.proof, exact);
     if (g->literal_depth ||
         (g->l->request->purpose == MK_LOWER_LISTING && step->varies && step->looseness != MK_RANGE_OPAQUE))
         return true;

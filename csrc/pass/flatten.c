@@ -276,7 +276,7 @@ __attribute__((noinline)) static mk_node *flatten_sequence(mk_normalizer *n, mk_
 
 mk_node *mk_flatten_root(mk_normalizer *n, mk_node *node) {
     if (node->op == MK_SYMBOL) return flatten_symbol(n, node);
-    if (!node->count || node->op == MK_TABLE) return node;
+    if (!node->count || node->op == MK_TABLE || node->children[0]->op == MK_KERNEL) return node;
     if (!mk_spend(n, node)) return NULL;
     bool shares = is_shared(n, node);
     const mk_held *held = shares ? find_held(n, node) : NULL;

@@ -149,7 +149,6 @@ bool mk_lower(mk_builder *b, mk_node *root, const mk_request *request, mk_lowere
     mk_lowering l = {.b = b, .root = root, .request = request, .variant = request->variant, .result = lowered};
     uint32_t needs_kernel = MK_DECLARES_LOCAL_MEMORY | MK_USES_SUB_GROUPS |
                             (request->target.dialect == MK_DIALECT_C ? MK_USES_IDS | MK_HAS_BARRIER : 0);
-    if (root->traits & MK_RUNS_ON_HOST) return mk_fail(b->error, "'%s' is host code, not a device's", root->text);
     if (root->op == MK_FUNCTION && root->traits & needs_kernel)
         return mk_fail(b->error, "'%s' works with its group, so it is printed only as part of a kernel", root->text);
     for (uint32_t i = 0; i + 1 < root->count; i++)

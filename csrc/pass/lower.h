@@ -58,8 +58,7 @@ void mk_lowered_free(mk_lowered *lowered);
 bool mk_check_kernel(mk_builder *b, mk_node *kernel);
 /* Sets MK_LOADED_FROM and MK_STORED_TO (variables.h) for the kernel's parameters. */
 bool mk_survey_parameters(mk_builder *b, mk_node *kernel, mk_map *facts);
-/* cost.c. Operations in one work-item; MK_UNKNOWN_COST is also what repays waking a CPU's other cores. */
-enum { MK_UNKNOWN_COST = 1 << 19 };
+/* cost.c. Operations in one work-item, up to MK_UNKNOWN_COST. */
 int64_t mk_item_cost(const mk_node *kernel);
 /* Whether the CPU's own loops run the work-items of a group, rather than the driver's. */
 bool mk_loops_over_items(const mk_node *kernel, const mk_target *target);

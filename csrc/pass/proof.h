@@ -6,43 +6,31 @@
 #ifndef MK_PASS_PROOF_H
 #define MK_PASS_PROOF_H
 
+#include "pass/interval.h"
 #include "pass/target.h"
 
 /* A step. 0 is the empty range, which is what a failed allocation gives too. */
 typedef int32_t mk_range;
 
-typedef struct {
-    mk_wide low, high; /* inclusive; empty if low > high */
-} mk_interval;
+/* X(ID, name, operands...): interval.h has each as mk_interval_<name>. The arithmetic is exact, with no wrapping.
+ * Division covers both floor and truncation, and OR covers exclusive or. */
+// clang-format off
+#define MK_STEP_OPS(X) \
+    X(ADD, add, a, b) X(SUB, sub, a, b) X(MUL, mul, a, b) X(DIV, div, a, b) X(MOD, mod, a, b) X(REM, rem, a, b) \
+    X(MIN, min, a, b) X(MAX, max, a, b) X(ABS, abs, a) X(AND, and, a, b) X(OR, or, a, b) X(SHL, shl, a, b) \
+    X(SAR, sar, a, b) X(UNION, union, a, b) X(INTERSECT, intersect, a, b) X(WRAP, wrap, a, b) \
+    X(AT_MOST, at_most, a) X(AT_LEAST, at_least, a) X(EXCLUDE, exclude, a, b) X(STRIDE, stride, a, b, c) \
+    X(IF_FITS, if_fits, a, b, c)
+// clang-format on
 
 typedef enum {
     MK_STEP_CONSTANT,
     MK_STEP_INPUT,
     MK_STEP_HYPOTHESIS, /* see mk_proof_suppose */
-    /* Exact integer arithmetic, with no wrapping. Division covers both floor and truncation. */
-    MK_STEP_ADD,
-    MK_STEP_SUB,
-    MK_STEP_MUL,
-    MK_STEP_DIV,
-    MK_STEP_MOD,
-    MK_STEP_REM,
-    MK_STEP_MIN,
-    MK_STEP_MAX,
-    MK_STEP_ABS,
-    MK_STEP_AND,
-    MK_STEP_OR, /* and exclusive or */
-    MK_STEP_SHL,
-    MK_STEP_SAR,
-    MK_STEP_UNION,
-    MK_STEP_INTERSECT,
-    MK_STEP_WRAP,     /* the first if it lies within the second, else all of the second */
-    MK_STEP_AT_MOST,  /* all that is no more than something in the first */
-    MK_STEP_AT_LEAST, /* and no less */
-    MK_STEP_EXCLUDE,  /* the first, without the second if that is one value */
-    MK_STEP_STRIDE,   /* those of the first that steps of the third reach from the second */
-    MK_STEP_IF_FITS,  /* the first if the second lies within the third, else anything */
-    MK_STEP_BETWEEN, /* a claim: [1, 1] if the first is no less than all of the second and no more than all of the third
-                      */
+    MK_STEP_BETWEEN,    /* a claim: [1, 1] if mk_interval_is_between */
+#define X(ID, name, ...) MK_STEP_##ID,
+    MK_STEP_OPS(X)
+#undef X
 } mk_step_op;
 
 /* How little a range is likely to say, which decides whether a claim about it is worth a variant. */
@@ -57,11 +45,11 @@ typedef struct {
     int widened;   /* the sides that a hypothesis has given up in this run */
     mk_looseness looseness;
     bool varies; /* from launch to launch */
-} mk_step;
+} mk_step_info;
 
 /* Starts zeroed. */
 typedef struct {
-    MK_LIST(mk_step) steps;
+    MK_LIST(mk_step_info) steps;
     mk_words known;
     MK_LIST(mk_range) claims, inputs, hypotheses, program;
     MK_LIST(mk_range) variables; /* all that each int64 variable ever holds, in order of declaration */
@@ -81,8 +69,8 @@ mk_range mk_proof_step(mk_proof *proof, mk_step_op op, mk_range a, mk_range b, m
 mk_range mk_proof_suppose(mk_proof *proof, int32_t serial, mk_range entry, mk_range whole, mk_error *error);
 void mk_proof_carry(mk_proof *proof, mk_range hypothesis, mk_range at_end);
 
-static inline const mk_step *mk_proof_at(const mk_proof *proof, mk_range range) {
-    static const mk_step empty = {.bounds = {1, 0}};
+static inline const mk_step_info *mk_proof_at(const mk_proof *proof, mk_range range) {
+    static const mk_step_info empty = {.bounds = {1, 0}};
     return range ? &proof->steps.items[range - 1] : &empty;
 }
 

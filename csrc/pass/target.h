@@ -3,6 +3,7 @@
 #define MK_PASS_TARGET_H
 
 #include "ast/node.h"
+#include "pass/group_size.h"
 
 typedef struct {
     mk_dialect_id dialect;
@@ -15,10 +16,6 @@ typedef struct {
 
 /* The `c` device keeps local memory on its threads' stacks. */
 enum { MK_CPU_LOCAL_MEMORY = 256 * 1024, MK_CPU_LARGEST_GROUP = 1024 };
-
-/* A kernel that takes passes runs this many work-items in each thread if its grid is too short in the last dimension.
- */
-enum { MK_PASSES = 4 };
 
 /* Where one parameter of the compiled function gets its value. */
 typedef enum {

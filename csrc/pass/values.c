@@ -120,7 +120,7 @@ static mk_range current_range(mk_values *v, mk_term term, int depth) {
     }
     mk_range fact = content(v, own.fact);
     if (!fact) return own.range;
-    const mk_step *step = mk_proof_at(v->proof, fact);
+    const mk_step_info *step = mk_proof_at(v->proof, fact);
     return step->op == MK_STEP_INTERSECT && step->operands[0] == own.range
                ? fact
                : mk_range_step(v, MK_STEP_INTERSECT, own.range, fact);
@@ -175,7 +175,7 @@ static void narrow(mk_values *v, mk_term term, mk_range range, int depth) {
     mk_term_info own = *info(v, term);
     if (!term || own.type == &mk_bool || v->is_frugal) return;
     mk_range before = mk_range_of(v, term);
-    const mk_step *known = mk_proof_at(v->proof, before);
+    const mk_step_info *known = mk_proof_at(v->proof, before);
     if (!known->varies && known->bounds.low >= known->bounds.high) return;
     set_cell(v, own.fact, mk_range_step(v, MK_STEP_INTERSECT, before, range));
     if (!depth || (own.op != MK_ADD && own.op != MK_SUB && own.op != MK_CAST)) return;

@@ -197,4 +197,18 @@ function A.run(func, ...)
   if returns then return value end
 end
 
+for _, name in ipairs({ "cl_mem", "cl_event", "cuda_memory", "cudaEvent_t" }) do
+  require("moonkern.core.export").define_type(name)
+end
+
+--- Few programs want the drivers' own calls, so they load at first use.
+---@param module string
+---@return table
+local function calls_of(module)
+  return setmetatable({}, { __index = function(_, name) return require(module).builders[name] end })
+end
+
+A.opencl = calls_of("moonkern.export.opencl") ---@type moonkern.opencl_calls
+A.cuda = calls_of("moonkern.export.cuda") ---@type moonkern.cuda_calls
+
 return A

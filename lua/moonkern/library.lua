@@ -11,6 +11,7 @@ local modules = {
   put = { "put", "" },
   gather = { "gather scatter", "" },
   assemble = { "diag tile", "concat stack" },
+  export = { "", "export" },
   tune = { "", "tune tuned" },
   matmul = { "", "tune_matmul" },
   ["blas.cublas"] = { "", "use_cublas" },

@@ -390,17 +390,17 @@ function A.func(name, parameters, result, body) end
 ---@return moonkern.ast_kernel
 function A.kernel(name, parameters, body, options) end
 
----@alias moonkern.sizes moonkern.operand|moonkern.operand[]
+---@alias moonkern.node_sizes moonkern.operand|moonkern.operand[]
 
 ---@class moonkern.node_space
----@field global_size moonkern.sizes
----@field local_size? moonkern.sizes
----@field offset? moonkern.sizes
+---@field global_size moonkern.node_sizes
+---@field local_size? moonkern.node_sizes
+---@field offset? moonkern.node_sizes
 ---@field round? boolean
 
 --- In a host function: launches a kernel. Local memory is given as a number of elements.
 ---@param launched moonkern.ast_kernel
----@param space moonkern.sizes|moonkern.node_space
+---@param space moonkern.node_sizes|moonkern.node_space
 ---@param ... moonkern.operand
 ---@return moonkern.node
 function A.launch(launched, space, ...) end
