@@ -241,6 +241,7 @@ enum {
     MK_LOOP_INDEPENDENT = 1 << 17, /* a FOR from 0 by steps of 1, where no iteration touches what another writes */
     MK_LOOP_COUNTED = 1 << 18,     /* a FOR that was a RANGE, so it ends by itself */
     MK_LOOP_IN_LANES = 1 << 19,    /* an independent one that OpenCL's compilers would leave as scalar code */
+    MK_LOOP_IN_PARTS = 1 << 20,    /* one that they vectorise once its complex numbers are pairs of scalars */
 };
 enum {
     MK_KERNEL_UNCHECKED = 1,

@@ -342,9 +342,29 @@ static bool works_by_parts(const legalizer *l, const mk_node *node) {
             (has_other_width(l, node) && node->type->size > LIBM_VECTOR_BYTES));
 }
 
+/* Whether the lanes are `p[k]`, `p[k + 1]` and so on. gcc may load those one by one. */
+static bool is_run_in_memory(const legalizer *l, const mk_node *vector) {
+    const mk_type *type = vector->type;
+    if (l->dialect->vectors != MK_VECTORS_EXTENSION || type->kind != MK_TYPE_VECTOR || type->length < 4 ||
+        vector->count != type->length || type->element == &mk_bool)
+        return false;
+    for (uint32_t i = 0; i < vector->count; i++) {
+        const mk_node *lane = vector->children[i], *first = vector->children[0];
+        if (lane->op != MK_INDEX || lane->children[1]->op != MK_CONSTANT) return false;
+        const mk_node *pointer = lane->children[0];
+        if (pointer != first->children[0] || pointer->op != MK_SYMBOL || pointer->type->kind != MK_TYPE_POINTER ||
+            pointer->type->qualifiers.is_volatile || lane->children[1]->integer - first->children[1]->integer != i)
+            return false;
+    }
+    return true;
+}
+
 static mk_node *legalize_node(legalizer *l, mk_node *node) {
     if (!node || !node->count || mk_is_statement(node)) return node;
     mk_builder *b = l->b;
+    if (node->op == MK_COMPOSE && is_run_in_memory(l, node))
+        return mk_build(b, MK_LOAD_LANES, &(mk_attributes){.type = node->type},
+                        MK_NODES(MK_MAKE(b, MK_ADDRESS, node->children[0])));
     mk_rule rule = mk_ops[node->op].rule;
     const mk_type *operand = node->children[0]->type;
     if (works_by_parts(l, node)) {

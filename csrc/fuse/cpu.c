@@ -67,6 +67,8 @@ static void put_independent_loop(mk_generator *g, size_t mark, mk_node *counter,
         if (g->code[i].is_needed && step->kind == MK_EXPRESSION_REDUCTION && step->op >= MK_REDUCTION_ARGMIN)
             flags |= MK_LOOP_IN_LANES;
     }
+    for (const mk_plan_step *step = g->recipe->steps; step < g->recipe->steps + g->recipe->step_count; step++)
+        if (step->type && step->type->kind == MK_TYPE_COMPLEX) flags |= MK_LOOP_IN_PARTS;
     mk_put_loop(g, mark, counter, mk_weak_integer(g->b, 0), count, mk_weak_integer(g->b, 1), flags);
 }
 

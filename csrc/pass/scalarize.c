@@ -72,10 +72,21 @@ static mk_node *split_value(splitting *s, mk_node *node, mk_node *const *operand
     return mk_by_parts(b, node, operands);
 }
 
+/* The variables that stand for one stay in its scope. */
+static mk_node *split_block(splitting *s, const mk_node *block, mk_node *const *children) {
+    for (uint32_t i = 0; i < block->count; i++)
+        if (block->children[i]->op == MK_DECLARE && children[i]->op == MK_BLOCK)
+            mk_append_children(s->b, &s->statements, children[i]);
+        else
+            mk_append(s->b, &s->statements, children[i]);
+    return mk_take_block(s->b, &s->statements, 0);
+}
+
 static mk_node *split(void *data, mk_node *node, mk_node *const *children) {
     splitting *s = data;
     mk_builder *b = s->b;
     if (node->op == MK_SYMBOL) return mk_map_get(&s->parts, node).pointer ? mk_map_get(&s->parts, node).pointer : node;
+    if (node->op == MK_BLOCK) return split_block(s, node, children);
     const mk_type *type = node->op == MK_DECLARE || node->op == MK_ASSIGN ? node->children[0]->type : node->type;
     if ((node->op == MK_FIELD || (node->op == MK_SWIZZLE && !has_parts(type))) && children[0]->op == MK_COMPOSE &&
         can_split(type))

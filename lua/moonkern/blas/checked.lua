@@ -2,11 +2,14 @@
 local arguments = require "moonkern.arguments"
 local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
+local recent = require "moonkern.recent"
 local routines = require "moonkern.blas.routines"
 local signature = require "moonkern.blas.signature"
 
 local describe, fail, is_array, spell = host.describe, arguments.fail, mk.is_array, arguments.spell
+local may_overlap, outline_key = host.may_overlap, host.outline_key
 
+local KEPT_OUTLINES <const> = 64
 local NO_OPTIONS = {}
 local IS_COMPLEX = { complex64 = true, complex128 = true }
 local RANKS = { "a vector", "a matrix", "an array of 3 dimensions", "an array of 4 dimensions" }
@@ -116,8 +119,9 @@ end
 --- Runs on copies of the operands that overlap the result, or on a copy of the result if that is less to move.
 local function run_apart(run, routine, values, inputs, output)
   local result, shared, size = values[output], nil, 0
-  for _, k in ipairs(inputs) do
-    if host.may_overlap(values[k], result) then
+  for at = 1, #inputs do
+    local k = inputs[at]
+    if may_overlap(values[k], result) then
       shared, size = shared or {}, size + values[k]:size()
       shared[#shared + 1] = k
     end
@@ -183,21 +187,30 @@ return function(routine)
     table.insert(argument.kind == "array" and arrays or others, k)
     if argument.kind == "array" then table.insert(argument.is_written and outputs or inputs, k) end
   end
-  local first = arrays[1]
+  local first, passed = arrays[1], { sizes = recent(KEPT_OUTLINES), switched = recent(KEPT_OUTLINES) }
 
-  local function call(...)
-    local values, sizes = { ... }, {}
-    local options = check_options(routine, allowed, values[count + 1])
-    local which = options[routine.switch] and "switched" or "sizes"
+  --- Gives the sizes by name, and the `precision`.
+  local function check_arrays(values, which)
+    local sizes = {}
     for k = 1, #arrays do
       check_array(routine, values, arrays[k], first, which, sizes)
     end
-    local precision = first and values[first]:dtype()
-    if first and not types[precision] then
-      fail("%s takes arrays of %s, got %s", routine.name, table.concat(type_names, ", "), precision)
+    sizes.precision = first and values[first]:dtype()
+    if first and not types[sizes.precision] then
+      fail("%s takes arrays of %s, got %s", routine.name, table.concat(type_names, ", "), sizes.precision)
     end
     if sizes.triangle and sizes.triangle ~= sizes.n * (sizes.n + 1) // 2 then refuse_shapes(routine, values, which) end
-    for _, k in ipairs(others) do
+    return sizes
+  end
+
+  local function call(...)
+    local values = { ... }
+    local options = check_options(routine, allowed, values[count + 1])
+    local which = options[routine.switch] and "switched" or "sizes"
+    local sizes = passed[which](outline_key(...), check_arrays, values, which)
+    local precision = sizes.precision
+    for at = 1, #others do
+      local k = others[at]
       local argument, value = routine.arguments[k], values[k]
       if argument.kind == "rotation" then
         values[k] = check_rotation(routine, argument.name, value)

@@ -19,11 +19,16 @@ local function level3() return require "moonkern.blas.level3" end
 function extras.gemm_strided_batched(...) level3().gemm(...) end
 
 function extras.gemm_batched(alphas, a, b, betas, c, options)
-  local wide, hold <close> = of(c).wide, arguments.temporaries()
-  local function widened(x) return x:dtype() == wide and x or hold(x:astype(wide):eval()) end
-  local products = level3().gemm(1, widened(a), widened(b), 0, hold(mk.empty(c:shape(), wide, c:device())), options)
-  local alpha, beta = hold(alphas:reshape { #alphas, 1, 1 }), hold(betas:reshape { #betas, 1, 1 })
-  c:assign(mk.where(alpha:eq(0), 0, products * alpha) + mk.where(beta:eq(0), 0, c:astype(wide) * beta))
+  local wide = of(c).wide
+  local function factor(x, conjugates)
+    if conjugates and of(x).parts == 2 then return x:conj() end
+    return x:dtype() == wide and x:transpose(1, 2, 3) or x:astype(wide)
+  end
+  local left <close> = factor(a, options.conjugate_a)
+  local right <close> = factor(b, options.conjugate_b)
+  local alpha <close> = alphas:reshape { #alphas, 1, 1 }
+  local beta <close> = betas:reshape { #betas, 1, 1 }
+  c:assign(mk.where(alpha:eq(0), 0, left:matmul(right) * alpha) + mk.where(beta:eq(0), 0, c:astype(wide) * beta))
 end
 
 function extras.had(alpha, x, y, beta, z)

@@ -227,50 +227,69 @@ function packed.arrange(p, sizes)
   return axis.groups(workers, 1), best, workers * best.share
 end
 
---- For thin products, where packing would cost as much as multiplying. A tile of `rows` by `vectors` vectors reads its
---- factors where they lie. Its lanes run `across` "columns", of which C must have a tile's worth, or "depth".
----@type moonkern.gemm_generator
-local direct = { keys = { "rows", "vectors", "lanes", "across" } }
-
-local function tile_width(p) return p.across == "columns" and p.vectors * p.lanes or p.vectors end
-
-function direct.build(problem, p)
-  local number, lane, parts, body = problem.parameter, problem.lane, problem.parts, {}
-  local width, vector, is_wide = tile_width(p), lane .. "x" .. p.lanes, p.across == "columns"
-
-  --- A value whose parts are vectors, or scalars if `lanes` is 1.
-  local function gather(inner, source, outer, depth, lanes)
-    local values = list(
-      lanes,
-      function(at) return source.load(inner, is_wide and outer + at or outer, is_wide and depth or depth + at, 1)[1] end
-    )
-    return list(#values[1], function(part)
-      return let(
-        inner,
-        "factor",
-        problems.vector_of(lane, list(lanes, function(at) return values[at + 1][part + 1] end))
-      )
-    end)
-  end
-
+--- A work-item takes a run of tiles, down C and then across. `fill` adds what it does with each.
+---@param fill fun(body: table, product: moonkern.gemm_product, top: moonkern.node, left: moonkern.node)
+local function each_tile(problem, rows, columns, fill)
+  local number, body = problem.parameter, {}
   local own = let(body, "own", A.get_global_id(0) * number("share"))
   add_loop(body, "task", "int64", { own, A.min(own + number("share"), number("tasks")) }, function(task, inner)
     local line = let(inner, "line", A.quot(task, number("row_tiles")))
-    local top = let(inner, "top", A.rem(task, number("row_tiles")) * p.rows)
-    local left = let(inner, "left", A.rem(line, number("column_tiles")) * width)
-    local product = problem.open(inner, let(inner, "index", A.quot(line, number("column_tiles"))))
-    -- A wide tile at the edge moves back over its neighbour, and stores only its own columns.
-    local origin = is_wide and let(inner, "origin", A.min(left, number("n") - width)) or left
-    local rows = list(p.rows, function(row) return let(inner, "row", A.min(top + row, number("m") - 1)) end)
-    local columns = list(
-      p.vectors,
-      function(v) return let(inner, "column", is_wide and origin + v * p.lanes or A.min(left + v, number("n") - 1)) end
-    )
-    local function sweep(into, tile, bounds, a_lanes, b_lanes)
+    local top = let(inner, "top", A.rem(task, number("row_tiles")) * rows)
+    local left = let(inner, "left", A.rem(line, number("column_tiles")) * columns)
+    fill(inner, problem.open(inner, let(inner, "index", A.quot(line, number("column_tiles")))), top, left)
+  end)
+  return body
+end
+
+local function share_tiles(sizes, rows, columns)
+  local row_tiles, column_tiles = divide_up(sizes.m, rows), divide_up(sizes.n, columns)
+  local tasks = sizes.count * row_tiles * column_tiles
+  local share = divide_up(tasks, count_cores(sizes, DIRECT_COST))
+  local numbers = { row_tiles = row_tiles, column_tiles = column_tiles, tasks = tasks, share = share, wide = columns }
+  return axis.groups(divide_up(tasks, share), 1), numbers
+end
+
+--- Variables for `count` positions from `first`. Those past the edge repeat the last, and their sums are never stored.
+local function positions(body, name, first, count, limit)
+  return list(count, function(at) return let(body, name, A.min(first + at, limit - 1)) end)
+end
+
+--- Stores a tile whose sums lie in an array, as `[part][row][column]`.
+local function store_tile(body, problem, product, sums, top, left, rows, pitch, wide)
+  add_loop(body, "row", "int64", { 0, A.min(problem.parameter("m") - top, rows) }, function(row, row_body)
+    local function sum_at(column, part) return sums[(part * rows + row) * pitch + column] end
+    store_row(row_body, product, problem.parts, top + row, left, wide, sum_at)
+  end)
+end
+
+--- For thin products, where packing would cost as much as multiplying. A tile of `rows` by `vectors` sums reads its
+--- factors where they lie, `lanes` depths at a time.
+---@type moonkern.gemm_generator
+local direct = { keys = { "rows", "vectors", "lanes" } }
+
+function direct.build(problem, p)
+  local number, lane, parts = problem.parameter, problem.lane, problem.parts
+
+  --- A value whose parts are vectors, or scalars if `lanes` is 1.
+  local function gather(body, source, outer, depth, lanes)
+    if lanes > 1 and source.load_lanes and source.along == "depth" then
+      return source.load_lanes(body, source.address(outer, depth), lanes)
+    end
+    local values = list(lanes, function(at) return source.load(body, outer, depth + at, 1)[1] end)
+    return list(#values[1], function(part)
+      local reals = list(lanes, function(at) return values[at + 1][part + 1] end)
+      return let(body, "factor", problems.vector_of(lane, reals))
+    end)
+  end
+
+  return each_tile(problem, p.rows, p.vectors, function(body, product, top, left)
+    local rows = positions(body, "row", top, p.rows, number("m"))
+    local columns = positions(body, "column", left, p.vectors, number("n"))
+    local function sweep(into, tile, bounds, lanes)
       add_loop(into, "depth", "int64", bounds, function(depth, step)
-        local a = list(p.rows, function(row) return gather(step, product.a, rows[row + 1], depth, a_lanes) end)
+        local a = list(p.rows, function(row) return gather(step, product.a, rows[row + 1], depth, lanes) end)
         for v, column in ipairs(columns) do
-          local b = gather(step, product.b, column, depth, b_lanes)
+          local b = gather(step, product.b, column, depth, lanes)
           for row = 0, p.rows - 1 do
             accumulate(step, tile[row * p.vectors + v], a[row + 1], b)
           end
@@ -281,62 +300,115 @@ function direct.build(problem, p)
       return list(p.rows * p.vectors, function() return problems.variable(into, "sum", type, parts) end)
     end
 
-    local first, limit = product.depths(top, left, p.rows, width)
-    local tile = new_tile(inner, is_wide and vector or lane)
-    if not is_wide then
-      local long, rest = {}, let(inner, "rest", limit - A.rem(limit - first, p.lanes))
-      local vectors = new_tile(long, vector)
-      sweep(long, vectors, { first, rest, p.lanes }, p.lanes, p.lanes)
-      for at, sum in ipairs(vectors) do
-        for part, total in ipairs(sum) do
-          for _ = 1, math.log(p.lanes, 2) do
-            total = let(long, "half", total.lo + total.hi)
-          end
-          add(long, A.assign(tile[at][part], total))
+    local first, limit = product.depths(top, left, p.rows, p.vectors)
+    local tile, long, rest = new_tile(body, lane), {}, let(body, "rest", limit - A.rem(limit - first, p.lanes))
+    local vectors = new_tile(long, lane .. "x" .. p.lanes)
+    sweep(long, vectors, { first, rest, p.lanes }, p.lanes)
+    for at, sum in ipairs(vectors) do
+      for part, total in ipairs(sum) do
+        for _ = 1, math.log(p.lanes, 2) do
+          total = let(long, "half", total.lo + total.hi)
         end
+        add(long, A.assign(tile[at][part], total))
       end
-      add(inner, A.when(A.lt(first, rest), long))
-      first = rest
     end
-    sweep(inner, tile, { first, limit }, 1, is_wide and p.lanes or 1)
+    add(body, A.when(A.lt(first, rest), long))
+    sweep(body, tile, { rest, limit }, 1)
 
-    local results = draft.declare(inner, "results", "%s[%d]", is_wide and vector or lane, #tile * parts)
+    local results = draft.declare(body, "results", "%s[%d]", lane, #tile * parts)
     for at, sum in ipairs(tile) do
       for part, total in ipairs(sum) do
-        add(inner, A.assign(results[(part - 1) * #tile + at - 1], total))
+        add(body, A.assign(results[(part - 1) * #tile + at - 1], total))
       end
     end
-    local reals = let(inner, "reals", A.cast(A.address(results[0]), ("private %s*"):format(lane)))
-    add_loop(inner, "row", "int64", { 0, A.min(number("m") - top, p.rows) }, function(row, row_body)
-      local function sum_at(column, part) return reals[(part * p.rows + row) * width + (left - origin) + column] end
-      store_row(row_body, product, parts, top + row, left, A.min(number("n") - left, width), sum_at)
-    end)
+    store_tile(body, problem, product, results, top, left, p.rows, p.vectors, A.min(number("n") - left, p.vectors))
   end)
-  return body
 end
 
-function direct.arrange(p, sizes)
-  local row_tiles, column_tiles = divide_up(sizes.m, p.rows), divide_up(sizes.n, tile_width(p))
-  local tasks = sizes.count * row_tiles * column_tiles
-  local share = divide_up(tasks, count_cores(sizes, DIRECT_COST))
-  local numbers = { row_tiles = row_tiles, column_tiles = column_tiles, tasks = tasks, share = share }
-  return axis.groups(divide_up(tasks, share), 1), numbers
+function direct.arrange(p, sizes) return share_tiles(sizes, p.rows, p.vectors) end
+
+--- For thin products whose B lies row by row. It reads `depths` of those rows side by side, in long runs, and adds
+--- them to `rows` rows of sums that stay in the nearest cache.
+---@type moonkern.gemm_generator
+local streamed = { keys = { "rows", "depths" } }
+
+local STREAMED_BYTES <const> = 1 << 14 -- of sums
+
+local function streamed_width(p, lane, parts) return STREAMED_BYTES // (p.rows * parts * element.of(lane).size) end
+
+function streamed.build(problem, p)
+  local number, lane, parts = problem.parameter, problem.lane, problem.parts
+  local pitch = streamed_width(p, lane, parts) + LINE
+  local function across(body, wide, fill)
+    local column, each = A.symbol("column", "int32"), {}
+    fill(column, each)
+    add(body, host.independent_loop(column, wide, each))
+  end
+
+  local outer_body = {}
+  local sums = let(outer_body, "sums", number("scratch", lane .. "*") + A.get_global_id(0) * (p.rows * parts * pitch))
+  local function sum_at(row, column)
+    return list(parts, function(part) return sums[(part * p.rows + row) * pitch + column] end)
+  end
+  local tiles = each_tile(problem, p.rows, number("wide"), function(body, product, top, left)
+    local rows = positions(body, "row", top, p.rows, number("m"))
+    local wide = let(body, "wide", A.cast(A.min(number("n") - left, number("wide")), "int32"))
+    across(body, wide, function(column, each)
+      for row = 0, p.rows - 1 do
+        problems.assign(each, sum_at(row, column), { 0, 0 })
+      end
+    end)
+    local function sweep(first, limit, count)
+      add_loop(body, "depth", "int64", { first, limit, count }, function(depth, step)
+        local a = list(count * p.rows, function(at)
+          return product.a.load(step, rows[at % p.rows + 1], depth + at // p.rows, 1)[1]
+        end)
+        across(step, wide, function(column, each)
+          local b = list(count, function(at) return product.b.load(each, left + column, depth + at, 1)[1] end)
+          for row = 0, p.rows - 1 do
+            local sum = problems.variable(each, "sum", lane, parts)
+            problems.assign(each, sum, sum_at(row, column))
+            for at, value in ipairs(b) do
+              accumulate(each, sum, a[(at - 1) * p.rows + row + 1], value)
+            end
+            problems.assign(each, sum_at(row, column), sum)
+          end
+        end)
+      end)
+    end
+    local first, limit = product.depths(top, left, p.rows, number("wide"))
+    local rest = let(body, "rest", limit - A.rem(limit - first, p.depths))
+    sweep(first, rest, p.depths)
+    sweep(rest, limit, 1)
+    store_tile(body, problem, product, sums, top, left, p.rows, pitch, wide)
+  end)
+  return { outer_body, tiles }
+end
+
+--- Tiles are narrower where that gives each core one.
+function streamed.arrange(p, sizes)
+  local widest = streamed_width(p, sizes.lane, sizes.parts)
+  local wanted = divide_up(count_cores(sizes, DIRECT_COST), sizes.count * divide_up(sizes.m, p.rows))
+  local across = divide_up(divide_up(sizes.n, widest), wanted) * wanted
+  local space, numbers = share_tiles(sizes, p.rows, divide_up(sizes.n, across * LINE) * LINE)
+  return space, numbers, space.global_size * p.rows * sizes.parts * (widest + LINE)
 end
 
 function packed.fits(_, sizes) return sizes.k > 0 end
-function direct.fits(p, sizes) return p.across == "depth" or sizes.n >= tile_width(p) end
+function direct.fits() return true end
+function streamed.fits() return true end
 
 local THIN <const> = 4 -- rows
 
 ---@type moonkern.gemm_family
-local family = { generators = { packed = packed, direct = direct }, thin = THIN }
+local family = { generators = { packed = packed, direct = direct, streamed = streamed }, thin = THIN }
 
-function family.merger() return { kernel = "direct", rows = 1, vectors = 1, lanes = 2, across = "depth" } end
+function family.merger() return { kernel = "direct", rows = 1, vectors = 1, lanes = 2 } end
 
 --- With `fill`, each core gets a slice.
 function family.count_slices(p, sizes)
   if p.fill ~= 1 then return 1 end
-  return count_cores(sizes, p.kernel == "direct" and DIRECT_COST or 1)
+  return count_cores(sizes, p.kernel == "packed" and 1 or DIRECT_COST)
 end
 
 --- The bytes in a vector, and the number of such registers.
@@ -358,13 +430,12 @@ function family.default(sizes)
   if sizes.a_along == "outer" then p.block = 16 end -- for longer runs of neighbours
   if sizes.m <= THIN or sizes.k == 0 then
     local rows = sizes.m == 1 and 1 or 2
-    p = { kernel = "direct", rows = rows, vectors = 8 // (rows * parts), lanes = 32 // size, across = "columns" }
-    if sizes.b_along == "depth" or not direct.fits(p, sizes) then
-      p.across, p.vectors = "depth", 4 // parts
-    end
+    p = { kernel = "direct", rows = rows, vectors = rows * parts > 2 and 2 or 4, lanes = 32 // size }
+    if sizes.b_along == "outer" and sizes.n >= LINE then p = { kernel = "streamed", rows = rows, depths = 8 // (rows * parts) } end
   end
   -- With few rows and columns to share out, each core would read the whole of a factor.
   p.fill = sizes.count == 1 and sizes.m * sizes.n <= 1 << 14 and sizes.k >= 2048 and 1 or 0
+  if p.kernel == "direct" and sizes.n >= 16 * sizes.info.compute_units then p.fill = 0 end
   return p
 end
 

@@ -44,6 +44,7 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field run integer
 ---@field load fun(body: table, outer: moonkern.node, depth: any, run: integer, start?: any): moonkern.gemm_value[]
 ---@field address? fun(outer: moonkern.node, depth: moonkern.node): moonkern.node if its lines are contiguous
+---@field load_lanes? fun(body: table, from: moonkern.node, count: integer): moonkern.gemm_value vectors, at an `address`
 
 --- Neighbours in a row of C: one, or as many as the problem's `store_run`.
 ---@class moonkern.gemm_run
@@ -354,6 +355,21 @@ local function open_factor(problem, form, outer_body, name, batch)
     function source.address(outer, depth)
       local offset = scaled(outer, "outer") + scaled(depth, "depth")
       return A.address(place(offset, 1))
+    end
+  end
+  if factor.is_dense and not structure and scalar:find("^float") then
+    function source.load_lanes(body, from, count)
+      local reals, parts = let(body, "reals", A.cast(from, ("const %s*"):format(scalar))), problem.parts
+      local loaded = list(parts, function(half)
+        local stored = problems.vector_of(scalar, list(count, function(at) return reals[half * count + at] end))
+        return let(body, name, A.cast(stored, problem.lane .. "x" .. count))
+      end)
+      if parts == 1 then return loaded end
+      return list(parts, function(part)
+        local lanes = list(count, function(at) return loaded[2 * at // count + 1][2 * at % count + part] end)
+        local vector = problems.vector_of(scalar, lanes)
+        return let(body, "factor", part == 1 and factor.conjugate and -vector or vector)
+      end)
     end
   end
   return source

@@ -26,12 +26,11 @@ local function compose(precision, lane, type)
   return A.compose(("%sx%d"):format(type or precision.real, #list), table.unpack(list))
 end
 
-local function part(precision, pointer, k)
-  if precision.parts == 1 then return pointer[k] end
-  return A.field(pointer[k // 2], k % 2 == 0 and "re" or "im")
+--- A variable that points to the same memory, as reals.
+local function reals_at(body, precision, name, pointer, qualifiers)
+  local scalar = precision.parts == 2 and precision.real or tostring(A.type(pointer[0]))
+  return let(body, name, A.cast(pointer, ("%s %s*"):format(qualifiers, scalar))), scalar
 end
-
-local function lane_type(precision, pointer) return tostring(A.type(part(precision, pointer, 0))) end
 
 local function converted(vector, type) return A.cast(vector, type .. tostring(A.type(vector)):match("x%d+$")) end
 
@@ -46,8 +45,8 @@ end
 ---@param pointer moonkern.node
 ---@return moonkern.node
 function lanes.load(body, precision, name, pointer)
-  local from = let(body, name .. "_at", pointer)
-  local vector = compose(precision, function(k) return part(precision, from, k) end, lane_type(precision, from))
+  local from, scalar = reals_at(body, precision, name .. "_at", pointer, "const")
+  local vector = compose(precision, function(k) return from[k] end, scalar)
   return let(body, name, converted(vector, precision.real))
 end
 
@@ -57,10 +56,11 @@ end
 ---@param pointer moonkern.node
 ---@param terms fun(total: moonkern.node): moonkern.node
 function lanes.accumulate(body, precision, pointer, terms)
-  local sum, to = terms(lanes.load(body, precision, "old", pointer)), let(body, "to", pointer)
-  local total = let(body, "total", converted(sum, lane_type(precision, to)))
+  local sum = terms(lanes.load(body, precision, "old", pointer))
+  local to, scalar = reals_at(body, precision, "to", pointer, "")
+  local total = let(body, "total", converted(sum, scalar))
   for k = 0, lanes.count(precision) * precision.parts - 1 do
-    add(body, A.assign(part(precision, to, k), total[k]))
+    add(body, A.assign(to[k], total[k]))
   end
 end
 

@@ -61,13 +61,20 @@ function level2.gbmv(alpha, a, x, beta, y, options, routine)
   product.run(m, one_way(m, options, false), alpha, prepared(x, hold), beta, y)
 end
 
---- On a CPU the tiles outrun an expression, whose sums are compensated, unless the matrix is too thin for them.
+--- A CPU has quicker kernels than a reduction, whose sums are compensated. `matmul` would round float16 too early,
+--- and the tiles are better at complex numbers, unless the matrix is too thin for them.
 function level2.gemv(alpha, a, x, beta, y, options, routine)
   if alpha == 0 or #x == 0 then return precision.rescale(beta, y) end
-  if math.min(#x, #y) >= LEAST_TILED_SIDE and axis.info(a:device()).is_cpu and stored.dense_dimension(a) then
+  local is_cpu, type = axis.info(a:device()).is_cpu, of(a)
+  if is_cpu and type.type == type.real then
+    local left, right = options.transpose and x or a, options.transpose and a or x
+    if beta == 0 then return y:assign(left:matmul(right) * alpha) end
+    return y:assign(left:matmul(right) * alpha + y * beta)
+  end
+  if is_cpu and math.min(#x, #y) >= LEAST_TILED_SIDE and stored.dense_dimension(a) then
     return level2.gbmv(alpha, a, x, beta, y, options, routine)
   end
-  local wide, along = of(a).wide, options.transpose and 1 or 2
+  local wide, along = type.wide, options.transpose and 1 or 2
   local factors <close> = x:reshape(along == 1 and { #x, 1 } or { 1, #x })
   local terms <close> = options.conjugate and a:conj() * factors:astype(wide) or a * factors:astype(wide)
   if beta == 0 then return y:assign(terms:sum(along, DROP) * alpha) end

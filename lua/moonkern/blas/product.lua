@@ -14,6 +14,7 @@ local LEAST_CPU_BLOCK <const> = 1 << 15 -- elements, to repay waking a thread
 local SHORTEST_INTERLEAVED <const> = 1024 -- reading a narrower band's rows side by side defeats a CPU's prefetcher
 local WIDEST_UNROLLED <const> = 7
 local LEAST_UNROLLED_ROWS <const> = 1024 -- to repay a kernel for each width
+local BAND_RUN <const> = 1 << 14 -- rows
 local BLOCKS_PER_CORE <const> = 8
 local GPU_OUTPUTS <const> = 32 -- for each group that shares out long lists of sums
 local GPU_SHARES <const> = 16
@@ -61,12 +62,12 @@ local function add_elements(body, precision, mode, p, at, sum)
 end
 
 --- The same for a band of a few diagonals, with no loop.
-local function add_diagonals(body, precision, mode, p, at, sum, count)
+local function add_diagonals(body, precision, mode, p, at, sum, count, is_inside)
   for k = 0, count - 1 do
     local place = let(body, "place", p.offset - p.below + k)
     local function add_term(other, first, limit, i, sign)
-      local term = stored.value(precision, p.a[i][place], sign) * p.x[other]
-      add(body, A.when(A.land(A.ge(other, first), A.lt(other, limit)), A.update(sum, "+", term)))
+      local addition = A.update(sum, "+", stored.value(precision, p.a[i][place], sign) * p.x[other])
+      add(body, is_inside and addition or A.when(A.land(A.ge(other, first), A.lt(other, limit)), addition))
     end
     if mode.rows then add_term(at - p.below + k, p.left, p.right, at, p.row_sign) end
     if mode.columns then add_term(at + p.below - k, p.top, p.bottom, at + p.below - k, p.column_sign) end
@@ -99,9 +100,9 @@ local function add_tile_sums(body, mode, p, at, sum, share, shares)
   )
 end
 
-local function add_result(body, precision, mode, p, at, sum)
+local function add_result(body, precision, mode, p, at, sum, is_band)
   if mode == product.BOTH then
-    local diagonal = let(body, "diagonal", A.cast(stored.row(p, at)[at], precision.wide))
+    local diagonal = let(body, "diagonal", A.cast(is_band and p.a[at][p.offset] or stored.row(p, at)[at], precision.wide))
     if precision.parts == 2 then add(body, A.when(p.has_diagonal, A.assign(diagonal.im, 0))) end
     add(body, A.update(sum, "+", diagonal * p.x[at]))
   else
@@ -112,19 +113,39 @@ local function add_result(body, precision, mode, p, at, sum)
   add(body, A.assign(p.y[at], sum))
 end
 
+local function parameters(precision, output_type, more)
+  local form = "x: const W*, row_sign: R, column_sign: R, has_diagonal: bool, alpha: W, beta: W, y: %s[]" .. more
+  form = form:gsub("[WR]", { W = precision.wide, R = precision.real })
+  return stored.parameters("const " .. precision.type, form, output_type)
+end
+
+--- A CPU's work-item takes a run of results. Only those at the ends of the band need guards.
+local band_kernel = draft.cached(function(precision, mode, output_type, diagonals)
+  local p, body = parameters(precision, output_type, ""), {}
+  local first = let(body, "first", (mode.rows and p.top or p.left) + A.get_global_id(0) * BAND_RUN)
+  local limit = let(body, "limit", A.min(first + BAND_RUN, mode.rows and p.bottom or p.right))
+  local function results(is_inside)
+    return draft.loop("at", "int64", { first, limit }, function(at, each)
+      local sum = declare(each, "sum", precision.wide)
+      add_diagonals(each, precision, mode, p, at, sum, diagonals, is_inside)
+      add_result(each, precision, mode, p, at, sum, true)
+    end)
+  end
+  local is_inside =
+    A.land(A.ge(first - diagonals, A.max(p.top, p.left)), A.le(limit + diagonals, A.min(p.bottom, p.right)))
+  add(body, A.when(is_inside, results(true), results(false)))
+  return draft.kernel("blas_band", p, body)
+end)
+
 --- `shares` work-items gather each result, or it is nil for the direct form, which may know its `diagonals`.
 local gather_kernel = draft.cached(function(precision, mode, output_type, shares, diagonals)
-  local form = "x: const W*, row_sign: R, column_sign: R, has_diagonal: bool, alpha: W, beta: W, y: %s[]"
-  if shares then
-    form = form .. ", height_bits: int32, width_bits: int32, span: int64, row_sums: const W*, column_sums: const W*"
-  end
-  form = form:gsub("[WR]", { W = precision.wide, R = precision.real })
-  local p, body = stored.parameters("const " .. precision.type, form, output_type), {}
+  local sums_form = ", height_bits: int32, width_bits: int32, span: int64, row_sums: const W*, column_sums: const W*"
+  local p, body = parameters(precision, output_type, shares and sums_form or ""), {}
   local at, sum =
     let(body, "at", (mode.rows and p.top or p.left) + A.get_global_id(0)), declare(body, "sum", precision.wide)
   if diagonals then
     add_diagonals(body, precision, mode, p, at, sum, diagonals)
-    add_result(body, precision, mode, p, at, sum)
+    add_result(body, precision, mode, p, at, sum, true)
   elseif not shares then
     add_elements(body, precision, mode, p, at, sum)
     add_result(body, precision, mode, p, at, sum)
@@ -173,12 +194,22 @@ function product.run(m, how, alpha, x, beta, y)
   local precision, device, mode, rows = of(m.array), x:device(), how.mode, m.bottom - m.top
   local diagonals = m.below + m.above + 1
   local is_unrolled = m.shift == -1 and diagonals <= WIDEST_UNROLLED and rows >= LEAST_UNROLLED_ROWS
-  local function gather(shares, space, ...)
-    local kernel = gather_kernel(precision, mode, y:dtype(), shares, is_unrolled and diagonals)
+  local outputs, info = mode.rows and rows or m.right - m.left, axis.info(device)
+  local function launch(kernel, space, ...)
     stored.launch(kernel, space, m, x, how.row_sign, how.column_sign, how.has_diagonal, alpha, beta, y, ...)
   end
-  local outputs, info = mode.rows and rows or m.right - m.left, axis.info(device)
-  if product.is_direct(m) then return gather(nil, outputs) end
+  local function gather(shares, space, ...)
+    launch(gather_kernel(precision, mode, y:dtype(), shares, is_unrolled and diagonals), space, ...)
+  end
+  --- One group, and so one thread, if the results have few terms in all.
+  local function one_each(terms)
+    local is_small = info.is_cpu and outputs <= info.largest_group and outputs * terms < LEAST_CPU_BLOCK
+    return is_small and axis.groups(1, outputs) or outputs
+  end
+  if is_unrolled and info.is_cpu then
+    return launch(band_kernel(precision, mode, y:dtype(), diagonals), axis.groups(axis.divide_up(outputs, BAND_RUN), 1))
+  end
+  if product.is_direct(m) then return gather(nil, one_each(diagonals)) end
 
   local height_bits, width_bits = tiles.gpu_size(precision)
   if info.is_cpu then
@@ -196,7 +227,7 @@ function product.run(m, how, alpha, x, beta, y)
 
   local longest = mode.columns and math.min(blocks, span >> height_bits) or across
   if info.is_cpu or longest < LEAST_SHARED or info.largest_group < GPU_OUTPUTS * GPU_SHARES then
-    return gather(1, outputs, height_bits, width_bits, span, row_sums, column_sums)
+    return gather(1, one_each(longest + 1), height_bits, width_bits, span, row_sums, column_sums)
   end
   space = { global_size = { outputs, GPU_SHARES }, local_size = { GPU_OUTPUTS, GPU_SHARES }, round = true }
   gather(GPU_SHARES, space, height_bits, width_bits, span, row_sums, column_sums)

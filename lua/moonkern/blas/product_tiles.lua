@@ -111,7 +111,7 @@ end)
 ---@param precision moonkern.precision
 ---@return integer height_bits
 ---@return integer width_bits
-function tiles.gpu_size(precision) return precision.size == 16 and 5 or 6, precision.size == 4 and 8 or 7 end
+function tiles.gpu_size(precision) return precision.size == 16 and 5 or 7, precision.size == 4 and 8 or 7 end
 
 --- A warp's next rows: all their loads come first, to be in flight together.
 local function add_gpu_rows(body, precision, mode, p, t, round, count)
