@@ -27,43 +27,46 @@ local function count_cores(sizes, cost)
   return math.floor(max(1, min(sizes.info.compute_units, work / WORK_PER_CORE)))
 end
 
+--- Variables for `count` positions from `first`. Those past the edge repeat the last, and their sums are never stored.
+local function positions(body, name, first, count, limit)
+  return list(count, function(at) return let(body, name, A.min(first + at, limit - 1)) end)
+end
+
 --- Copies `size` outer positions from `origin` and `deep` depths from `start`, in strips of `width`. The last strip is
 --- filled up with repeats, whose sums are never stored.
 ---@param source moonkern.gemm_source
 ---@param place fun(strip: moonkern.node, position: any, depth: moonkern.node, part: integer): moonkern.node
-local function pack(body, source, place, width, origin, size, start, deep)
-  local function copy(inner, strip, position, outer, depth)
-    for part, value in ipairs(source.load(inner, outer, start + depth, 1)[1]) do
-      add(inner, A.assign(place(strip, position, depth, part - 1), value))
+---@param abreast integer how many positions are copied together where the source does not lie along them
+local function pack(body, source, place, width, abreast, origin, size, start, deep)
+  --- All loads come first, so that compilers may join the stores.
+  local function copy(inner, strip, first, outers, depth)
+    local values = list(#outers, function(at) return source.load(inner, outers[at + 1], start + depth, 1)[1] end)
+    for part = 1, #values[1] do
+      for at, value in ipairs(values) do
+        add(inner, A.assign(place(strip, first + (at - 1), depth, part - 1), value[part]))
+      end
     end
   end
   local whole = let(body, "whole", source.along == "outer" and A.quot(size, width) or A.constant(0, "int64"))
   if source.along == "outer" then
+    local together = width < LINE and width or 1 -- a longer loop becomes vector code by itself
     add_loop(body, "depth", "int64", { 0, deep }, function(depth, across)
       add_loop(across, "strip", "int64", { 0, whole }, function(strip, inner)
         for position = 0, source.address and width - 1 or -1, LINE do
           add(inner, prefetch(source.address(origin + strip * width + position, start + depth + DEPTHS_AHEAD)))
         end
-        add_loop(
-          inner,
-          "position",
-          "int64",
-          { 0, width },
-          function(position, innermost) copy(innermost, strip, position, origin + strip * width + position, depth) end
-        )
+        add_loop(inner, "position", "int64", { 0, width, together }, function(position, innermost)
+          local outers = list(together, function(at) return origin + strip * width + position + at end)
+          copy(innermost, strip, position, outers, depth)
+        end)
       end)
     end)
+    abreast = 1
   end
   add_loop(body, "strip", "int64", { whole, A.quot(size + (width - 1), width) }, function(strip, across)
-    add_loop(across, "position", "int64", { 0, width }, function(position, inner)
-      local outer = let(inner, "outer", origin + A.min(strip * width + position, size - 1))
-      add_loop(
-        inner,
-        "depth",
-        "int64",
-        { 0, deep },
-        function(depth, innermost) copy(innermost, strip, position, outer, depth) end
-      )
+    add_loop(across, "position", "int64", { 0, width, abreast }, function(position, inner)
+      local outers = positions(inner, "outer", origin + strip * width + position, abreast, origin + size)
+      add_loop(inner, "depth", "int64", { 0, deep }, function(depth, innermost) copy(innermost, strip, position, outers, depth) end)
     end)
   end)
 end
@@ -143,7 +146,7 @@ function packed.build(problem, p)
     )
     local along = product.a.along
     local function place(strip, position, depth, part) return a_strip(strip)[a_offset(along, position, depth, part)] end
-    pack(inner, product.a, place, p.rows, top, tall, start, deep)
+    pack(inner, product.a, place, p.rows, 1, top, tall, start, deep)
     add_loop(inner, "down", "int64", { 0, A.quot(tall + (p.rows - 1), p.rows) }, function(down, strip_body)
       local strip_sums = let(strip_body, "strip_sums", own_sums + down * (p.rows * parts * pitch))
       add_loop(strip_body, "across", "int64", { 0, A.quot(wide + (width - 1), width) }, function(across, tile_body)
@@ -181,7 +184,7 @@ function packed.build(problem, p)
     add_loop(task_body, "start", "int64", { first, limit, p.depth }, function(start, panel_body)
       local deep = let(panel_body, "deep", A.min(limit - start, p.depth))
       local function place(strip, position, depth, part) return b_strip(strip)[b_offset(position, depth, part)] end
-      pack(panel_body, product.b, place, width, left, wide, start, deep)
+      pack(panel_body, product.b, place, width, min(p.lanes, 4), left, wide, start, deep)
       add_loop(panel_body, "skipped", "int64", { 0, tall, block_rows }, function(skipped, block_body)
         local own_sums = let(block_body, "block_sums", sums + skipped * number("kept_pitch"))
         local block_top, rows =
@@ -247,11 +250,6 @@ local function share_tiles(sizes, rows, columns)
   local share = divide_up(tasks, count_cores(sizes, DIRECT_COST))
   local numbers = { row_tiles = row_tiles, column_tiles = column_tiles, tasks = tasks, share = share, wide = columns }
   return axis.groups(divide_up(tasks, share), 1), numbers
-end
-
---- Variables for `count` positions from `first`. Those past the edge repeat the last, and their sums are never stored.
-local function positions(body, name, first, count, limit)
-  return list(count, function(at) return let(body, name, A.min(first + at, limit - 1)) end)
 end
 
 --- Stores a tile whose sums lie in an array, as `[part][row][column]`.
