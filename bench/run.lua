@@ -28,6 +28,7 @@ local benchmarks = {
   { name = "compile", on_device = overheads.cold_compile },
   { name = "transfer", on_device = overheads.transfers },
   { name = "gemm", on_device = require "bench.gemm" },
+  { name = "fusion", on_device = require "bench.fusion" },
   { name = "ordering", on_device = require "bench.ordering" },
   { name = "tuning", on_device = require "bench.tuning" },
   { name = "export", on_device = require "bench.export" },

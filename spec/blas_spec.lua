@@ -90,7 +90,7 @@ support.each_device(function(device)
   it("agrees with OpenBLAS on long bands of a few diagonals", function()
     for _, case in ipairs(cases.list()) do
       for seed = 1, case.symbol.name:find("^s[gs]bmv") and case.letter == "s" and 4 or 0 do
-        cases.check(case, 1500, seed, { k = 2, kl = 2, ku = 1, inc = 1 })
+        cases.check(case, seed == 1 and 50000 or 1500, seed, { k = 2, kl = 2, ku = 1, inc = 1 })
       end
     end
   end)
@@ -308,7 +308,11 @@ describe("libmoonkern_cblas.so", function()
       for k, case in ipairs(cases.list()) do
         local is_chosen = case.letter == "s" and (case.routine.name == "gemm" or not case.routine.group.title:find("3"))
         if is_chosen then cases.check(case, 37, k, {}, library) end
-      end]]
+      end
+      local cblas = require "cblas"
+      local x, y = cblas.buffer(("fff"):pack(1, 2, 4)), cblas.buffer(("f"):pack(100))
+      library.saxpy(3, 2, x, -1, y, 0)
+      assert(("f"):unpack(cblas.bytes(y)) == 114)]]
     local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "c" })
     assert(succeeded, said)
     local folder <close> = support.folder()

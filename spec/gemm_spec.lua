@@ -27,6 +27,7 @@ local CASES = {
     { "float32", 3, 75, 9, always = true },
     { "complex64", 45, 1, 21 },
     { "float64", 3, 3, 20001 },
+    { "float32", 1, 9000, 11 },
   },
   gpu = {
     { "float32", 36, 68, 28, options = tiled(32, 64, 8, 8, 8), always = true },

@@ -170,7 +170,7 @@ void mk_open_host(lua_State *L) {
                                          {"strides", strides},
                                          {"layout_key", layout_key},
                                          {"outline_key", outline_key},
-{"may_overlap", may_overlap},
+                                         {"may_overlap", may_overlap},
                                          {"index_from_one", index_from_one},
                                          {"prefetch", prefetch},
                                          {"independent_loop", independent_loop},

@@ -267,7 +267,8 @@ mk_node *mk_loop_in_lanes(mk_builder *b, const mk_target *target, mk_node *item,
                           int64_t flags) {
     size_t lanes = 0;
     mk_node *zero = mk_weak_integer(b, 0), *in_lanes = vectorize(b, target, item, statement, flags, &lanes);
-    if (!in_lanes && flags & MK_LOOP_IN_PARTS && target->dialect != MK_DIALECT_C) statement = mk_scalarize(b, statement);
+    if (!in_lanes && flags & MK_LOOP_IN_PARTS && target->dialect != MK_DIALECT_C)
+        statement = mk_scalarize(b, statement);
     if (!in_lanes) return mk_counting_loop(b, item, zero, count, statement, flags);
     mk_node *whole = MK_MAKE(b, MK_BIT_AND, count, mk_weak_integer(b, -(int64_t)lanes));
     mk_node *advance = MK_MAKE(b, MK_ASSIGN, item, mk_exact(b, MK_ADD, item, mk_weak_integer(b, (int64_t)lanes)));

@@ -4,7 +4,7 @@ local mk = require "moonkern"
 local patches = require "moonkern.blas.patches"
 local precision = require "moonkern.blas.precision"
 
-local of = precision.of
+local of, pixel = precision.of, patches.pixel
 
 local extras = {}
 
@@ -51,9 +51,9 @@ local spread = mk.kernel(function(image, columns, g, flips)
   local channel, down, across = mk.global_id()
   local place = (down - 1) * g.across + across
   for u = 0, g.kernel_y - 1 do
-    local i = (down - 1) * g.stride_y - g.padding_y + (flips and g.kernel_y - 1 - u or u) * g.dilation_y + 1
+    local i = pixel(down - 1, flips and g.kernel_y - 1 - u or u, g.stride_y, g.dilation_y, g.padding_y) + 1
     for v = 0, g.kernel_x - 1 do
-      local j = (across - 1) * g.stride_x - g.padding_x + (flips and g.kernel_x - 1 - v or v) * g.dilation_x + 1
+      local j = pixel(across - 1, flips and g.kernel_x - 1 - v or v, g.stride_x, g.dilation_x, g.padding_x) + 1
       local is_inside = i >= 1 and i <= image:size(2) and j >= 1 and j <= image:size(3)
       local row = ((channel - 1) * g.kernel_y + u) * g.kernel_x + v + 1
       columns[row][place] = is_inside and image[channel][i][j] or mk.cast(0, image:dtype())
@@ -72,10 +72,10 @@ local collect = mk.kernel(function(columns, image, g, flips, has_strides, wide)
   local channel, i, j = mk.global_id()
   local sum = mk.cast(image[channel][i][j], wide)
   for u = 0, g.kernel_y - 1 do
-    local from_top = i - 1 + g.padding_y - (flips and g.kernel_y - 1 - u or u) * g.dilation_y
+    local from_top = i - 1 - pixel(0, flips and g.kernel_y - 1 - u or u, 0, g.dilation_y, g.padding_y)
     local down = patch_at(from_top, g.stride_y, g.down, has_strides)
     for v = 0, g.kernel_x - 1 do
-      local from_left = j - 1 + g.padding_x - (flips and g.kernel_x - 1 - v or v) * g.dilation_x
+      local from_left = j - 1 - pixel(0, flips and g.kernel_x - 1 - v or v, 0, g.dilation_x, g.padding_x)
       local across = patch_at(from_left, g.stride_x, g.across, has_strides)
       if down >= 0 and across >= 0 then
         sum = sum + columns[((channel - 1) * g.kernel_y + u) * g.kernel_x + v + 1][down * g.across + across + 1]
@@ -88,7 +88,7 @@ end, { name = "blas_col2im", checked = false })
 ---@return moonkern.patches
 local function read_patches(name, image, columns, options)
   if not options.kernel then arguments.fail("%s needs the option 'kernel', the height and width of a patch", name) end
-  local g = patches(name, image:size(2), image:size(3), options.kernel, options)
+  local g = patches.describe(name, image:size(2), image:size(3), options.kernel, options)
   local rows, places = 1.0 * #image * g.kernel_y * g.kernel_x, 1.0 * g.down * g.across -- floats do not wrap
   if #columns ~= rows or columns:size(2) ~= places then
     local shapes = { arguments.spell(image:shape()), arguments.spell(columns:shape()) }
@@ -116,7 +116,7 @@ end
 
 function extras.convgemm(images, filters, result, options)
   local kernel = { math.max(filters:size(3), 1), math.max(filters:size(4), 1) }
-  local g = patches("convgemm", images:size(3), images:size(4), kernel, options)
+  local g = patches.describe("convgemm", images:size(3), images:size(4), kernel, options)
   if result:size(3) ~= g.down or result:size(4) ~= g.across then
     local shape = arguments.spell(result:shape())
     arguments.fail("convgemm: a filter has %dx%d places in an image, but 'result' is %s", g.down, g.across, shape)

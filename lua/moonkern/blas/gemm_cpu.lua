@@ -66,7 +66,13 @@ local function pack(body, source, place, width, abreast, origin, size, start, de
   add_loop(body, "strip", "int64", { whole, A.quot(size + (width - 1), width) }, function(strip, across)
     add_loop(across, "position", "int64", { 0, width, abreast }, function(position, inner)
       local outers = positions(inner, "outer", origin + strip * width + position, abreast, origin + size)
-      add_loop(inner, "depth", "int64", { 0, deep }, function(depth, innermost) copy(innermost, strip, position, outers, depth) end)
+      add_loop(
+        inner,
+        "depth",
+        "int64",
+        { 0, deep },
+        function(depth, innermost) copy(innermost, strip, position, outers, depth) end
+      )
     end)
   end)
 end
@@ -358,9 +364,10 @@ function streamed.build(problem, p)
     end)
     local function sweep(first, limit, count)
       add_loop(body, "depth", "int64", { first, limit, count }, function(depth, step)
-        local a = list(count * p.rows, function(at)
-          return product.a.load(step, rows[at % p.rows + 1], depth + at // p.rows, 1)[1]
-        end)
+        local a = list(
+          count * p.rows,
+          function(at) return product.a.load(step, rows[at % p.rows + 1], depth + at // p.rows, 1)[1] end
+        )
         across(step, wide, function(column, each)
           local b = list(count, function(at) return product.b.load(each, left + column, depth + at, 1)[1] end)
           for row = 0, p.rows - 1 do
@@ -429,7 +436,9 @@ function family.default(sizes)
   if sizes.m <= THIN or sizes.k == 0 then
     local rows = sizes.m == 1 and 1 or 2
     p = { kernel = "direct", rows = rows, vectors = rows * parts > 2 and 2 or 4, lanes = 32 // size }
-    if sizes.b_along == "outer" and sizes.n >= LINE then p = { kernel = "streamed", rows = rows, depths = 8 // (rows * parts) } end
+    if sizes.b_along == "outer" and sizes.n >= LINE then
+      p = { kernel = "streamed", rows = rows, depths = 8 // (rows * parts) }
+    end
   end
   -- With few rows and columns to share out, each core would read the whole of a factor.
   p.fill = sizes.count == 1 and sizes.m * sizes.n <= 1 << 14 and sizes.k >= 2048 and 1 or 0

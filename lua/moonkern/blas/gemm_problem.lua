@@ -4,6 +4,8 @@
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local mk = require "moonkern"
+local patches = require "moonkern.blas.patches"
+local precision = require "moonkern.blas.precision"
 
 local has_fma = require("moonkern.core.host").has_fma
 
@@ -44,7 +46,7 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field run integer
 ---@field load fun(body: table, outer: moonkern.node, depth: any, run: integer, start?: any): moonkern.gemm_value[]
 ---@field address? fun(outer: moonkern.node, depth: moonkern.node): moonkern.node if its lines are contiguous
----@field load_lanes? fun(body: table, from: moonkern.node, count: integer): moonkern.gemm_value vectors, at an `address`
+---@field load_lanes? fun(body: table, from: moonkern.node, count: integer): moonkern.gemm_value at an `address`
 
 --- Neighbours in a row of C: one, or as many as the problem's `store_run`.
 ---@class moonkern.gemm_run
@@ -73,18 +75,7 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field parameter fun(name: string, type?: string): moonkern.node an int64 by default
 ---@field open fun(body: table, index: moonkern.node): moonkern.gemm_product
 
-local problems = {}
-
---- The real type that a product's sums are kept in, and how many of those make a number.
----@param type string
----@return string lane
----@return integer parts
-function problems.arithmetic(type)
-  local layout = element.of(type)
-  if layout.kind == "complex" then return layout.element.name, 2 end
-  if layout.kind == "float" then return layout.size == 8 and "float64" or "float32", 1 end
-  return (layout.size == 8 or layout.kind == "bool") and "uint64" or "uint32", 1
-end
+local problems = { arithmetic = precision.arithmetic }
 
 --- It is written as an fma, so that a sum is the same in a kernel that may not contract, as one with an epilogue is.
 local function add_product(body, place, a, b)
@@ -291,8 +282,8 @@ local function patch_position(problem, body, name, outer, depth)
   local number, offset, inside = problem.parameter, nil, {}
   for _, side in ipairs { "x", "y" } do
     local taps, stops = number("kernel_" .. side), number("result_" .. side)
-    local stop, tap = A.rem(outer, stops) * number("stride_" .. side), A.rem(depth, taps) * number("dilation_" .. side)
-    local at = let(body, "at", stop + tap - number("padding_" .. side))
+    local stride, dilation, padding = number("stride_" .. side), number("dilation_" .. side), number("padding_" .. side)
+    local at = let(body, "at", patches.pixel(A.rem(outer, stops), A.rem(depth, taps), stride, dilation, padding))
     outer, depth = A.quot(outer, stops), A.quot(depth, taps)
     inside[#inside + 1] = A.land(A.ge(at, 0), A.lt(at, number("image_" .. side)))
     local step = at * number(name .. "_" .. side)

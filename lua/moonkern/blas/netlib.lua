@@ -163,6 +163,18 @@ end
 ---@field fetch fun(at: any, type: string, count: integer, length: integer, step: integer, is_unread: boolean): any
 ---@field store fun(at: any, runs: moonkern.array, step: integer, part: integer)
 
+--- With an increment of 0 a vector is one element, and if that is written, each step sees what the last one left.
+local function run_in_steps(routine, given, values, hold)
+  for i = 1, given.n do
+    local own = table.move(values, 1, #values, 1, {})
+    for k, argument in ipairs(routine.arguments) do
+      local at = given["inc" .. argument.name] == 0 and 1 or i
+      if argument.kind == "array" then own[k] = hold(values[k][{ { at, at } }]) end
+    end
+    blas[routine.name](table.unpack(own))
+  end
+end
+
 --- Runs a routine on arrays, once `refuse` has found nothing. With a negative step, the first run lies last.
 ---@param routine moonkern.routine
 ---@param letter string the precision
@@ -172,10 +184,14 @@ end
 function netlib.run(routine, letter, given, memory)
   if does_nothing(routine, given) then return 0 end
   local values, written, hold <close> = {}, {}, arguments.temporaries()
+  local is_serial = false
   for k, argument in ipairs(routine.arguments) do
     values[k] = given[argument.name]
     if argument.kind == "array" then
       local count, length, step = netlib.extent(routine, argument, given)
+      if argument.is_written and given["inc" .. argument.name] == 0 and count > 1 then
+        count, is_serial = 1, true
+      end
       local array =
         hold(memory.fetch(values[k], signature.TYPES[letter], count, length, step, is_unread(argument, given)))
       if argument.is_written then
@@ -190,7 +206,8 @@ function netlib.run(routine, letter, given, memory)
     end
   end
   values[#values + 1] = read_options(routine, given)
-  local result = blas[routine.name](table.unpack(values))
+  local result = not is_serial and blas[routine.name](table.unpack(values))
+  if is_serial then run_in_steps(routine, given, values, hold) end
   for _, array in ipairs(written) do
     memory.store(table.unpack(array))
   end

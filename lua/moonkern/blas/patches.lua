@@ -15,6 +15,17 @@ local LARGEST <const> = (1 << 31) - 1 -- so that a patch's reach cannot wrap
 ---@field down integer how many patches
 ---@field across integer
 
+local patches = {}
+
+--- Where a patch's element lies along one side of the image, all counted from 0. It serves numbers, nodes and kernels.
+---@param patch any
+---@param tap any
+---@param stride any
+---@param dilation any
+---@param padding any
+---@return any
+function patches.pixel(patch, tap, stride, dilation, padding) return patch * stride + tap * dilation - padding end
+
 --- The options have passed their checks of type.
 ---@param name string the routine's
 ---@param height integer
@@ -22,7 +33,7 @@ local LARGEST <const> = (1 << 31) - 1 -- so that a patch's reach cannot wrap
 ---@param kernel integer|integer[]
 ---@param options table
 ---@return moonkern.patches
-return function(name, height, width, kernel, options)
+function patches.describe(name, height, width, kernel, options)
   local g = {}
   for key, least in pairs { kernel = 1, padding = 0, stride = 1, dilation = 1 } do
     local given = key == "kernel" and kernel or options[key] or least
@@ -38,3 +49,5 @@ return function(name, height, width, kernel, options)
   g.across = math.max((width + 2 * g.padding_x - (g.kernel_x - 1) * g.dilation_x - 1) // g.stride_x + 1, 0)
   return g
 end
+
+return patches

@@ -1,4 +1,5 @@
 --- What kernels need to know of each element type, and arithmetic on scalars that may be complex.
+local element = require "moonkern.element"
 
 ---@class moonkern.precision
 ---@field type string
@@ -7,16 +8,25 @@
 ---@field parts integer 2 for a complex type
 ---@field size integer of `wide`, in bytes
 
----@type table<string, moonkern.precision>
-local TYPES = {
-  float16 = { type = "float16", wide = "float32", real = "float32", parts = 1, size = 4 },
-  float32 = { type = "float32", wide = "float32", real = "float32", parts = 1, size = 4 },
-  float64 = { type = "float64", wide = "float64", real = "float64", parts = 1, size = 8 },
-  complex64 = { type = "complex64", wide = "complex64", real = "float32", parts = 2, size = 8 },
-  complex128 = { type = "complex128", wide = "complex128", real = "float64", parts = 2, size = 16 },
-}
-
 local precision = {}
+
+--- The real type that a product's sums are kept in, and how many of those make a number.
+---@param type string
+---@return string lane
+---@return integer parts
+function precision.arithmetic(type)
+  local layout = element.of(type)
+  if layout.kind == "complex" then return layout.element.name, 2 end
+  if layout.kind == "float" then return layout.size == 8 and "float64" or "float32", 1 end
+  return (layout.size == 8 or layout.kind == "bool") and "uint64" or "uint32", 1
+end
+
+local TYPES = {} ---@type table<string, moonkern.precision>
+for _, type in ipairs { "float16", "float32", "float64", "complex64", "complex128" } do
+  local real, parts = precision.arithmetic(type)
+  local wide = parts == 2 and type or real
+  TYPES[type] = { type = type, wide = wide, real = real, parts = parts, size = element.of(wide).size }
+end
 
 ---@param x moonkern.array
 ---@return moonkern.precision

@@ -102,7 +102,8 @@ end
 
 local function add_result(body, precision, mode, p, at, sum, is_band)
   if mode == product.BOTH then
-    local diagonal = let(body, "diagonal", A.cast(is_band and p.a[at][p.offset] or stored.row(p, at)[at], precision.wide))
+    local diagonal =
+      let(body, "diagonal", A.cast(is_band and p.a[at][p.offset] or stored.row(p, at)[at], precision.wide))
     if precision.parts == 2 then add(body, A.when(p.has_diagonal, A.assign(diagonal.im, 0))) end
     add(body, A.update(sum, "+", diagonal * p.x[at]))
   else
