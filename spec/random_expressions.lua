@@ -407,8 +407,11 @@ end
 
 -- Of matrices, of batches that broadcast, or of either and a vector.
 local function product(shape, depth)
-  local most = math.max(20000 // math.max(count_of(shape), 1), 2)
-  local inner = math.min(roll.pick { 0, 1, 3, 4, 8, 33, 300, 2100, shape[#shape], shape[#shape] }, most)
+  local most = 20000
+  for _, size in ipairs(shape) do
+    most = most // math.max(size, 1) -- an empty product has a factor that is not
+  end
+  local inner = math.min(roll.pick { 0, 1, 3, 4, 8, 33, 300, 2100, shape[#shape], shape[#shape] }, math.max(most, 2))
   local left, right = { table.unpack(shape) }, { table.unpack(shape) }
   if #shape > 1 and roll.chance(0.85) then
     left[#left], right[#right - 1] = inner, inner
