@@ -309,10 +309,9 @@ describe("libmoonkern_cblas.so", function()
         local is_chosen = case.letter == "s" and (case.routine.name == "gemm" or not case.routine.group.title:find("3"))
         if is_chosen then cases.check(case, 37, k, {}, library) end
       end
-      local cblas = require "cblas"
-      local x, y = cblas.buffer(("fff"):pack(1, 2, 4)), cblas.buffer(("f"):pack(100))
+      local x, y = library.buffer(("fff"):pack(1, 2, 4)), library.buffer(("f"):pack(100))
       library.saxpy(3, 2, x, -1, y, 0)
-      assert(("f"):unpack(cblas.bytes(y)) == 114)]]
+      assert(("f"):unpack(library.bytes(y)) == 114)]]
     local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "c" })
     assert(succeeded, said)
     local folder <close> = support.folder()

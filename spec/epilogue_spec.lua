@@ -110,6 +110,21 @@ support.each_device(function(device)
       end
     end)
 
+    it("is computed before cuBLAS's mode changes", function()
+      local pending, mode = draw({ 20, 20 }):matmul(draw { 20, 20 }), mk.use_cublas("off")
+      mk.use_cublas("tf32")
+      mk.use_cublas(mode)
+      assert.equal("nothing to compute", pending:explain())
+    end)
+
+    it("is recorded and replayed", function()
+      local x, w = mk.ones({ 36, 20 }, "float32"), mk.eye(20, 20, "float32"):eval()
+      assert.matches("matmul", (x:matmul(w) + 1):explain())
+      local recording <close> = mk.record(function() x:assign(2 * x:matmul(w) + x) end)
+      recording:replay(3)
+      assert.equal(27, x[36][20])
+    end)
+
     it("lets go of large factors once it has waited long", function()
       local history, v = {}, draw(20)
       collectgarbage()

@@ -54,9 +54,16 @@ static int operands_for_gemm(lua_State *L) {
     return 3;
 }
 
+static int evaluate_products(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    return mk_evaluate_products(state->context->fusion, &state->error) ? 0 : mk_raise(L);
+}
+
 void mk_open_products(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"matmul", mk_matmul_function}, {"operands_for_gemm", operands_for_gemm}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"matmul", mk_matmul_function},
+                                         {"operands_for_gemm", operands_for_gemm},
+                                         {"evaluate_products", evaluate_products},
+                                         {NULL, NULL}};
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);
     lua_pushvalue(L, 1);

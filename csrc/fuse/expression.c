@@ -337,7 +337,10 @@ bool mk_expression_is_overgrown(mk_expression *e, bool is_named) {
 static mk_expression *clone(mk_expression *e, mk_map *copies, mk_error *error) {
     mk_expression *copy = mk_is_leaf(e) && e->kind != MK_EXPRESSION_POSITION ? e : mk_map_get(copies, e).pointer;
     if (copy || !(copy = new_node(e->queue, e->kind, e->array.type, error))) return copy;
+    mk_expression *next_made = copy->next_made, **made_link = copy->made_link;
     *copy = *e;
+    copy->next_made = next_made;
+    copy->made_link = made_link;
     copy->references = 1;
     copy->link = NULL;
     copy->count = 0;

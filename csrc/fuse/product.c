@@ -91,3 +91,10 @@ mk_expression *mk_multiply(mk_expression *a, mk_expression *b, mk_error *error) 
     mk_expression_release(e);
     return NULL;
 }
+
+bool mk_evaluate_products(mk_fusion *fusion, mk_error *error) {
+    bool ok = true;
+    for (mk_expression *e = fusion ? fusion->made : NULL; e && ok; e = e->next_made)
+        ok = !e->references || e->kind != MK_EXPRESSION_PRODUCT || mk_evaluate(e, error);
+    return ok;
+}

@@ -19,6 +19,8 @@ static inline bool mk_product_lacks(const mk_expression *product, int place) {
 
 /* By NumPy's rules, but two vectors give one element. It computes the factors, though not their product. */
 mk_expression *mk_multiply(mk_expression *a, mk_expression *b, mk_error *error);
+/* Of all that are pending, before something changes how they would round. `fusion` may be NULL. */
+bool mk_evaluate_products(mk_fusion *fusion, mk_error *error);
 /* The product as a batch of matrices, with no storage and no strides. */
 mk_array mk_product_outline(const mk_expression *product);
 

@@ -2,6 +2,7 @@
 local arguments = require "moonkern.arguments"
 local core = require "moonkern.core.cublas"
 local describe = require("moonkern.core.host").describe
+local evaluate_products = require("moonkern.core.product").evaluate_products
 local store = require "moonkern.tune.store"
 
 ---@alias moonkern.cublas_mode "on"|"off"|"tf32"
@@ -34,7 +35,8 @@ local cublas =
 ---@return moonkern.cublas_mode previous
 function cublas.use_cublas(mode)
   local previous = cublas.mode
-  cublas.mode = check_mode(mode, "use_cublas's argument")
+  if check_mode(mode, "use_cublas's argument") ~= previous then evaluate_products() end -- as they were written
+  cublas.mode = mode
   if mode ~= previous then store.revision = store.revision + 1 end -- which drops the plans
   return previous
 end
