@@ -17,6 +17,7 @@ local measure = require "bench.measure"
 local overheads = require "bench.overheads"
 local report = require "bench.report"
 local stepping = require "bench.stepping"
+local tasks = require "bench.tasks"
 local throughput = require "bench.throughput"
 
 local benchmarks = {
@@ -30,6 +31,10 @@ local benchmarks = {
   { name = "gemm", on_device = require "bench.gemm" },
   { name = "fusion", on_device = require "bench.fusion" },
   { name = "ordering", on_device = require "bench.ordering" },
+  { name = "replay", groups = { "tasks" }, on_device = tasks.replay },
+  { name = "submission", groups = { "tasks" }, on_device = tasks.submission },
+  { name = "queues", groups = { "tasks" }, on_device = tasks.side_by_side },
+  { name = "pipeline", groups = { "tasks" }, on_device = tasks.pipeline },
   { name = "tuning", on_device = require "bench.tuning" },
   { name = "export", on_device = require "bench.export" },
   { name = "blas", on_device = require "bench.blas" },

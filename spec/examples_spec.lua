@@ -45,6 +45,16 @@ describe("picture.save", function()
 end)
 
 support.each_device(function(device)
+  it(
+    "runs examples/cholesky",
+    function() assert.is_true(tonumber(run(device, "cholesky", "48", "16"):match("largest error: (%S+)")) < 1e-12) end
+  )
+
+  it(
+    "runs examples/split_stencil",
+    function() assert.is_true(tonumber(run(device, "split_stencil", "34", "40"):match("one device: (%S+)")) < 1e-4) end
+  )
+
   for _, example in ipairs {
     { "nbody", "300", "5" },
     { "life", "37", "20" },

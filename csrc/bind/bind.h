@@ -23,6 +23,8 @@ typedef enum {
     MK_CLASS_SPECIALISATION,
     MK_CLASS_SCALAR,
     MK_CLASS_RECORDING,
+    MK_CLASS_TASK,
+    MK_CLASS_PROFILE,
     MK_CLASS_COUNT
 } mk_class;
 
@@ -56,6 +58,7 @@ typedef struct {
         int spares, spare_count; /* registry reference to a list of closed array objects that no Lua code holds */
     } temporaries;
     mk_lifting lifting;
+    lua_State *host_tasks;        /* the thread that they run on */
     struct mk_recorder *recorder; /* record.c: NULL unless mk.record is running, and during a step */
 } mk_state;
 
@@ -162,6 +165,8 @@ void mk_open_npy(lua_State *L);
 void mk_open_operations(lua_State *L);
 void mk_open_products(lua_State *L);
 void mk_open_events(lua_State *L);
+void mk_open_tasks(lua_State *L);
+void mk_open_profiles(lua_State *L);
 void mk_open_scalars(lua_State *L);
 void mk_open_recordings(lua_State *L);
 void mk_open_programs(lua_State *L);

@@ -5,6 +5,7 @@
 
 #include "bind/array.h"
 #include "runtime/backend.h"
+#include "task/tasks.h"
 
 void mk_push_device(lua_State *L, mk_state *state, const mk_device *device) {
     if (mk_push_interned(L, state, device)) return;
@@ -79,7 +80,7 @@ static int wait_for_work(lua_State *L) {
     int count = lua_gettop(L);
     if (!count && !mk_context_wait(state->context, &state->error)) return mk_raise(L);
     for (int i = 1; i <= count; i++)
-        if (!mk_queue_wait(mk_check_array(L, state, i)->storage->queue, &state->error)) return mk_raise(L);
+        if (!mk_wait_for_view(mk_check_array(L, state, i), &state->error)) return mk_raise(L);
     return 0;
 }
 

@@ -14,11 +14,21 @@ typedef struct {
 /* Pushes a kernel object, and returns the place for the kernel that it will own. */
 mk_kernel **mk_push_kernel(lua_State *L, mk_state *state);
 
-/* Reads a launch's space, or raises. With `is_reversed` the last dimension of the lists varies fastest. */
-void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reversed, mk_space *space);
+/* Reads a launch's space, or raises. With `is_reversed` the last dimension of the lists varies fastest. It passes
+ * over `more_keys`, a list that ends with NULL. Is true if the local size is to be learned. */
+bool mk_check_space_with(lua_State *L, int index, const char *kernel, bool is_reversed, const char *const *more_keys,
+                         mk_space *space);
+static inline bool mk_check_space(lua_State *L, int index, const char *kernel, bool is_reversed, mk_space *space) {
+    return mk_check_space_with(L, index, kernel, is_reversed, NULL, space);
+}
+/* Reads the space at index 2 likewise, and into the object's room the arguments from there to `last`. */
+bool mk_read_launch(lua_State *L, mk_state *state, mk_kernel_object *object, int last, const char *const *more_keys,
+                    mk_space *space);
 /* Launches on the device that holds the arrays, or the default one if there are none. A failure leaves `state->error`
  * set and naming the kernel: call mk_collect_for_retry and read the arguments again, or mk_raise. */
 bool mk_launch_kernel(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments);
+/* The same, for a space whose local size is to be learned. */
+bool mk_launch_and_learn(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments);
 
 /* A typical device of the dialect that is named there. */
 mk_target mk_check_dialect(lua_State *L, int index);

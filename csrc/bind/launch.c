@@ -5,6 +5,7 @@
 #include "bind/kernel.h"
 #include "bind/record.h"
 #include "bind/value.h"
+#include "runtime/learn.h"
 
 #define LARGEST_SPACE ((int64_t)1 << 60)
 
@@ -41,28 +42,46 @@ static int check_sizes(lua_State *L, int index, const char *kernel, const char *
     return (int)count;
 }
 
-static void check_named_space(lua_State *L, int index, const char *kernel, bool is_reversed, mk_space *space) {
-    static const char *const keys[] = {"global_size", "local_size", "offset", "round", NULL};
+static size_t position_in(const char *const *keys, const char *key) {
+    size_t which = 0;
+    while (keys[which] && (*key != *keys[which] || strcmp(key, keys[which]) != 0)) which++;
+    return which;
+}
+
+static const char *const space_keys[] = {"global_size", "local_size", "offset", "round", "learn", NULL};
+
+MK_COLD static void refuse_key(lua_State *L, int index, const char *kernel, const char *const *more_keys) {
+    const char *keys[32] = {0};
+    memcpy((void *)keys, (const void *)space_keys, sizeof space_keys);
+    for (size_t i = 0; more_keys && more_keys[i]; i++) keys[MK_COUNT(space_keys) - 1 + i] = more_keys[i];
+    mk_check_options(L, index, lua_pushfstring(L, "kernel '%s': the space", kernel), keys);
+}
+
+static bool check_named_space(lua_State *L, int index, const char *kernel, bool is_reversed,
+                              const char *const *more_keys, mk_space *space) {
+    const char *const *keys = space_keys;
+    bool learns = false, *const flags[] = {&space->round, &learns};
     int64_t *const lists[] = {space->global_size, space->local_size, space->offset};
     int ranks[3] = {0};
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
         const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
-        size_t which = 0;
-        while (keys[which] && strcmp(key, keys[which]) != 0) which++;
+        size_t which = position_in(keys, key);
+        if (!keys[which] && more_keys && more_keys[position_in(more_keys, key)]) continue;
         if (which < MK_COUNT(lists))
             ranks[which] = check_sizes(L, lua_gettop(L), kernel, key, is_reversed, lists[which]);
         else if (!keys[which])
-            mk_check_options(L, index, lua_pushfstring(L, "kernel '%s': the space", kernel), keys);
+            refuse_key(L, index, kernel, more_keys);
         else if (lua_isboolean(L, -1))
-            space->round = lua_toboolean(L, -1);
+            *flags[which - MK_COUNT(lists)] = lua_toboolean(L, -1);
         else
-            mk_raise_format(L, "kernel '%s': round must be true or false, got %s", kernel, mk_describe(L, -1));
+            mk_raise_format(L, "kernel '%s': %s must be true or false, got %s", kernel, key, mk_describe(L, -1));
     }
     if (!(space->rank = ranks[0])) mk_raise_format(L, "kernel '%s': the space has no global_size", kernel);
     for (size_t i = 1; i < 3; i++)
         if (ranks[i] && ranks[i] != ranks[0] && (ranks[i] > 1 || lists[i][0]))
             mk_raise_format(L, "kernel '%s': global_size has %d dimensions, but %s has %d", kernel, ranks[0], keys[i],
                             ranks[i]);
+    return learns;
 }
 
 /* `{64, 64, local_size = 8}` must not lose its option in silence. */
@@ -76,14 +95,16 @@ static bool is_plain_list(lua_State *L, int index) {
     return is_list;
 }
 
-void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reversed, mk_space *space) {
+bool mk_check_space_with(lua_State *L, int index, const char *kernel, bool is_reversed, const char *const *more_keys,
+                         mk_space *space) {
+    bool learns = false;
     if (lua_isinteger(L, index)) {
         *space = (mk_space){1, {lua_tointeger(L, index), 1, 1}, {0, 1, 1}, {0}, false};
-        if (space->global_size[0] >= 0 && space->global_size[0] <= LARGEST_SPACE) return;
+        if (space->global_size[0] >= 0 && space->global_size[0] <= LARGEST_SPACE) return false;
     }
     *space = (mk_space){.global_size = {1, 1, 1}};
     if (lua_istable(L, index) && !is_plain_list(L, index))
-        check_named_space(L, index, kernel, is_reversed, space);
+        learns = check_named_space(L, index, kernel, is_reversed, more_keys, space);
     else
         space->rank = check_sizes(L, index, kernel, "the global size", is_reversed, space->global_size);
     for (int i = space->rank; i < 3; i++) space->local_size[i] = 1;
@@ -91,6 +112,7 @@ void mk_check_space(lua_State *L, int index, const char *kernel, bool is_reverse
     for (int i = 1; i < space->rank && !mk_space_is_empty(space); i++)
         if ((items *= space->global_size[i]) > LARGEST_SPACE)
             mk_raise_format(L, "kernel '%s': a launch may have 2^60 work-items at most", kernel);
+    return learns;
 }
 
 static mk_queue *find_queue(mk_state *state, const mk_kernel *kernel, const mk_argument *arguments) {
@@ -111,6 +133,13 @@ static mk_queue *find_queue(mk_state *state, const mk_kernel *kernel, const mk_a
         queue = arguments[first = i].array->storage->queue;
     }
     return queue ? queue : mk_context_default_queue(state->context, &state->error);
+}
+
+bool mk_launch_and_learn(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments) {
+    mk_queue *queue = find_queue(state, kernel, arguments);
+    kernel->last.queue = NULL;
+    return (queue && mk_launch_learning(kernel, queue, space, arguments, NULL, &state->error)) ||
+           mk_error_prefix(&state->error, "kernel '%s': ", kernel->name);
 }
 
 bool mk_launch_kernel(mk_state *state, mk_kernel *kernel, const mk_space *space, const mk_argument *arguments) {
@@ -211,12 +240,24 @@ static bool read_arguments(lua_State *L, mk_state *state, const mk_kernel *kerne
     return true;
 }
 
-static int refuse_count(lua_State *L, mk_state *state, const mk_kernel *kernel) {
+static int refuse_count(lua_State *L, mk_state *state, const mk_kernel *kernel, int count) {
     for (size_t i = 0; i < kernel->parameter_count; i++)
         mk_text_format(&state->text, "%s%s", i ? ", " : "", kernel->parameters[i].name);
     return mk_raise_format(L, "kernel '%s': expected %zu argument%s after the space (%s), got %d", kernel->name,
                            kernel->parameter_count, kernel->parameter_count == 1 ? "" : "s",
-                           mk_text_string(&state->text), lua_gettop(L) - 2);
+                           mk_text_string(&state->text), count);
+}
+
+bool mk_read_launch(lua_State *L, mk_state *state, mk_kernel_object *object, int last, const char *const *more_keys,
+                    mk_space *space) {
+    const mk_kernel *kernel = object->kernel;
+    if (!kernel) return mk_raise_format(L, "the kernel is closed");
+    mk_remember_object(state, object, MK_CLASS_KERNEL);
+    bool learns = mk_check_space_with(L, 2, kernel->name, false, more_keys, space);
+    if ((size_t)last != kernel->parameter_count + 2) refuse_count(L, state, kernel, last - 2);
+    if ((!object->room && !make_room(object, &state->error)) || !read_arguments(L, state, kernel, object->room))
+        mk_raise(L);
+    return learns;
 }
 
 int mk_kernel_launch(lua_State *L) {
@@ -227,15 +268,9 @@ int mk_kernel_launch(lua_State *L) {
         return 0;
     }
     for (bool is_retry = false;; is_retry = true) {
-        mk_kernel *kernel = object->kernel;
-        if (!kernel) return mk_raise_format(L, "the kernel is closed");
-        mk_remember_object(state, object, MK_CLASS_KERNEL);
         mk_space space;
-        mk_check_space(L, 2, kernel->name, false, &space);
-        if ((size_t)lua_gettop(L) != kernel->parameter_count + 2) return refuse_count(L, state, kernel);
-        if (!object->room && !make_room(object, &state->error)) return mk_raise(L);
-        if (!read_arguments(L, state, kernel, object->room)) return mk_raise(L);
-        if (mk_launch_kernel(state, kernel, &space, object->room)) return 0;
+        bool learns = mk_read_launch(L, state, object, lua_gettop(L), NULL, &space);
+        if ((learns ? mk_launch_and_learn : mk_launch_kernel)(state, object->kernel, &space, object->room)) return 0;
         if (is_retry || !mk_collect_for_retry(L, state)) return mk_raise(L);
     }
 }

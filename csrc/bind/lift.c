@@ -16,11 +16,19 @@ typedef struct {
     char name[LONGEST_NAME + 1];
 } lua_kernel;
 
-static inline lua_kernel *check_kernel(lua_State *L, mk_state *state) {
-    lua_kernel *kernel = mk_check_object(L, state, 1, MK_CLASS_LUA_KERNEL);
+static inline lua_kernel *check_kernel_at(lua_State *L, mk_state *state, int index) {
+    lua_kernel *kernel = mk_check_object(L, state, index, MK_CLASS_LUA_KERNEL);
     if (!kernel->is_open) mk_raise_format(L, "kernel '%s' is closed", kernel->name);
     mk_remember_object(state, kernel, MK_CLASS_LUA_KERNEL);
     return kernel;
+}
+
+static inline lua_kernel *check_kernel(lua_State *L, mk_state *state) {
+    return check_kernel_at(L, state, 1);
+}
+
+const char *mk_lua_kernel_name(lua_State *L, mk_state *state, int index) {
+    return check_kernel_at(L, state, index)->name;
 }
 
 /* Names the value on top of the stack. A launch knows it by address, so it is kept alive: as a value of the table whose
@@ -42,19 +50,28 @@ void mk_name_luassert(lua_State *L, const mk_state *state) {
     lua_pop(L, 2);
 }
 
-__attribute__((noinline)) static mk_specialisation *search_family(mk_lift_source *source, int rank) {
+__attribute__((noinline)) static mk_specialisation *search_family(mk_lift_source *source, int index, int rank) {
     lua_State *L = source->L;
-    lua_kernel *kernel = check_kernel(L, source->state); /* a metamethod may have closed it */
+    lua_kernel *kernel = check_kernel_at(L, source->state, index); /* a metamethod may have closed it */
     int family = source->function + 1;
     lua_settop(L, source->function);
-    lua_getiuservalue(L, 1, FAMILY_VALUE);
+    lua_getiuservalue(L, index, FAMILY_VALUE);
     mk_lift_request request = {kernel->name,         source->argument_count, rank,
                                kernel->is_unchecked, mk_describe_input,      .data = source};
     mk_specialisation *found = mk_specialise(&request, family, kernel->latest);
-    check_kernel(L, source->state)->latest = found;
+    check_kernel_at(L, source->state, index)->latest = found;
     lua_pushvalue(L, family + 1);
-    lua_setiuservalue(L, 1, LATEST_VALUE);
+    lua_setiuservalue(L, index, LATEST_VALUE);
     return found;
+}
+
+static inline mk_specialisation *specialise_at(mk_lift_source *source, const lua_kernel *kernel, int index, int rank) {
+    lua_getiuservalue(source->L, index, FUNCTION_VALUE);
+    lua_getiuservalue(source->L, index, LATEST_VALUE);
+    mk_specialisation *latest = kernel->latest;
+    return latest && mk_specialisation_fits(latest, source, source->function + 1, rank)
+               ? latest
+               : search_family(source, index, rank);
 }
 
 /* The kernel's arguments are the stack's values from `first_argument` on. */
@@ -62,10 +79,17 @@ static inline mk_specialisation *specialise(lua_State *L, mk_state *state, const
                                             int rank, mk_lift_source *source) {
     int top = lua_gettop(L);
     *source = (mk_lift_source){L, state, top + 1, first_argument, .argument_count = top - first_argument + 1};
-    lua_getiuservalue(L, 1, FUNCTION_VALUE);
-    lua_getiuservalue(L, 1, LATEST_VALUE);
-    mk_specialisation *latest = kernel->latest;
-    return latest && mk_specialisation_fits(latest, source, top + 2, rank) ? latest : search_family(source, rank);
+    return specialise_at(source, kernel, 1, rank);
+}
+
+mk_specialisation *mk_specialise_kernel(lua_State *L, mk_state *state, int index, int last, const mk_space *space,
+                                        mk_lift_source *source) {
+    const lua_kernel *kernel = check_kernel_at(L, state, index);
+    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
+    *source = (mk_lift_source){L, state, lua_gettop(L) + 1, 3, .argument_count = last - 2};
+    mk_specialisation *chosen = specialise_at(source, kernel, index, space->rank);
+    mk_check_space_rank(L, kernel->name, chosen->lifted.rank, space);
+    return chosen;
 }
 
 static int record_launch(lua_State *L, mk_state *state, const lua_kernel *kernel, const mk_space *space) {
@@ -80,12 +104,12 @@ static int launch(lua_State *L) {
     for (bool is_retry = false;; is_retry = true) {
         const lua_kernel *kernel = check_kernel(L, state);
         mk_space space;
-        mk_check_space(L, 2, kernel->name, true, &space);
+        bool learns = mk_check_space(L, 2, kernel->name, true, &space);
         if (mk_is_recording(state)) return record_launch(L, state, kernel, &space);
         mk_lift_source source;
         mk_specialisation *chosen = specialise(L, state, kernel, 3, space.rank, &source);
         mk_check_space_rank(L, kernel->name, chosen->lifted.rank, &space);
-        if (mk_launch_specialisation(&source, chosen, &space)) return 0;
+        if (mk_launch_specialisation(&source, chosen, &space, learns)) return 0;
         lua_settop(L, source.function - 1);
         if (is_retry || !mk_collect_for_retry(L, state)) return mk_raise(L);
     }

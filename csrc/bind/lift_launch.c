@@ -261,10 +261,10 @@ bool mk_fill_specialisation(const mk_lift_source *source, mk_specialisation *s, 
            (!s->has_tables || upload_tables(source->state, s, queue ? queue : queue_of_arrays(source->state, s)));
 }
 
-bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *s, const mk_space *space) {
+bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *s, const mk_space *space, bool learns) {
     if (!mk_fill_specialisation(source, s, NULL))
         return mk_error_prefix(&source->state->error, "kernel '%s': ", s->kernel->name);
-    return mk_launch_kernel(source->state, s->kernel, space, s->arguments);
+    return (learns ? mk_launch_and_learn : mk_launch_kernel)(source->state, s->kernel, space, s->arguments);
 }
 
 void mk_open_specialisations(lua_State *L) {

@@ -40,11 +40,15 @@ const mk_gathered *mk_table_of(const mk_specialisation *s, size_t parameter);
 /* Raises unless the space has the rank that the kernel asks about, if it does. */
 void mk_check_space_rank(lua_State *L, const char *kernel, int rank, const mk_space *space);
 /* Launches one that has just been found to fit. Fails as mk_launch_kernel does. */
-bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *chosen, const mk_space *space);
+bool mk_launch_specialisation(const mk_lift_source *source, mk_specialisation *chosen, const mk_space *space,
+                              bool learns);
 /* Lets go of the device memory that a family holds. */
 void mk_release_tables(lua_State *L, int family);
 
-/* lift.c */
+/* lift.c. The first specialises the kernel object at `index` for the arguments from index 3 to `last`. */
+mk_specialisation *mk_specialise_kernel(lua_State *L, mk_state *state, int index, int last, const mk_space *space,
+                                        mk_lift_source *source);
+const char *mk_lua_kernel_name(lua_State *L, mk_state *state, int index);
 void mk_name_luassert(lua_State *L, const mk_state *state);
 
 void mk_open_specialisations(lua_State *L);

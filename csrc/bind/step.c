@@ -244,7 +244,7 @@ static int launch_again(lua_State *L) {
         lua_pushvalue(L, family + 1);
         lua_rawseti(L, KEPT, SPECIALISATION);
     }
-    return mk_launch_specialisation(&source, s, &launch->space) ? answer(L, is_live) : mk_raise(L);
+    return mk_launch_specialisation(&source, s, &launch->space, false) ? answer(L, is_live) : mk_raise(L);
 }
 
 void mk_record_lifted_launch(lua_State *L, mk_state *state, const mk_space *space, const char *name, bool is_unchecked,

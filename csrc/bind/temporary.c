@@ -53,6 +53,14 @@ bool mk_is_temporary(lua_State *L, mk_call *call, const mk_array_object *object)
     return true;
 }
 
+bool mk_is_result_unused(lua_State *L, const mk_state *state) {
+    mk_call call;
+    mk_find_call(L, state, &call);
+    if (!call.next) return false;
+    instruction maker = mk_decode_instruction(call.next[-1]);
+    return maker.op == OP_CALL && maker.c == 1;
+}
+
 /* Whether a register holds what will hand the operation to us. */
 static bool leads_to_us(lua_State *L, const mk_state *state, mk_call *call, int reg, opcode op) {
     if (!lua_getlocal(L, &call->frame, reg + 1)) return false;

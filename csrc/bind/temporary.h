@@ -17,6 +17,8 @@ typedef struct {
 void mk_find_call(lua_State *L, const mk_state *state, mk_call *call);
 /* Whether nothing but this call can reach an argument. */
 bool mk_is_temporary(lua_State *L, mk_call *call, const mk_array_object *object);
+/* Whether the running function was called as a statement. */
+bool mk_is_result_unused(lua_State *L, const mk_state *state);
 /* For the object that the call returns. */
 struct mk_fate mk_fate_of_result(lua_State *L, const mk_state *state, mk_call *call);
 /* Pushes a closed object with that fate, for the caller to fill. Finalisers may run. */

@@ -19,9 +19,10 @@ bool mk_check_kernel(mk_builder *b, mk_node *kernel) {
     return fine;
 }
 
-bool mk_survey_parameters(mk_builder *b, mk_node *kernel, mk_map *facts) {
+bool mk_survey_parameters(mk_builder *b, mk_node *kernel, mk_map *facts, mk_cover *covers) {
     mk_node *body = mk_normalize(b, mk_body(kernel), all_calls);
-    return body && mk_survey_memory(body, facts, b->error);
+    return body && mk_survey_memory(body, facts, b->error) &&
+           (!covers || mk_survey_cover(kernel, body, covers, b->error));
 }
 
 static int highest_dimension(const mk_node *node) {

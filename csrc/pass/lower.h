@@ -2,6 +2,7 @@
 #ifndef MK_PASS_LOWER_H
 #define MK_PASS_LOWER_H
 
+#include "pass/cover.h"
 #include "pass/proof.h"
 
 /* What a launch settles beside the claims. Each combination is compiled apart. */
@@ -56,8 +57,8 @@ void mk_lowered_free(mk_lowered *lowered);
 
 /* Fails if a barrier stands where some work-items of a group may go and others not. */
 bool mk_check_kernel(mk_builder *b, mk_node *kernel);
-/* Sets MK_LOADED_FROM and MK_STORED_TO (variables.h) for the kernel's parameters. */
-bool mk_survey_parameters(mk_builder *b, mk_node *kernel, mk_map *facts);
+/* Sets MK_LOADED_FROM and MK_STORED_TO (variables.h) for the kernel's parameters, and their covers unless NULL. */
+bool mk_survey_parameters(mk_builder *b, mk_node *kernel, mk_map *facts, mk_cover *covers);
 /* cost.c. Operations in one work-item, up to MK_UNKNOWN_COST. */
 int64_t mk_item_cost(const mk_node *kernel);
 /* Whether the CPU's own loops run the work-items of a group, rather than the driver's. */

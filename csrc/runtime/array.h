@@ -43,6 +43,12 @@ static inline mk_region mk_array_region(const mk_array *array, bool is_read, boo
                        is_written};
 }
 
+static inline bool mk_is_same_view(const mk_array *a, const mk_array *b) {
+    bool is_same = a->storage == b->storage && a->type == b->type && a->offset == b->offset && a->rank == b->rank;
+    for (int i = 0; i < a->rank && is_same; i++) is_same = a->shape[i] == b->shape[i] && a->strides[i] == b->strides[i];
+    return is_same;
+}
+
 /* False only if they surely share no element. */
 static inline bool mk_arrays_may_overlap(const mk_array *a, const mk_array *b) {
     if (a->storage != b->storage) return false;

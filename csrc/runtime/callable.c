@@ -22,6 +22,13 @@ uint64_t *mk_survey_claims(mk_proof *proof, const mk_queue *queue, mk_node *tree
     return ok ? mk_allocate(mk_proof_words(proof) * sizeof(uint64_t), error) : NULL;
 }
 
+/* On other devices a compiler may allow a smaller group than the usual, which the launch would have to know now. */
+static bool compiles_later(const mk_queue *queue) {
+    const mk_context *context = queue->context;
+    return context->capture && context->capture->compiles_later && !context->log &&
+           (queue->device->target.is_cpu || queue->device->target.has_warps);
+}
+
 static mk_entry *build(mk_builder *b, mk_queue *queue, const mk_node *tree, const mk_lowered *lowered) {
     const mk_target *target = &queue->device->target;
     mk_text text = {0}, name = {0}, options = {0};
@@ -31,8 +38,10 @@ static mk_entry *build(mk_builder *b, mk_queue *queue, const mk_node *tree, cons
         mk_text_format(&options, " %s", mk_dialects[target->dialect].uncontracted_options);
     char *words = mk_text_take(&options, b->error);
     if (words && mk_print_lowered(b, lowered, target, &text, &name)) {
-        mk_program *program = mk_program_get(queue, tree->text, text.data, words, b->error);
-        entry = mk_program_entry(program, queue, mk_text_string(&name), b->error);
+        mk_source source = {tree->text, text.data, words, NULL};
+        mk_program *program = compiles_later(queue) ? NULL : mk_program_from(queue, &source, b->error);
+        entry = compiles_later(queue) ? mk_promise_entry(queue, &source, mk_text_string(&name), b->error)
+                                      : mk_program_entry(program, queue, mk_text_string(&name), b->error);
         mk_program_release(program);
     }
     mk_free(words);
@@ -82,6 +91,17 @@ bool mk_callable_compile_general(mk_callable *callable, mk_queue *queue, mk_node
     mk_proof_free(&proof);
     mk_free(failed);
     return ok;
+}
+
+bool mk_callable_settle(mk_callable *callable, const mk_queue *queue, mk_error *error) {
+    mk_entry *promise = callable->entry;
+    if (compiles_later(queue) && !mk_promised_entry(promise)) return true;
+    mk_entry *entry = mk_keep_promise(promise, error);
+    if (!entry) return false;
+    mk_entry_retain(callable->entry = entry);
+    mk_entry_release(promise);
+    if (!callable->runs_whole_groups) callable->largest_group = MK_MIN(callable->largest_group, entry->largest_group);
+    return true;
 }
 
 void mk_callable_free(mk_callable *callable) {

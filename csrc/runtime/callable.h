@@ -12,6 +12,8 @@ bool mk_callable_compile(mk_callable *callable, mk_queue *queue, mk_node *tree, 
                          const uint64_t *failed, mk_error *error);
 /* One that serves any arguments, in unmasked launches of one dimension whose groups are whole warps. */
 bool mk_callable_compile_general(mk_callable *callable, mk_queue *queue, mk_node *tree, mk_error *error);
+/* For one whose entry is a promise: takes the real one, unless it is not there yet and the capture can do without. */
+bool mk_callable_settle(mk_callable *callable, const mk_queue *queue, mk_error *error);
 void mk_callable_free(mk_callable *callable);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/fault.h"
+#include "runtime/learn.h"
 #include "runtime/mapping.h"
 #include "runtime/window.h"
 
@@ -18,6 +19,7 @@ mk_context *mk_context_retain(mk_context *context) {
 }
 
 static void free_queue(mk_queue *queue) {
+    mk_lessons_free(queue);
     mk_faults_free(queue);
     mk_windows_free(queue);
     mk_staging_free(queue);

@@ -3,6 +3,7 @@
 #ifndef MK_RUNTIME_CONTEXT_H
 #define MK_RUNTIME_CONTEXT_H
 
+#include "base/map.h"
 #include "runtime/device.h"
 
 typedef struct mk_context mk_context;
@@ -20,6 +21,7 @@ typedef struct mk_queue {
     struct mk_pool *pool;        /* storage.c */
     struct mk_windows *windows;  /* window.c */
     struct mk_staging *staging;  /* mapping.c */
+    mk_words lessons;            /* learn.c */
     uint64_t commands, finished; /* how many it has been given, and how many of them are known to have ended */
     struct mk_queue *next;
 } mk_queue;
@@ -30,7 +32,8 @@ typedef struct mk_capture {
     /* These may be NULL. The first gives a new reference to a storage that only its commands still have, or NULL. */
     struct mk_storage *(*reuse)(struct mk_capture *capture, mk_queue *queue, size_t size, bool is_internal);
     void (*note_new)(struct mk_capture *capture, struct mk_storage *storage);
-    bool is_prepared; /* it has seen to the pending expressions and the windows */
+    bool is_prepared;    /* it has seen to the pending expressions and the windows */
+    bool compiles_later; /* it takes launches whose entries are promises */
 } mk_capture;
 
 /* How the rest of the runtime keeps program order with tasks. Where these wait, host tasks may run. */

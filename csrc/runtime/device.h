@@ -38,6 +38,7 @@ typedef struct {
     int64_t required_local_size[3]; /* zeros unless the source demands one */
     size_t static_local_memory;
     int64_t resident_items; /* that one compute unit runs at once, in groups of 256; 0 if unknown */
+    bool is_promise;        /* see mk_promise_entry */
 } mk_entry;
 
 /* On the `c` back end an entry is `void name(void *const *arguments)`, given the address of each argument's value, and

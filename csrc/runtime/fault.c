@@ -52,7 +52,7 @@ static bool clear(mk_storage *record, mk_error *error) {
     return mk_storage_fill(record, 0, record->size, &(int32_t){0}, sizeof(int32_t), error);
 }
 
-mk_storage *mk_fault_record_new(mk_queue *queue, mk_error *error) {
+static mk_storage *new_record(mk_queue *queue, mk_error *error) {
     mk_capture *capture = mk_swap_capture(queue->context, NULL);
     mk_storage *record = mk_storage_new_internal(queue, MK_RECORD_WORDS * sizeof(int32_t), error);
     if (record) record->is_fault_record = true;
@@ -64,7 +64,7 @@ mk_storage *mk_fault_record_new(mk_queue *queue, mk_error *error) {
 }
 
 static bool open_record(mk_queue *queue, mk_error *error) {
-    mk_storage *record = mk_fault_record_new(queue, error);
+    mk_storage *record = new_record(queue, error);
     if (record) queue->faults = mk_allocate(sizeof *queue->faults, error);
     if (queue->faults)
         queue->faults->record = record;
@@ -120,9 +120,13 @@ static void stop_watching(struct mk_faults *faults) {
     }
 }
 
+bool mk_has_watched_checks(const mk_queue *queue) {
+    return queue->faults && queue->faults->watched.count;
+}
+
 bool mk_fault_collect(mk_queue *queue, mk_error *error) {
+    if (!mk_has_watched_checks(queue)) return true;
     struct mk_faults *faults = queue->faults;
-    if (!faults || !faults->watched.count) return true;
     int32_t record[MK_RECORD_WORDS];
     if (!mk_storage_read(faults->record, 0, sizeof record, record, error)) return false;
     if (record[MK_RECORD_TICKET]) {

@@ -12,8 +12,6 @@ mk_fault_sites *mk_fault_sites_new(const char *kernel, const mk_site *sites, siz
 void mk_fault_sites_retain(mk_fault_sites *sites);
 void mk_fault_sites_release(mk_fault_sites *sites); /* takes NULL */
 
-/* A clean record, for the queue's thread to release. */
-mk_storage *mk_fault_record_new(mk_queue *queue, mk_error *error);
 /* Fails with what a record's words tell, which are not clean. Any thread may ask. `sites` may be NULL. */
 bool mk_fault_describe(const mk_fault_sites *sites, const int32_t words[static MK_RECORD_WORDS], mk_error *error);
 
@@ -22,6 +20,8 @@ bool mk_fault_describe(const mk_fault_sites *sites, const int32_t words[static M
 mk_storage *mk_fault_watch(mk_queue *queue, mk_fault_sites *sites, int32_t *ticket, mk_error *error);
 /* Fails with the fault of any launch so far, once. Touches no device if none of them made checks. */
 bool mk_fault_collect(mk_queue *queue, mk_error *error);
+/* Whether a launch has made checks since then. */
+bool mk_has_watched_checks(const mk_queue *queue);
 void mk_faults_free(mk_queue *queue);
 
 #endif

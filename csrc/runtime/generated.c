@@ -2,7 +2,9 @@
  * proof if its inputs have changed, and takes the variant that relies on no failed claim, compiling it if need be. */
 #include <string.h>
 
+#include "emit/emit.h"
 #include "pass/variables.h"
+#include "runtime/cache.h"
 #include "runtime/callable.h"
 
 enum {
@@ -34,6 +36,7 @@ typedef struct {
     mk_context *context;
     mk_node *tree;
     family *families;
+    mk_cover *covers;  /* by parameter; NULL until it is studied */
     int64_t item_cost; /* 0 until the first launch */
     struct {           /* what the last launch settled, which holds until the space or an argument's layout changes */
         mk_space given, resolved;
@@ -70,6 +73,7 @@ static void destroy(mk_kernel *kernel) {
     mk_context_release(g->context);
     mk_free(kernel->parameters);
     mk_free(g->last.layouts);
+    mk_free(g->covers);
     mk_free(g);
 }
 
@@ -81,7 +85,9 @@ static mk_builder builder_for(const generated *g, mk_error *error) {
 MK_COLD static bool learn_accesses(generated *g, mk_error *error) {
     mk_builder b = builder_for(g, error);
     mk_map facts = {0};
-    if (mk_survey_parameters(&b, g->tree, &facts))
+    mk_free(g->covers);
+    g->covers = mk_allocate(g->kernel.parameter_count * sizeof *g->covers, error);
+    if (g->covers && mk_survey_parameters(&b, g->tree, &facts, g->covers))
         g->last.layouts = mk_allocate(g->kernel.parameter_count * sizeof(mk_array), error);
     for (size_t i = 0; i < g->kernel.parameter_count && g->last.layouts && !(g->tree->traits & MK_HAS_VERBATIM); i++) {
         int64_t use = mk_map_get(&facts, g->tree->children[i]).number;
@@ -91,6 +97,22 @@ MK_COLD static bool learn_accesses(generated *g, mk_error *error) {
     mk_map_free(&facts);
     mk_builder_release(&b);
     return g->last.layouts;
+}
+
+static bool study(mk_kernel *kernel, mk_error *error) {
+    generated *g = (generated *)kernel;
+    return g->last.layouts || learn_accesses(g, error);
+}
+
+static bool identify(mk_kernel *kernel, const mk_device *device, mk_error *error) {
+    const generated *g = (generated *)kernel;
+    mk_builder b = builder_for(g, error);
+    mk_text text = {0};
+    mk_print_source(&b, g->tree, &device->target, false, &text);
+    if (!error->status) kernel->digest = mk_cache_key_of((const char *[]){mk_text_string(&text)}, 1).low;
+    mk_text_free(&text);
+    mk_builder_release(&b);
+    return !error->status;
 }
 
 MK_COLD static family *add_family(generated *g, mk_queue *queue, mk_variant traits, mk_error *error) {
@@ -162,6 +184,26 @@ static mk_wide integer_argument(const mk_type *type, const void *value) {
     }
 }
 
+static int64_t extent_of(const mk_kernel *kernel, const mk_argument *arguments, int parameter, int dimension) {
+    mk_slot slot = {.kind = MK_SLOT_EXTENT, .argument = parameter, .dimension = dimension};
+    return mk_slot_integer(kernel, &slot, NULL, arguments);
+}
+
+static bool overwrites(const mk_kernel *kernel, size_t parameter, const mk_space *space, const mk_argument *arguments) {
+    const mk_cover *cover = &((const generated *)kernel)->covers[parameter];
+    int64_t needed[3] = {1, 1, 1};
+    for (int i = 0; i < cover->rank; i++) needed[cover->ids[i]] = extent_of(kernel, arguments, (int)parameter, i);
+    bool covers = cover->rank;
+    for (int i = 0; i < 3; i++)
+        covers &= !space->offset[i] && space->global_size[i] >= needed[i] && needed[i] <= INT32_MAX / 2;
+    for (const struct mk_limit *limit = cover->limits; limit < cover->limits + cover->limit_count; limit++)
+        covers &= needed[limit->id] + limit->offset <=
+                  (limit->dimension < 0
+                       ? integer_argument(kernel->parameters[limit->parameter].type, arguments[limit->parameter].value)
+                       : extent_of(kernel, arguments, limit->parameter, limit->dimension));
+    return covers;
+}
+
 /* Is true if the layout differs from the one that is remembered, which it then replaces. */
 static bool update_layout(mk_array *last, const mk_array *array) {
     int64_t difference = (last->rank ^ array->rank) | (last->offset ^ array->offset);
@@ -218,7 +260,10 @@ static variant *find_variant(generated *g, mk_queue *queue, const mk_argument *a
                             : mk_slot_integer(kernel, slot, &g->last.resolved, arguments);
         if (mk_proof_set_input(&f->proof, i, value)) f->current = NULL;
     }
-    return f->current ? f->current : (f->current = choose_variant(g, f, &g->last.resolved, error));
+    variant *v = f->current ? f->current : (f->current = choose_variant(g, f, &g->last.resolved, error));
+    if (!v || !v->callable.entry->is_promise) return v;
+    g->last.dispatched = NULL;
+    return mk_callable_settle(&v->callable, queue, error) ? v : NULL;
 }
 
 static int64_t group_size(const mk_space *space) {
@@ -255,7 +300,7 @@ static bool launch(mk_kernel *kernel, mk_queue *queue, const mk_space *space, co
         !resolve(g, queue, space, queue->device->largest_group, error))
         return false;
     if (mk_space_is_empty(space)) return true;
-    if (!g->last.layouts && !learn_accesses(g, error)) return false;
+    if (!study(kernel, error)) return false;
     variant *v;
     /* Only the compiler knows how many work-items fit, and fewer may call for another variant. */
     while ((v = find_variant(g, queue, arguments, error)) && group_size(&g->last.resolved) > v->callable.largest_group)
@@ -274,6 +319,10 @@ mk_kernel *mk_generated_kernel(mk_context *context, mk_node *tree, mk_error *err
                                 .parameters = mk_allocate(count * sizeof(mk_parameter), error),
                                 .parameter_count = count,
                                 .launch = launch,
+                                .study = study,
+                                .overwrites = overwrites,
+                                .identify = identify,
+                                .takes_any_group = !(tree->traits & MK_COOPERATES),
                                 .destroy = destroy},
                      .context = mk_context_retain(context),
                      .tree = mk_retain(tree)};

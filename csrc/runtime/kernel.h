@@ -33,8 +33,17 @@ typedef struct mk_kernel {
     bool (*launch)(struct mk_kernel *kernel, mk_queue *queue, const mk_space *space, const mk_argument *arguments,
                    mk_error *error);
     void (*destroy)(struct mk_kernel *kernel);
-    bool is_repeat; /* the caller vouches for the very arrays and addresses of the last launch, which succeeded */
-    struct {        /* the caller's notes for that, with each parameter's `last_argument` */
+    /* NULL where the parameters' declarations are all that is known. The first makes `is_read` and `is_written` exact,
+     * as a launch does. The second then tells whether a launch surely stores every element of an array. */
+    bool (*study)(struct mk_kernel *kernel, mk_error *error);
+    bool (*overwrites)(const struct mk_kernel *kernel, size_t parameter, const mk_space *space,
+                       const mk_argument *arguments);
+    mk_queue *only_queue; /* NULL if it runs on any */
+    uint64_t digest;      /* of its text; if it is 0, this sets it */
+    bool (*identify)(struct mk_kernel *kernel, const mk_device *device, mk_error *error);
+    bool takes_any_group; /* its work-items share nothing */
+    bool is_repeat;       /* the caller vouches for the very arrays and addresses of the last launch, which succeeded */
+    struct {              /* the caller's notes for that, with each parameter's `last_argument` */
         mk_queue *queue, *default_queue;
         uintptr_t changed_arrays;
     } last;
@@ -53,6 +62,8 @@ typedef struct {
 
 /* Chooses the local sizes left open, rounds if asked, and checks the result against the device. */
 bool mk_space_resolve(mk_space *space, const mk_device *device, const mk_group_rules *rules, mk_error *error);
+
+bool mk_check_group(const int64_t local_size[static 3], int64_t largest, const mk_device *device, mk_error *error);
 
 /* A compiled function with the plan for setting its arguments. */
 typedef struct {
@@ -89,6 +100,10 @@ static inline bool mk_is_same_space(const mk_space *a, const mk_space *b) {
         is_same = a->global_size[i] == b->global_size[i] && a->local_size[i] == b->local_size[i] &&
                   a->offset[i] == b->offset[i];
     return is_same;
+}
+
+static inline double mk_items_in(const mk_space *space) {
+    return (double)space->global_size[0] * (double)space->global_size[1] * (double)space->global_size[2];
 }
 
 static inline bool mk_space_is_empty(const mk_space *space) {

@@ -6,7 +6,7 @@
 
 enum { MOST_UNREAD = 4096 }; /* each holds two of the driver's events */
 
-static void free_marks(mk_span *span, const mk_queue *queue) {
+void mk_span_free(mk_span *span, const mk_queue *queue) {
     if (span->start) queue->device->backend->free_mark(queue->stream, span->start);
     if (span->end) queue->device->backend->free_mark(queue->stream, span->end);
     *span = (mk_span){0};
@@ -18,7 +18,7 @@ bool mk_span_run(mk_span *span, mk_queue *queue, const mk_command *command, mk_e
         mk_run_command(backend, queue->stream, command, error) &&
         (span->end = backend->mark(queue->stream, true, error)))
         return true;
-    free_marks(span, queue);
+    mk_span_free(span, queue);
     return false;
 }
 
@@ -28,7 +28,7 @@ bool mk_span_end(mk_span *span, mk_queue *queue, void *origin, double *seconds, 
     bool ok = backend->reach(queue->stream, span->end, true, &is_reached, error) &&
               backend->elapsed(queue->stream, span->start, span->end, seconds, error) &&
               (!origin || backend->elapsed(queue->stream, origin, span->start, since, error));
-    free_marks(span, queue);
+    mk_span_free(span, queue);
     return ok;
 }
 
@@ -93,9 +93,9 @@ bool mk_profile_read(mk_profile *profile, mk_error *error) {
 
 void mk_profile_free(mk_profile *profile) {
     for (size_t i = profile->read; i < profile->samples.count; i++)
-        free_marks(&profile->samples.items[i].span, profile->samples.items[i].queue);
+        mk_span_free(&profile->samples.items[i].span, profile->samples.items[i].queue);
     for (size_t i = 0; i < profile->origins.count; i++)
-        free_marks(&(mk_span){profile->origins.items[i].mark, NULL}, profile->origins.items[i].queue);
+        mk_span_free(&(mk_span){profile->origins.items[i].mark, NULL}, profile->origins.items[i].queue);
     mk_free(profile->samples.items);
     mk_free(profile->origins.items);
     mk_words_free(&profile->names);

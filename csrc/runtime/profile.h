@@ -14,6 +14,7 @@ typedef struct {
 bool mk_span_run(mk_span *span, mk_queue *queue, const mk_command *command, mk_error *error);
 /* Waits for the command, and frees the marks. Unless `origin` is NULL, `since` is from that mark to the start. */
 bool mk_span_end(mk_span *span, mk_queue *queue, void *origin, double *seconds, double *since, mk_error *error);
+void mk_span_free(mk_span *span, const mk_queue *queue);
 
 typedef struct {
     const char *name;      /* the profile's own */

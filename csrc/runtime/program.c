@@ -160,6 +160,51 @@ mk_entry *mk_program_entry(mk_program *program, mk_queue *queue, const char *nam
     return &head->entry;
 }
 
+typedef struct {
+    mk_entry_head head;
+    pthread_mutex_t lock; /* held while it is compiled */
+    _Atomic(mk_entry *) real;
+    mk_queue *queue;
+    mk_source source;
+    const char *symbol;
+    mk_arena strings;
+} promise;
+
+static const char *keep_string(promise *own, const char *string, mk_error *error) {
+    return mk_arena_string(&own->strings, string, strlen(string), error);
+}
+
+mk_entry *mk_promise_entry(mk_queue *queue, const mk_source *source, const char *symbol, mk_error *error) {
+    promise *own = mk_allocate(sizeof *own, error);
+    if (!own) return NULL;
+    own->head = (mk_entry_head){{.largest_group = queue->device->largest_group, .is_promise = true}, NULL, 1};
+    own->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    own->queue = queue;
+    own->source.name = keep_string(own, source->name, error);
+    own->source.text = keep_string(own, source->text, error);
+    own->source.options = keep_string(own, source->options, error);
+    own->symbol = keep_string(own, symbol, error);
+    if (!error->status) return &own->head.entry;
+    mk_entry_release(&own->head.entry);
+    return NULL;
+}
+
+mk_entry *mk_promised_entry(mk_entry *entry) {
+    return ((promise *)entry)->real;
+}
+
+mk_entry *mk_keep_promise(mk_entry *entry, mk_error *error) {
+    promise *own = (promise *)entry;
+    pthread_mutex_lock(&own->lock);
+    if (!own->real) {
+        mk_program *program = mk_program_from(own->queue, &own->source, error);
+        own->real = mk_program_entry(program, own->queue, own->symbol, error);
+        mk_program_release(program);
+    }
+    pthread_mutex_unlock(&own->lock);
+    return own->real;
+}
+
 void mk_entry_retain(mk_entry *entry) {
     ((mk_entry_head *)entry)->references++;
 }
@@ -167,6 +212,12 @@ void mk_entry_retain(mk_entry *entry) {
 void mk_entry_release(mk_entry *entry) {
     mk_entry_head *head = (mk_entry_head *)entry;
     if (!head || --head->references) return;
+    if (entry->is_promise) {
+        mk_entry_release(mk_promised_entry(entry));
+        mk_arena_free(&((promise *)entry)->strings);
+        mk_free(entry);
+        return;
+    }
     mk_program *program = head->program;
     program->device->backend->free_entry(head);
     mk_program_release(program);

@@ -28,6 +28,11 @@ bool mk_source_includes_files(const mk_source *source, const mk_device *device);
 
 /* One of the program's kernels, for this context alone. It keeps the program alive, and passes a NULL one through. */
 mk_entry *mk_program_entry(mk_program *program, mk_queue *queue, const char *name, mk_error *error);
+/* An entry that is compiled when it is first needed, by whichever thread needs it. Until then its limits are the
+ * device's. The other two give the real one, which the promise owns: the first gives NULL if it is not there yet. */
+mk_entry *mk_promise_entry(mk_queue *queue, const mk_source *source, const char *symbol, mk_error *error);
+mk_entry *mk_promised_entry(mk_entry *entry);
+mk_entry *mk_keep_promise(mk_entry *entry, mk_error *error);
 void mk_entry_retain(mk_entry *entry);
 /* Takes NULL, and is safe while the entry's launches are still running. */
 void mk_entry_release(mk_entry *entry);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/backend.h"
+#include "runtime/cache.h"
 
 typedef struct {
     mk_kernel kernel;
@@ -148,7 +149,7 @@ static bool starts_inside(const mk_array *array) {
     return array->offset && mk_array_count(array);
 }
 
-static bool is_same_view(const mk_array *a, const mk_array *b) {
+static bool is_same_range(const mk_array *a, const mk_array *b) {
     return a->storage == b->storage && a->offset == b->offset && mk_array_count(a) == mk_array_count(b);
 }
 
@@ -158,7 +159,7 @@ static bool stage(raw_kernel *raw, const mk_argument *arguments, size_t index, m
     const mk_array *array = arguments[index].array;
     for (size_t i = 0; i < raw->kernel.parameter_count; i++) {
         if (i == index || !mk_takes_array(&parameters[i])) continue;
-        if (is_same_view(array, arguments[i].array) && starts_inside(array)) {
+        if (is_same_range(array, arguments[i].array) && starts_inside(array)) {
             if (i > index) continue;
             raw->staged_arguments[index] = raw->staged_arguments[i];
             return true;
@@ -292,7 +293,11 @@ mk_kernel *mk_raw_kernel(mk_raw_program *program, const char *name, mk_declarati
     program->references++;
     raw->program = program;
     raw->kernel = (mk_kernel){
-        .name = mk_arena_string(&raw->arena, name, strlen(name), error), .launch = launch_raw, .destroy = destroy_raw};
+        .name = mk_arena_string(&raw->arena, name, strlen(name), error),
+        .launch = launch_raw,
+        .destroy = destroy_raw,
+        .only_queue = program->queue,
+        .digest = mk_cache_key_of((const char *[]){program->source.text, program->source.options, name}, 3).low};
     if (raw->kernel.name && prepare(raw, declared, error)) return &raw->kernel;
     destroy_raw(&raw->kernel);
     mk_error_prefix(error, "kernel '%s': ", name);

@@ -114,3 +114,11 @@ void mk_replacement_close(mk_replacement *file) {
     file->is_open = false;
     *file->temporary = '\0';
 }
+
+bool mk_replace_file(const char *path, const char *bytes, size_t size, mk_error *error) {
+    mk_replacement file = {0};
+    bool ok = mk_replacement_open(&file, path, error) && mk_replacement_write(&file, bytes, size, error) &&
+              mk_replacement_commit(&file, error);
+    mk_replacement_close(&file);
+    return ok;
+}

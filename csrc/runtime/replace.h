@@ -21,5 +21,7 @@ bool mk_replacement_write(mk_replacement *file, const char *bytes, size_t size, 
 bool mk_replacement_commit(mk_replacement *file, mk_error *error);
 /* Always needed. Without a commit, it removes what was written. */
 void mk_replacement_close(mk_replacement *file);
+/* All of that at once. */
+bool mk_replace_file(const char *path, const char *bytes, size_t size, mk_error *error);
 
 #endif

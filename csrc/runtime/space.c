@@ -72,19 +72,23 @@ static bool take_required(mk_space *space, const int64_t *required, mk_error *er
     return true;
 }
 
+bool mk_check_group(const int64_t local_size[static 3], int64_t largest, const mk_device *device, mk_error *error) {
+    int64_t items = local_size[0] * local_size[1] * local_size[2];
+    return items <= largest ||
+           mk_fail(error, "a group of %lld work-items is too large: %s runs %lld of this kernel at most",
+                   (long long)items, device->name, (long long)largest);
+}
+
 bool mk_space_resolve(mk_space *space, const mk_device *device, const mk_group_rules *rules, mk_error *error) {
-    int64_t *local = space->local_size, items = 1;
+    int64_t *local = space->local_size;
     if (!take_required(space, rules->required_local_size, error)) return false;
     if (!local[0] || !local[1] || !local[2]) choose(space, device, rules);
     for (int i = 0; i < 3; i++) {
         if (local[i] > device->largest_local_size[i])
             return mk_fail(error, "a local size of %lld is too large: %s allows %lld in that dimension",
                            (long long)local[i], device->name, (long long)device->largest_local_size[i]);
-        items *= local[i];
     }
-    if (items > rules->largest_group)
-        return mk_fail(error, "a group of %lld work-items is too large: %s runs %lld of this kernel at most",
-                       (long long)items, device->name, (long long)rules->largest_group);
+    if (!mk_check_group(local, rules->largest_group, device, error)) return false;
     for (int i = 0; i < space->rank && !rules->may_mask; i++) {
         int64_t rounded = mk_divide_up(space->global_size[i], local[i]) * local[i];
         if (rounded != space->global_size[i] && !space->round)

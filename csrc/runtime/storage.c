@@ -198,6 +198,7 @@ bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error)
     first->buffer = second->buffer;
     second->buffer = buffer;
     first->last_command = second->last_command = MK_MAX(first->last_command, second->last_command);
+    first->last_write = second->last_write = first->last_command;
     queue->context->changed_arrays++;
     return true;
 }

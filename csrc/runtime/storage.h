@@ -11,12 +11,12 @@ typedef struct mk_storage {
     mk_buffer buffer; /* zero when the size is */
     size_t size;
     bool is_internal;
-    bool is_fault_record;     /* its own commands are never held back */
-    size_t pins;              /* open mappings, kept commands and a ledger: while it has any, it keeps its buffer */
-    uint64_t last_command;    /* of its queue, that used the buffer */
-    struct mk_ledger *ledger; /* what tasks do with it; NULL if none has since it was last at rest */
-    struct mk_expression *readers; /* the pending expressions' leaves */
-    size_t readers_passed;         /* by writes that did not touch them */
+    bool is_fault_record; /* its own commands are never held back */
+    size_t pins;          /* open mappings, kept commands and a ledger: while it has any, it keeps its buffer */
+    uint64_t last_command, last_write; /* of its queue, that used the buffer; that wrote this storage */
+    struct mk_ledger *ledger;          /* what tasks do with it; NULL if none has since it was last at rest */
+    struct mk_expression *readers;     /* the pending expressions' leaves */
+    size_t readers_passed;             /* by writes that did not touch them */
     struct mk_storage *next_idle;
 } mk_storage;
 

@@ -43,6 +43,13 @@ static bool spare_readers(const mk_command *command, mk_error *error) {
     return true;
 }
 
+bool mk_announce(const mk_region *region, mk_error *error) {
+    mk_queue *queue = region->storage->queue;
+    return (!region->is_written || mk_spare_readers(region, false, error)) &&
+           (!queue->windows ||
+            mk_windows_settle(queue, &(mk_command){MK_COMMAND_LAUNCH, .regions = region, .region_count = 1}, error));
+}
+
 static bool is_on_host(const mk_command *command) {
     return command->kind >= MK_COMMAND_READ;
 }
@@ -109,7 +116,7 @@ bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error) {
         if (is_taken) return true;
     }
     queue->commands++;
-    for (size_t i = 0; i < command->region_count; i++) command->regions[i].storage->last_command = queue->commands;
+    for (size_t i = 0; i < command->region_count; i++) mk_stamp(&command->regions[i], queue->commands);
     return run(queue, command, error);
 }
 

@@ -61,6 +61,14 @@ static inline bool mk_is_launch(const mk_command *command) {
 /* Commands behave as if run in order. Nothing that the command points to is needed after the call. */
 bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error);
 
+/* Notes that a command of the queue's own stream uses the region. */
+static inline void mk_stamp(const mk_region *region, uint64_t command) {
+    region->storage->last_command = command;
+    if (region->is_written) region->storage->last_write = command;
+}
+/* For a launch that does not go through mk_submit: sees to the pending expressions and windows that it concerns. */
+bool mk_announce(const mk_region *region, mk_error *error);
+
 /* Before the host uses a region: see mk_task_hooks. Retain the storage meanwhile, since host tasks may run. */
 static inline bool mk_settle(const mk_region *region, const struct mk_array *view, mk_error *error) {
     return !region->storage->ledger || region->storage->queue->context->task_hooks->settle(region, view, error);

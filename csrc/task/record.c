@@ -245,15 +245,9 @@ static bool goes_singly(const mk_recording *r) {
     return must;
 }
 
-/* Does for all the commands at once what mk_submit does for one. */
 static bool announce(const mk_recording *r, mk_error *error) {
-    for (const mk_region *region = r->touched.items; region < r->touched.items + r->touched.count; region++) {
-        mk_queue *queue = region->storage->queue;
-        mk_command command = {MK_COMMAND_LAUNCH, .regions = region, .region_count = 1};
-        if ((region->is_written && !mk_spare_readers(region, false, error)) ||
-            (queue->windows && !mk_windows_settle(queue, &command, error)))
-            return false;
-    }
+    for (size_t i = 0; i < r->touched.count; i++)
+        if (!mk_announce(&r->touched.items[i], error)) return false;
     return true;
 }
 
@@ -265,10 +259,8 @@ static bool watch_checks(const mk_recording *r, mk_error *error) {
 }
 
 static void stamp(const mk_recording *r) {
-    for (size_t i = 0; i < r->touched.count; i++) {
-        mk_storage *storage = r->touched.items[i].storage;
-        storage->last_command = ++storage->queue->commands;
-    }
+    for (const mk_region *region = r->touched.items; region < r->touched.items + r->touched.count; region++)
+        mk_stamp(region, ++region->storage->queue->commands);
 }
 
 bool mk_recording_replay(mk_recording *recording, int64_t times, mk_error *error) {

@@ -33,14 +33,6 @@ static int lock_folder(const char *path) {
     return -1;
 }
 
-static bool replace_with(const char *path, const mk_text *text, mk_error *error) {
-    mk_replacement file = {0};
-    bool ok = mk_replacement_open(&file, path, error) && mk_replacement_write(&file, text->data, text->length, error) &&
-              mk_replacement_commit(&file, error);
-    mk_replacement_close(&file);
-    return ok;
-}
-
 bool mk_journal_add(const char *path, const char *heading, const char *lines, mk_error *error) {
     int lock = lock_folder(path);
     if (lock < 0) return mk_fail(error, "%s", strerror(errno));
@@ -49,7 +41,8 @@ bool mk_journal_add(const char *path, const char *heading, const char *lines, mk
     if (!text.length) mk_text_add(&text, heading);
     if (text.length && text.data[text.length - 1] != '\n') mk_text_char(&text, '\n');
     mk_text_add(&text, lines);
-    ok = ok && (!text.failed || mk_fail_memory(error, "not enough memory")) && replace_with(path, &text, error);
+    ok = ok && (!text.failed || mk_fail_memory(error, "not enough memory")) &&
+         mk_replace_file(path, text.data, text.length, error);
     mk_text_free(&text);
     close(lock);
     return ok;

@@ -12,6 +12,7 @@ local modules = {
   gather = { "gather scatter", "" },
   assemble = { "diag tile", "concat stack" },
   export = { "", "export" },
+  profile = { "", "profile" },
   tune = { "", "tune tuned" },
   matmul = { "", "tune_matmul" },
   ["blas.cublas"] = { "", "use_cublas" },

@@ -62,7 +62,7 @@ function mk.device(selector) end
 ---@return moonkern.device? previous nil if none had been needed yet
 function mk.use(device) end
 
---- Waits for all work, or for that on the given arrays' devices. Raises a kernel's fault.
+--- Waits for all work, or for that which writes the given arrays. Raises a kernel's fault or a task's failure.
 ---@param ... moonkern.array
 function mk.wait(...) end
 

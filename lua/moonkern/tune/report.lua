@@ -41,7 +41,7 @@ function Report:__tostring()
   return table.concat(lines, "\n")
 end
 
-local report = {}
+local report = { duration = duration }
 
 ---@param name string
 ---@param device moonkern.device
