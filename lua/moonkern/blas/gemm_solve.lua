@@ -98,7 +98,7 @@ local for_cpu = draft.cached(function(type, conjugates, is_by_rows)
   return draft.kernel("trsm_strips", block.parameters, body)
 end)
 
-local function gpu_rows(type) return element.of(type).size <= 4 and 128 or 64 end
+local function gpu_rows(type) return element.of(type).size <= 4 and 256 or 64 end
 
 --- A team holds a column in registers, each member every eighth row. For each panel of eight columns of the triangle,
 --- all members solve its top for themselves, and then bring their later rows up to date and move them up.
@@ -132,10 +132,10 @@ local for_gpu = draft.cached(function(type, conjugates)
     end
     for at, entry in ipairs(pieces) do
       local function place(part) return reals[(buffer * parts + part) * (rows * TEAM) + (at - 1) * threads + thread] end
-      assign(step, list(parts, place), block.factor(step, entry, at == 1 and A.eq(piece_row, piece_column)))
-    end
-    for at, entry in ipairs(pieces) do
-      add(step, A.assign(entry, piece(start + TEAM, at - 1)))
+      local moves = {}
+      assign(moves, list(parts, place), block.factor(moves, entry, at == 1 and A.eq(piece_row, piece_column)))
+      add(moves, A.assign(entry, piece(start + TEAM, at - 1)))
+      add(step, at == 1 and moves or A.when(A.lt(start + (at - 1) * GPU_COLUMNS, block.count), moves))
     end
     assign(step, top(member), own[1])
     add(step, A.barrier())
