@@ -151,6 +151,21 @@ support.each_device(function(device)
       task:await()
     end)
 
+    it("runs one kernel on ever wider grids at once", function() -- PoCL miscounts its code for those
+      local slow = mk.kernel(function(y)
+        local i, value = mk.global_id(), 0
+        for _ = 1, 20000 do
+          value = value * 0.5 + 1
+        end
+        y[i] = value
+      end)
+      local x = mk.zeros { 40, 40 }
+      for k = 1, 40 do
+        mk.task(slow, { global_size = k, local_size = 1 }, x[k])
+      end
+      assert.equal(40 * 41, x:sum())
+    end)
+
     it("holds a bounded amount of memory, and none afterwards", function()
       collectgarbage()
       local bytes, most = mk.stats().bytes, 0
@@ -333,7 +348,7 @@ describe("a learned local size", function()
       print(x[4096], different, x[1])]]
     local env = { MOONKERN_CACHE = folder.path, MOONKERN_DEVICE = support.devices()[#support.devices()]:selector() }
     local first, second = support.run_lua(script, env), support.run_lua(script, env)
-    assert.matches("^30\t[67]\t", first)
+    assert.matches("^30\t[4-7]\t", first)
     assert.equal((first:gsub("\t%d\t", "\t1\t")), second)
   end)
 end)

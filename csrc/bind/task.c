@@ -126,7 +126,7 @@ static size_t list_choices(lua_State *L, const mk_state *state, const mk_task_op
         const mk_kernel_object *object = mk_test_object(L, state, index, MK_CLASS_KERNEL);
         const mk_queue *only = object && object->kernel ? object->kernel->only_queue : NULL;
         if (exists && (!only || only == options->queues[i]))
-            choices[count++] = (mk_choice){options->queues[i], lua_touserdata(L, index)};
+            choices[count++] = (mk_choice){options->queues[i], lua_touserdata(L, index), 0};
         if (has_alternatives) lua_pop(L, 1);
     }
     return count;

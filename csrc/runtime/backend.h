@@ -24,6 +24,7 @@ typedef struct {
     mk_entry entry;
     mk_program *program;
     size_t references;
+    uint64_t digest; /* of its text and name */
 } mk_entry_head;
 
 /* A stream is the back end's in-order queue, used by one thread at a time. Any thread may use a device, a module, an

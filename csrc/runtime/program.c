@@ -157,6 +157,7 @@ mk_entry *mk_program_entry(mk_program *program, mk_queue *queue, const char *nam
     if (!head) return NULL;
     head->program = retain(program);
     head->references = 1;
+    head->digest = program->key.low ^ mk_cache_key_of(&name, 1).low;
     return &head->entry;
 }
 
@@ -177,7 +178,7 @@ static const char *keep_string(promise *own, const char *string, mk_error *error
 mk_entry *mk_promise_entry(mk_queue *queue, const mk_source *source, const char *symbol, mk_error *error) {
     promise *own = mk_allocate(sizeof *own, error);
     if (!own) return NULL;
-    own->head = (mk_entry_head){{.largest_group = queue->device->largest_group, .is_promise = true}, NULL, 1};
+    own->head = (mk_entry_head){{.largest_group = queue->device->largest_group, .is_promise = true}, .references = 1};
     own->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     own->queue = queue;
     own->source.name = keep_string(own, source->name, error);

@@ -39,6 +39,7 @@ static bool list_accesses(mk_tasks *tasks, const mk_command *command, bool all, 
 }
 
 static void describe_pace(mk_tasks *tasks, mk_task *task, const mk_command *command) {
+    enum { BYTES_PER_ITEM = 32 };
     static const char kinds[MK_COMMAND_READ] = {0};
     const void *kind = &kinds[command->kind];
     double items = 1;
@@ -46,7 +47,7 @@ static void describe_pace(mk_tasks *tasks, mk_task *task, const mk_command *comm
         kind = command->launch->entry;
         for (int i = 0; i < 3; i++) items *= (double)command->launch->groups[i];
     } else {
-        for (size_t i = 0; i < command->region_count; i++) items += (double)command->regions[i].size;
+        for (size_t i = 0; i < command->region_count; i++) items += (double)command->regions[i].size / BYTES_PER_ITEM;
     }
     mk_set_pace(tasks, task, kind, items);
 }

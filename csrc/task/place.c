@@ -28,8 +28,8 @@ static bool holds_arrays(const mk_queue *queue, const mk_task_request *request) 
     return true;
 }
 
-const mk_choice *mk_place(mk_tasks *tasks, const mk_task_request *request, const mk_space *space,
-                          const mk_choice *choices, size_t count, mk_error *error) {
+const mk_choice *mk_place(mk_tasks *tasks, const mk_task_request *request, const mk_space *space, mk_choice *choices,
+                          size_t count, mk_error *error) {
     if (count == 1) return choices;
     mk_reap(tasks);
     for (size_t i = 0; i < count; i++)
@@ -41,13 +41,14 @@ const mk_choice *mk_place(mk_tasks *tasks, const mk_task_request *request, const
             return NULL;
     const mk_choice *best = NULL;
     double soonest = 0;
-    for (const mk_choice *choice = choices; choice < choices + count; choice++) {
+    for (mk_choice *choice = choices; choice < choices + count; choice++) {
         const mk_crew *crew = mk_crew_of(tasks, choice->queue, error);
         if (crew->index == outlook.group_crew) return choice;
-        double missing = (double)outlook.missing[crew->index];
-        double end = MK_MAX(crew->planned - crew->completed, outlook.wait) +
-                     (missing > 0 ? SECONDS_PER_MOVE + missing / BYTES_PER_SECOND : 0) +
-                     mk_expected_seconds(mk_pace_of(tasks, choice->kind, crew), mk_items_in(space));
+        double missing = (double)outlook.missing[crew->index], backlog = crew->planned - crew->completed;
+        choice->delay =
+            MK_MAX(outlook.wait - backlog, 0) + (missing > 0 ? SECONDS_PER_MOVE + missing / BYTES_PER_SECOND : 0);
+        double end =
+            backlog + choice->delay + mk_expected_seconds(mk_pace_of(tasks, choice->kind, crew), mk_items_in(space));
         if (!holds_arrays(choice->queue, request) || (best && end >= soonest)) continue;
         best = choice;
         soonest = end;

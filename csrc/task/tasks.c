@@ -171,6 +171,7 @@ mk_task *mk_submit_task(mk_tasks *tasks, const mk_task_request *request, const m
         ok = copy && (copy == access->region.storage || push_view_on(crew, access->view, error));
     }
     if (ok) mk_set_pace(tasks, task, choice->kind, mk_items_in(space));
+    if (ok) task->cost += choice->delay;
     ok = ok && mk_add_task(task, crew, request->accesses, count, error);
     while (tasks->views.count) mk_storage_release(tasks->views.items[--tasks->views.count].storage);
     return end_submission(tasks, task, ok);

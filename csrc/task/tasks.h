@@ -54,11 +54,12 @@ int mk_set_queue_count(mk_tasks *tasks, mk_queue *queue, int64_t count, mk_error
 typedef struct {
     mk_queue *queue;
     const void *kind;
+    double delay; /* mk_place sets it: how long the device should stand idle for the task, in seconds */
 } mk_choice;
 
 /* The choice on which the task should end soonest, or NULL. */
-const mk_choice *mk_place(mk_tasks *tasks, const mk_task_request *request, const mk_space *space,
-                          const mk_choice *choices, size_t count, mk_error *error);
+const mk_choice *mk_place(mk_tasks *tasks, const mk_task_request *request, const mk_space *space, mk_choice *choices,
+                          size_t count, mk_error *error);
 /* The accesses cover the arrays among the arguments, which may be on any device. Returns a new reference. */
 mk_task *mk_submit_task(mk_tasks *tasks, const mk_task_request *request, const mk_choice *choice, mk_kernel *kernel,
                         const mk_space *space, const mk_argument *arguments, mk_error *error);

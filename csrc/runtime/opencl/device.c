@@ -116,6 +116,7 @@ static bool describe(mk_cl_device *own, mk_error *error) {
     char *extensions = string(own->id, CL_DEVICE_EXTENSIONS, error);
     if (!extensions) return false;
     cl_device_type type = number(own->id, CL_DEVICE_TYPE);
+    own->is_pocl = !strcmp(platform, "Portable Computing Language");
     bool is_nvidia = !strcmp(platform, "NVIDIA CUDA");
     own->device.target = (mk_target){.dialect = MK_DIALECT_OPENCL,
                                      .is_cpu = (type & CL_DEVICE_TYPE_CPU) && !(type & CL_DEVICE_TYPE_GPU),

@@ -15,6 +15,7 @@ typedef struct {
     cl_context context; /* shared by every state; made with the first queue */
     const char *flags;  /* given to every build */
     char *identity;
+    bool is_pocl;
     _Atomic uint64_t releases; /* of buffers: a new one may have the handle of one released before it */
 } mk_cl_device;
 
@@ -41,6 +42,17 @@ bool mk_cl_discover(mk_devices *found, mk_error *error);
 const char *mk_cl_identity(const mk_device *device);
 bool mk_cl_start(const mk_device *device, mk_error *error);
 void mk_cl_admit_raw_source(void);
+
+/* pocl.c. A launch on PoCL is queued during a turn, whose end takes its event, or NULL if it failed. */
+typedef struct {
+    struct mk_pocl_epoch *epoch;
+    size_t place;
+    bool leads;
+} mk_pocl_turn;
+
+bool mk_pocl_take_turn(mk_pocl_turn *turn, cl_command_queue queue, const mk_launch *launch, mk_error *error);
+void mk_pocl_end_turn(const mk_pocl_turn *turn, cl_event event);
+void mk_pocl_forget_queue(cl_command_queue queue); /* which is empty */
 
 /* build.c */
 void *mk_cl_build(const mk_device *device, const mk_source *source, mk_products *products, mk_error *error);

@@ -31,11 +31,16 @@ static void *open_stream(const mk_device *device, mk_error *error) {
     return NULL;
 }
 
+static void release_queue(const stream *own) {
+    if (own->device->is_pocl) mk_pocl_forget_queue(own->queue);
+    clReleaseCommandQueue(own->queue);
+}
+
 static void close_stream(void *handle) {
     stream *own = handle;
     clFinish(own->queue);
     if (own->stamp) clReleaseMemObject(own->stamp);
-    clReleaseCommandQueue(own->queue);
+    release_queue(own);
     mk_free(own);
 }
 
@@ -80,7 +85,7 @@ static bool set_argument(mk_cl_entry *entry, size_t index, const mk_passed *pass
     return mk_cl_check(status, "clSetKernelArg", error);
 }
 
-static bool enqueue_kernel(stream *own, mk_cl_entry *entry, const mk_launch *launch, mk_error *error) {
+static bool enqueue_kernel(stream *own, mk_cl_entry *entry, const mk_launch *launch, cl_event *event, mk_error *error) {
     if (launch->argument_count != entry->argument_count)
         return mk_fail(error, "it was compiled with %zu parameters, not %zu", entry->argument_count,
                        launch->argument_count);
@@ -99,16 +104,21 @@ static bool enqueue_kernel(stream *own, mk_cl_entry *entry, const mk_launch *lau
     }
     cl_int status =
         clEnqueueNDRangeKernel(own->queue, entry->kernel, (cl_uint)launch->rank,
-                               offset[0] | offset[1] | offset[2] ? offset : NULL, global, local, 0, NULL, NULL);
+                               offset[0] | offset[1] | offset[2] ? offset : NULL, global, local, 0, NULL, event);
     return mk_cl_check(status, "clEnqueueNDRangeKernel", error);
 }
 
 static bool launch_kernel(void *handle, const mk_launch *launch, mk_error *error) {
     mk_cl_entry *entry = (mk_cl_entry *)launch->entry;
+    stream *own = handle;
+    mk_pocl_turn turn = {0};
+    cl_event event = NULL;
+    if (own->device->is_pocl && !mk_pocl_take_turn(&turn, own->queue, launch, error)) return false;
     pthread_mutex_lock(&entry->lock);
-    bool ok = enqueue_kernel(handle, entry, launch, error);
+    bool ok = enqueue_kernel(own, entry, launch, turn.epoch ? &event : NULL, error);
     pthread_mutex_unlock(&entry->lock);
-    return ok && count_command(handle, CL_SUCCESS, "", error);
+    if (turn.epoch) mk_pocl_end_turn(&turn, event);
+    return ok && count_command(own, CL_SUCCESS, "", error);
 }
 
 static bool fill(stream *own, cl_mem buffer, size_t offset, size_t size, const void *pattern, size_t pattern_size,
@@ -230,7 +240,7 @@ static void unpin(void *handle, mk_pinned pinned) {
 static bool start_timing(stream *own, mk_error *error) {
     cl_command_queue queue = wait_stream(own, error) ? new_queue(own->device, CL_QUEUE_PROFILING_ENABLE, error) : NULL;
     if (!queue) return false;
-    clReleaseCommandQueue(own->queue);
+    release_queue(own);
     own->queue = queue;
     own->stamp = new_buffer(own, 0, sizeof(cl_int), error);
     return own->stamp;

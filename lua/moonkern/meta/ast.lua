@@ -13,6 +13,7 @@
 ---@field local_size? moonkern.sizes left out or 0, it is chosen for the device
 ---@field offset? moonkern.sizes
 ---@field round? boolean rounds the global size up where work-items cannot be masked
+---@field learn? boolean learns the local size that is left out
 
 ---@class moonkern.struct
 ---@operator concat(string): string
