@@ -151,21 +151,6 @@ support.each_device(function(device)
       task:await()
     end)
 
-    it("runs one kernel on ever wider grids at once", function() -- PoCL miscounts its code for those
-      local slow = mk.kernel(function(y)
-        local i, value = mk.global_id(), 0
-        for _ = 1, 20000 do
-          value = value * 0.5 + 1
-        end
-        y[i] = value
-      end)
-      local x = mk.zeros { 40, 40 }
-      for k = 1, 40 do
-        mk.task(slow, { global_size = k, local_size = 1 }, x[k])
-      end
-      assert.equal(40 * 41, x:sum())
-    end)
-
     it("holds a bounded amount of memory, and none afterwards", function()
       collectgarbage()
       local bytes, most = mk.stats().bytes, 0
@@ -321,6 +306,20 @@ describe("random graphs of tasks", function()
     local said, succeeded = support.run_lua(script, { POCL_DEVICES = "pthread pthread" })
     assert(succeeded, said)
     if tonumber(said) < 3 then pending("PoCL is not installed") end
+  end)
+end)
+
+describe("one kernel on ever wider grids", function()
+  it("does not make PoCL miscount its code", function()
+    local script = [[
+      local x, slow = mk.zeros { 12, 12 }, mk.kernel(function(y)
+        local value = 0
+        for _ = 1, 2000000 do value = value * 0.5 + 1 end
+        y[mk.global_id()] = value
+      end)
+      for k = 1, 12 do mk.task(slow, { global_size = k, local_size = 1 }, x[k]) end
+      print(x[12][12])]]
+    assert.equal("2.0\n", (support.run_lua(script, { POCL_MAX_PTHREAD_COUNT = 16 })))
   end)
 end)
 

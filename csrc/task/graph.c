@@ -83,7 +83,7 @@ mk_task *mk_take_ready(mk_crew *crew) {
 }
 
 static void tell_waiter(mk_tasks *tasks) {
-    if (!tasks->is_waiting) return;
+    if (!atomic_load_explicit(&tasks->is_waiting, memory_order_relaxed)) return;
     tasks->has_news = true;
     pthread_cond_signal(&tasks->progress);
 }

@@ -121,7 +121,8 @@ struct mk_tasks {
     size_t moving; /* the devices' tasks that are ready or running */
     mk_task *finished, *awaited;
     atomic_bool has_news; /* for a thread that waits */
-    bool is_waiting, is_stopping;
+    atomic_bool is_waiting;
+    bool is_stopping;
     uint64_t runs;
     mk_crew host, *crews[MK_MOST_DEVICES];
     int crew_count;
@@ -200,9 +201,9 @@ static inline void mk_relax(void) {
 #endif
 }
 
-/* Spins for about as long as sleeping and being woken would take. */
-static inline void mk_spin_until(const atomic_bool *flag) {
-    const double longest = 50e-6;
+#define MK_WAKING_SECONDS 50e-6 /* about what sleeping and being woken takes */
+
+static inline void mk_spin_until(const atomic_bool *flag, double longest) {
     for (double start = mk_now(); !atomic_load_explicit(flag, memory_order_relaxed) && mk_now() - start < longest;)
         for (int i = 0; i < 8; i++) mk_relax();
 }

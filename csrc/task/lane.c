@@ -6,7 +6,7 @@
 #include <signal.h>
 
 enum { GPU_LANES = 8 };
-static const double RUN_SECONDS = 200e-6;
+static const double RUN_SECONDS = 200e-6, GATHERING_SECONDS = 20e-6;
 
 static double brief_seconds(const mk_task *task) {
     bool is_plain = task->kind == MK_TASK_COMMANDS && !task->cause && !task->tokens.count && !task->is_profiled;
@@ -79,13 +79,15 @@ static bool has_work(const mk_crew *crew) {
     return crew->ready.count && crew->active < crew->most_active;
 }
 
-/* One idle lane spins for a while, which spares the next submission a system call. */
-static void rest(mk_crew *crew) {
+/* One idle lane spins for a while, which spares the next submission a system call. After brief tasks it first lets a
+ * few gather, since handing them over singly costs more than they do. */
+static void rest(mk_crew *crew, bool gathers) {
     mk_tasks *tasks = crew->tasks;
     if (!crew->is_seeking && !crew->ready.count) {
         crew->is_seeking = true;
         pthread_mutex_unlock(&tasks->lock);
-        mk_spin_until(&crew->has_ready);
+        if (gathers) mk_spin_until(&tasks->is_waiting, GATHERING_SECONDS);
+        mk_spin_until(&crew->has_ready, MK_WAKING_SECONDS);
         pthread_mutex_lock(&tasks->lock);
         crew->is_seeking = false;
         if (has_work(crew) || tasks->is_stopping) return;
@@ -101,12 +103,14 @@ static void *serve(void *data) {
     mk_crew *crew = lane->crew;
     mk_tasks *tasks = crew->tasks;
     pthread_mutex_lock(&tasks->lock);
-    for (crew->is_seeking = false; !tasks->is_stopping;) {
+    crew->is_seeking = false;
+    for (bool was_brief = false; !tasks->is_stopping;) {
         if (!has_work(crew)) {
-            rest(crew);
+            rest(crew, was_brief);
             continue;
         }
         mk_task *run = take_run(crew);
+        was_brief = brief_seconds(run) < GATHERING_SECONDS / 4;
         size_t rivals = (size_t)++crew->active + crew->ready.count;
         int threads = crew->queue->device->compute_units / (int)MK_MIN(rivals, (size_t)crew->most_active);
         mk_wake(crew);

@@ -48,7 +48,7 @@ static void sleep_until_news(mk_tasks *tasks, mk_task *task) {
     tasks->is_waiting = true;
     tasks->has_news = false;
     pthread_mutex_unlock(&tasks->lock);
-    mk_spin_until(&tasks->has_news);
+    mk_spin_until(&tasks->has_news, MK_WAKING_SECONDS);
     pthread_mutex_lock(&tasks->lock);
     while (!tasks->has_news) pthread_cond_wait(&tasks->progress, &tasks->lock);
     tasks->is_waiting = false;
