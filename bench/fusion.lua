@@ -32,12 +32,14 @@ local function run_size(m, n, k)
     },
   } do
     local fused, apart = measure.sprint(measure.repeating(case[2]), measure.repeating(case[3]))
-    report.speed(("%s, %dx%dx%d, unfused"):format(case[1], m, n, k), fused, apart, 1)
+    report.speed(("%s, %dx%dx%d, unfused"):format(case[1], m, n, k), fused, apart)
   end
 end
 
 return function()
+  local mode = mk.use_cublas("off")
   for _, sizes in ipairs(SIZES) do
     run_size(table.unpack(sizes))
   end
+  mk.use_cublas(mode)
 end
