@@ -38,10 +38,11 @@ support.each_device(function(device)
   local info = axis.info(device)
 
   describe("work after matmul", function()
-    local a, b, bias
+    local a, b, bias, mode
     setup(function()
-      a, b, bias = draw { 36, 20 }, draw { 20, 44 }, draw(44)
+      a, b, bias, mode = draw { 36, 20 }, draw { 20, 44 }, draw(44), mk.use_cublas("off")
     end)
+    teardown(function() mk.use_cublas(mode) end)
 
     it("runs in the product's launch", function()
       assert.equal(1, assert_fuses(a, b, function(p) return mk.tanh(p * 0.3 + bias) end))
