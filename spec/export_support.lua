@@ -115,7 +115,9 @@ local function assert_close(expected, bytes, what)
   local kind = tostring(expected:dtype())
   assert(kind:find("^float%d+$") or kind:find("^complex"), what .. ": the bytes differ")
   local tolerance = ({ float16 = 2e-3, float32 = 1e-5, complex64 = 1e-5 })[kind] or 1e-12
-  assert(mk.abs(got - expected):le(tolerance * (1 + mk.abs(expected))):all(), what .. ": the values differ")
+  local is_close = mk.abs(got - expected):le(tolerance * (1 + mk.abs(expected)))
+  local is_same = got:eq(expected) | got:ne(got) & expected:ne(expected)
+  assert((is_close | is_same):all(), ("%s: differs by up to %s"):format(what, mk.abs(got - expected):max()))
 end
 
 local function run_from_lua(case, call)

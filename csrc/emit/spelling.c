@@ -51,7 +51,7 @@ static const mk_spelling spellings[] = {
     {MK_CAST, VECTOR | FLOAT | BITS_16 | C, "widen",
      HALVES "return __builtin_ia32_vcvtph2ps256((halves)a);\n" OR_ELSE "return __builtin_convertvector((halves)a, $O);" LANES_BY_HAND(WIDEN_BY_HAND), MATH},
     {MK_CAST, VECTOR | GIVES_FLOAT16 | C, "narrow",
-     HALVES "return ($O)__builtin_ia32_vcvtps2ph256(a, 0);\n" OR_ELSE "return ($O)__builtin_convertvector(a, halves);" LANES_BY_HAND(NARROW_BY_HAND), MATH},
+     "#ifdef __F16C__\nreturn ($O)__builtin_ia32_vcvtps2ph256(a, 0);\n" OR_ELSE "return ($O)__builtin_convertvector(a, halves);" LANES_BY_HAND(NARROW_BY_HAND), MATH},
     {MK_CAST, VECTOR | OPENCL, NULL, "convert_$O($1)", 0},
     {MK_CAST, VECTOR | C, NULL, "__builtin_convertvector($1, $O)", 0},
     {MK_BLEND, OPENCL, NULL, "select($3, $2, $1)", 0},

@@ -44,8 +44,10 @@ $close
 #endif
 ]]
 
+--- A kernel may compare a vector with itself.
 --- gcc does not see that a vector's load from a short array is never reached, and clang has no vector forms of libm.
 local C_OPTIONS = [[
+#pragma GCC diagnostic ignored "-Wtautological-compare"
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed"
 #else
