@@ -275,6 +275,7 @@ static int mk_send(mk_view view, int access) {
 /* An array on the device, in place of the one that `view` had. It holds `contents`, or zeros, or anything. */
 static int mk_temporary(mk_view *view, const char *name, const void *contents, bool is_zero, size_t element_size,
                         int rank, const int64_t *shape) {
+    if (view->buffer && view->buffer->host) MK_TRY(mk_wait_for_device());
     if (view->buffer) mk_retire(view->buffer);
     MK_TRY(mk_new_view(view, name, element_size, rank, shape));
     MK_TRY(mk_send(*view, MK_OVERWRITES));
@@ -305,9 +306,9 @@ static inline int mk_read(mk_view view, int64_t index, void *element, size_t siz
     return 0;
 }
 
-/* Makes the host's copy the only one. A device that works in that very memory must have finished with it. */
+/* Makes the host's copy the only one, once the device has finished with it. */
 static int mk_take_back(mk_buffer *buffer) {
-    if (buffer->is_in_place && buffer->is_on_device) MK_TRY(mk_wait_for_device());
+    if (buffer->is_on_device) MK_TRY(mk_wait_for_device());
     MK_TRY(mk_bring_to_host(buffer));
     buffer->is_on_device = false;
     return 0;
@@ -316,10 +317,12 @@ static int mk_take_back(mk_buffer *buffer) {
 static inline int mk_write(mk_view view, int64_t index, const void *element, size_t size) {
     mk_buffer *buffer = mk_buffer_of(view);
     size_t offset = mk_byte_offset(view) + (size_t)index * size;
-    if (mk_moves_alone(buffer))
+    if (mk_moves_alone(buffer)) {
         MK_TRY(mk_upload(buffer->memory, offset, size, (const char *)element));
-    else if (buffer->is_on_device)
+        MK_TRY(mk_wait_for_device());
+    } else if (buffer->is_on_device) {
         MK_TRY(mk_take_back(buffer));
+    }
     if (buffer->is_on_host) memcpy(buffer->host + offset, element, size);
     return 0;
 }

@@ -60,10 +60,10 @@ static void mk_free_memory(mk_memory memory, bool is_hosts) {
     cudaFree(memory);
 }
 
-/* It waits, since the host's memory may be pinned, and is then read later. */
+/* The host's bytes may be read at any time until the next wait. */
 static int mk_upload(mk_memory memory, size_t offset, size_t size, const char *host) {
     MK_CHECK(cudaMemcpyAsync(memory + offset, host, size, cudaMemcpyHostToDevice, mk_queue));
-    return mk_wait_for_device();
+    return 0;
 }
 
 static int mk_download(mk_memory memory, size_t offset, size_t size, char *host) {
@@ -80,6 +80,11 @@ static int mk_load_kernel(const void *code, mk_handle *handle, int64_t *largest_
     MK_CHECK(cudaFuncGetAttributes(&attributes, code));
     int spare = (int)(mk_device.local_memory - (int64_t)attributes.sharedSizeBytes);
     MK_CHECK(cudaFuncSetAttribute(code, cudaFuncAttributeMaxDynamicSharedMemorySize, spare));
+#ifdef MK_TRY_HANDLE
+    cudaKernel_t kernel;
+    MK_CHECK(cudaGetKernel(&kernel, code));
+    code = kernel;
+#endif
     *handle = code;
     *largest_group = attributes.maxThreadsPerBlock;
     return 0;

@@ -92,8 +92,9 @@ static void mk_free_memory(mk_memory memory, bool is_hosts) {
     clReleaseMemObject(memory);
 }
 
+/* The host's bytes may be read at any time until the next wait. */
 static int mk_upload(mk_memory memory, size_t offset, size_t size, const char *host) {
-    MK_CHECK(clEnqueueWriteBuffer(mk_queue, memory, CL_TRUE, offset, size, host, 0, NULL, NULL));
+    MK_CHECK(clEnqueueWriteBuffer(mk_queue, memory, CL_FALSE, offset, size, host, 0, NULL, NULL));
     return 0;
 }
 
