@@ -195,6 +195,16 @@ function cases.driver_calls(dialect)
   }
 end
 
+function cases.plain_function()
+  local x, sum = A.symbol("x", "const int64*"), A.symbol("sum", "int64")
+  local total = A.func("total", { x }, "int64", {
+    A.declare(sum),
+    A.omp("parallel for reduction(+:$1)", A.for_range(k, 0, #x, A.update(sum, "+", A.deref(x + k))), sum),
+    A.ret(sum),
+  })
+  return { name = "total", subject = total, result = true, { ramp({ 30, 40 }, "int64") }, { ramp({ 0, 2 }, "int64") } }
+end
+
 function cases.types()
   local body = mk.struct({ name = "view", { "mass", "float64" }, { "at", "float32x3" }, { "is_live", "bool" } })
   local bodies, waves, halves =

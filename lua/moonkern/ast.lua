@@ -2,6 +2,7 @@
 local mk = require "moonkern.core"
 
 local host_code = require "moonkern.core.host_code"
+local make_runner = require "moonkern.runner"
 
 ---@class moonkern.ast
 local A = mk.ast
@@ -153,17 +154,6 @@ A.omp_get_wtime = openmp_call("omp_get_wtime", "", "float64")
 --- Each function's kernel, which holds no Lua reference to the function.
 ---@type table<moonkern.node, moonkern.ast_kernel>
 local runners = setmetatable({}, { __mode = "k" })
-
----@param func moonkern.node
----@return moonkern.ast_kernel
-local function make_runner(func)
-  local parameters = A.children(func)
-  parameters[#parameters] = nil
-  local call, returns = A.call(func, table.unpack(parameters)), A.type(func) ~= "void"
-  local result = A.symbol("result", (returns and A.type(func) or "int32") .. "*")
-  parameters[#parameters + 1] = result
-  return A.kernel(A.name(func) --[[@as string]], parameters, returns and A.assign(result[0], call) or call)
-end
 
 --- Runs a function once and returns its result. A plain one runs where its arrays are, or on the `c` device. A host
 --- function launches where its arrays are, or on the default device.

@@ -5,8 +5,10 @@ local F = require "moonkern.export.foreign"
 local Unit = require "moonkern.export.unit"
 local core = require "moonkern.core.export" ---@type moonkern.core.export
 local files = require "moonkern.export.files"
+local host_code = require "moonkern.core.host_code"
 local lift = require "moonkern.core.lift"
 local lower = require "moonkern.export.host"
+local make_runner = require "moonkern.runner"
 
 local export = {}
 
@@ -82,6 +84,17 @@ local function from_ast_kernel(kernel, options)
   local space, sizes = open_space(rank, options, false)
   local launch = A.launch(kernel, space, table.unpack(parameters))
   return A.func(A.name(kernel) --[[@as string]], F.extend(sizes, parameters), "void", launch)
+end
+
+--- It runs as one work-item, as it does from Lua.
+---@param func moonkern.node
+---@return moonkern.node
+local function from_plain_function(func)
+  local parameters, type = parts_of(func), A.type(func)
+  local result = A.symbol("returned", (type == "void" and "int32" or type) .. "[]")
+  local launch = A.launch(make_runner(func), 1, table.unpack(F.extend(F.extend({}, parameters), { result })))
+  local body = { A.temporary(result, type == "void" and 0 or 1), launch, type ~= "void" and A.ret(result[0]) or nil }
+  return A.func(A.name(func) --[[@as string]], parameters, type, body)
 end
 
 --- Checks the examples against a tree's parameters, and gives the rank of each array that a pointer takes.
@@ -171,10 +184,15 @@ local function host_function(subject, options, ...)
   if class == "moonkern.lua_kernel" then return from_lua_kernel(subject, options, ...) end
   if class == "moonkern.kernel" then return from_ast_kernel(subject, options), ranks_of(subject, ...) end
   if options.local_size or options.round then F.refuse("mk.export: only a kernel takes local_size or round") end
-  if class == "moonkern.node" and A.kind(subject) == "func" then return subject, ranks_of(subject, ...) end
+  if class == "moonkern.node" and A.kind(subject) == "func" then
+    return host_code.runs_on_host(subject) and subject or from_plain_function(subject), ranks_of(subject, ...)
+  end
   local has_hook, hook = pcall(function() return subject.host_function end)
   if not has_hook or type(hook) ~= "function" then
-    F.refuse("mk.export takes a kernel, a parallel function or a host function, got a %s", type(subject))
+    F.refuse(
+      "mk.export takes a kernel, a parallel function or a host function, got a %s",
+      type(class) == "string" and class or type(subject)
+    )
   end
   local func, for_cpu = hook(subject, options.dialect, ...)
   return func, nil, for_cpu

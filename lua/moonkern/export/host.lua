@@ -195,6 +195,9 @@ function Host:lower(node)
   local kind, children = A.kind(node), A.children(node)
   if kind == "symbol" or kind == "foreign" then self:check_dialect(node) end
   if kind == "launch" then return self:launch(node, children) end
+  if kind == "omp" or kind:find("^atomic") or (kind == "address" and self:array_of(children[1])) then
+    F.refuse("%s", F.message(("host code cannot hold this '%s': put it in a kernel"):format(kind), A.line(node)))
+  end
   if kind == "table" then return node end
   if kind == "foreign" and children[1] and A.kind(children[1]) == "kernel" then return self:handle(children[1]) end
   local array, statements = self:array_of(node), {}
