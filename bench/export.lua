@@ -105,10 +105,12 @@ local function compare(device, folder, workload)
       kernel:launch(shape, x, y)
     end
   end
-  local ours, floor, hosted =
-    measure.sprint(exported, from_lua(launch), from_lua(function(x, y) func:run(x, y, rounds) end))
+  -- Not in turns: one process's idle OpenMP threads would spin on the other's cores.
+  local ours, floor = measure.sprint(exported), measure.sprint(from_lua(launch))
   report.speed("export: " .. label, ours, floor, 0.97)
   if rounds >= 1000 then
+    local hosted
+    hosted, floor = measure.race(from_lua(function(x, y) func:run(x, y, rounds) end), from_lua(launch))
     report.overhead("host function: a launch", measure.per(hosted, rounds), measure.per(floor, rounds), 0.2e-6)
   end
 end

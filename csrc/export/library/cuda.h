@@ -80,11 +80,6 @@ static int mk_load_kernel(const void *code, mk_handle *handle, int64_t *largest_
     MK_CHECK(cudaFuncGetAttributes(&attributes, code));
     int spare = (int)(mk_device.local_memory - (int64_t)attributes.sharedSizeBytes);
     MK_CHECK(cudaFuncSetAttribute(code, cudaFuncAttributeMaxDynamicSharedMemorySize, spare));
-#ifdef MK_TRY_HANDLE
-    cudaKernel_t kernel;
-    MK_CHECK(cudaGetKernel(&kernel, code));
-    code = kernel;
-#endif
     *handle = code;
     *largest_group = attributes.maxThreadsPerBlock;
     return 0;
