@@ -111,7 +111,8 @@ local function compare(device, folder, workload)
   if rounds >= 1000 then
     local hosted
     hosted, floor = measure.race(from_lua(function(x, y) func:run(x, y, rounds) end), from_lua(launch))
-    report.overhead("host function: a launch", measure.per(hosted, rounds), measure.per(floor, rounds), 0.2e-6)
+    local limit = dialect ~= "opencl" and 0.2e-6 or nil -- PoCL's own time varies by microseconds
+    report.overhead("host function: a launch", measure.per(hosted, rounds), measure.per(floor, rounds), limit)
   end
 end
 
