@@ -206,7 +206,7 @@ local function find_kernel(stage, form, generator, p, epilogue)
   local own = problems.list(#generator.keys, function(at) return p[generator.keys[at + 1]] end)
   local key = ("%s %p %s %s"):format(stage, generator, table.concat(own, " "), plans.spell(form))
   return kernels(epilogue and key .. epilogue.key or key, function()
-    local problem = problems[stage](form) ---@type moonkern.gemm_problem
+    local problem = problems[stage](form) --[[@as moonkern.gemm_problem]]
     problem.epilogue = epilogue
     local body = generator.build(problem, p)
     local kernel = draft.kernel(("gemm_%s_%s"):format(p.kernel, stage), problem.parameters, body)
