@@ -63,4 +63,7 @@ clean:
 
 include bench/bench.mk
 include cblas/cblas.mk
+include command/command.mk
+include image/image.mk
+include rockspec/rock.mk
 -include $(OBJECTS:.o=.d)

@@ -1,7 +1,6 @@
 -- Builds the Mandelbrot set's kernel as an AST, prints it, launches it and writes a picture.
 -- Usage: lua5.4 examples/mandelbrot.lua [picture.png]
 local mk = require "moonkern"
-local picture = require "examples.picture"
 local A = mk.ast
 
 local WIDTH, HEIGHT, LIMIT = 1200, 800, 500
@@ -47,5 +46,5 @@ local area = black * PIXEL ^ 2
 assert(area > 1.50 and area < 1.53, ("the black area is %.4f"):format(area))
 
 local path = arg and arg[1] or "mandelbrot.png"
-picture.save(path, pixels)
+mk.image.save(path, pixels)
 print(("%s: %.2f ms, area %.4f, wrote %s"):format(device:name(), seconds * 1e3, area, path))

@@ -131,7 +131,7 @@ local path, width = arg[1] or "raytracer.png", tonumber(arg[2]) or 960
 local height = width * 9 // 16
 local pixels = mk.zeros({ height, width, 3 }, "uint8")
 mk.kernel(render):launch({ height, width }, pixels, mk.array(scene, sphere))
-require("examples.picture").save(path, pixels)
+mk.image.save(path, pixels)
 
 -- `shade` is plain Lua too. Rounding may send a ray to the other side of an edge, so a few pixels may differ.
 local probes, matches = 200, 0

@@ -16,34 +16,6 @@ local function run(device, name, ...)
   return output
 end
 
--- The width, the height and the rows of a PNG file whose blocks are stored, as picture.lua writes them.
-local function read_picture(path)
-  local file = support.read_file(path)
-  assert.equal("\x89PNG\r\n\x1a\n", file:sub(1, 8))
-  local width, height = string.unpack(">I4I4", file, 17)
-  local blocks, position, is_last = {}, select(2, file:find("IDAT", 1, true)) + 3, 0
-  while is_last == 0 do
-    local length
-    is_last, length, position = string.unpack("<BI2xx", file, position)
-    blocks[#blocks + 1], position = file:sub(position, position + length - 1), position + length
-  end
-  return width, height, table.concat(blocks)
-end
-
-describe("picture.save", function()
-  local picture = require "examples.picture"
-
-  it("writes the pixels, across deflate's blocks", function()
-    local folder <close> = support.folder()
-    local row = ("abc"):rep(149) .. "xyz"
-    picture.save(folder.path .. "/p.png", mk.frombytes(row:rep(200), { 200, 150, 3 }, "uint8"))
-    assert.same({ 150, 200, ("\0" .. row):rep(200) }, { read_picture(folder.path .. "/p.png") })
-    assert.equal("IEND\xae\x42\x60\x82", support.read_file(folder.path .. "/p.png"):sub(-8))
-  end)
-
-  it("refuses other arrays", function() support.raises("uint8 array of shape", picture.save, "p.png", mk.zeros(3)) end)
-end)
-
 support.each_device(function(device)
   it(
     "runs examples/cholesky",
@@ -116,14 +88,13 @@ support.each_device(function(device)
   it("runs examples/mandelbrot", function()
     local folder <close> = support.folder()
     assert.matches("area 1%.5", run(device, "mandelbrot", folder.path .. "/set.png"))
-    assert.equal(1200, (read_picture(folder.path .. "/set.png")))
+    assert.same({ 800, 1200, 3 }, mk.image.load(folder.path .. "/set.png"):shape())
   end)
 
   it("runs examples/raytracer", function()
     local folder <close> = support.folder()
     assert.matches("agrees with plain Lua", run(device, "raytracer", folder.path .. "/scene.png", "160"))
-    local width, height, rows = read_picture(folder.path .. "/scene.png")
-    assert.same({ 160, 90, 90 * (1 + 160 * 3) }, { width, height, #rows })
+    assert.same({ 90, 160, 3 }, mk.image.load(folder.path .. "/scene.png"):shape())
   end)
 end)
 

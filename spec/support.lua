@@ -33,6 +33,15 @@ function support.raises(pattern, fn, ...)
   return message
 end
 
+-- Calls `fn(...)`, and returns what it printed instead of showing it.
+function support.printed(fn, ...)
+  local lines, original = {}, print
+  _G.print = function(text) lines[#lines + 1] = tostring(text) end
+  local _ <close> = setmetatable({}, { __close = function() _G.print = original end })
+  fn(...)
+  return table.concat(lines, "\n")
+end
+
 function support.quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
 
 -- Runs a shell command. Returns its output and errors as one string, and whether it succeeded.

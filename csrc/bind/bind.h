@@ -177,5 +177,6 @@ void mk_open_tuning(lua_State *L);
 void mk_open_cublas(lua_State *L);
 void mk_open_interpreter(lua_State *L);
 void mk_open_export(lua_State *L);
+void mk_open_console(lua_State *L); /* after the classes that it gives a text */
 
 #endif

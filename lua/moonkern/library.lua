@@ -13,21 +13,31 @@ local modules = {
   assemble = { "diag tile", "concat stack" },
   export = { "", "export" },
   profile = { "", "profile" },
+  show = { "", "show" },
+  help = { "", "help" },
   tune = { "", "tune tuned" },
   matmul = { "", "tune_matmul" },
   ["blas.cublas"] = { "", "use_cublas" },
 }
 
+---@param module string
+---@param name string
+---@return function
+local function on_demand(module, name)
+  local loaded ---@type function?
+  return function(...)
+    loaded = loaded or require("moonkern." .. module)[name]
+    return loaded(...)
+  end
+end
+
 for module, names in pairs(modules) do
-  local path = "moonkern." .. module
   for group, list in ipairs(names) do
     for name in list:gmatch("%S+") do
-      local loaded ---@type function?
-      mk[name] = function(...)
-        loaded = loaded or require(path)[name]
-        return loaded(...)
-      end
+      mk[name] = on_demand(module, name)
       if group == 1 then methods[name] = mk[name] end
     end
   end
 end
+
+mk.image = { load = on_demand("image", "load"), save = on_demand("image", "save") }

@@ -11,6 +11,7 @@ local LOG_OF_TWO <const> = 0.6931471805599453
 local ROOT_OF_TWO <const> = 1.4142135623730951
 local TWO_PI <const> = 6.283185307179586
 
+--- Random numbers for kernels and the host, as pure functions of a seed and an index.
 ---@class moonkern.random
 local random = {}
 

@@ -11,6 +11,7 @@
 ---@operator len: integer
 local array = {}
 
+--- The size of each dimension.
 ---@return integer[]
 function array:shape() end
 
@@ -19,9 +20,11 @@ function array:shape() end
 ---@return integer
 function array:size(dimension) end
 
+--- The elements' type.
 ---@return moonkern.type
 function array:dtype() end
 
+--- The device that holds it.
 ---@return moonkern.device
 function array:device() end
 
@@ -75,18 +78,21 @@ local mk = {}
 ---@return moonkern.array
 function mk.array(values, type, device) end
 
+--- An array of zeros.
 ---@param shape moonkern.sizes
 ---@param type? moonkern.type float64 by default
 ---@param device? moonkern.device|string
 ---@return moonkern.array
 function mk.zeros(shape, type, device) end
 
+--- An array of ones.
 ---@param shape moonkern.sizes
 ---@param type? moonkern.type float64 by default
 ---@param device? moonkern.device|string
 ---@return moonkern.array
 function mk.ones(shape, type, device) end
 
+--- An array with one value in every element.
 ---@param shape moonkern.sizes
 ---@param value moonkern.element_value
 ---@param type? moonkern.type float64 by default, or bool for a boolean

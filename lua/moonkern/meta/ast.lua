@@ -23,6 +23,7 @@
 
 ---@class moonkern
 ---@field ast moonkern.ast
+---@field random moonkern.random
 local mk = {}
 
 --- A struct type, from `{name, type}` pairs and perhaps a `name` for printed code.
@@ -73,25 +74,32 @@ function kernel:close() end
 ---@operator len: moonkern.node
 ---@overload fun(...: moonkern.operand): moonkern.node
 
+--- A node for the operation of this name.
 ---@alias moonkern.nullary fun(): moonkern.node
+--- A node for the operation of this name.
 ---@alias moonkern.unary fun(a: moonkern.operand): moonkern.node
+--- A node for the operation of this name.
 ---@alias moonkern.binary fun(a: moonkern.operand, b: moonkern.operand): moonkern.node
+--- A node for the operation of this name.
 ---@alias moonkern.ternary fun(a: moonkern.operand, b: moonkern.operand, c: moonkern.operand): moonkern.node
+--- A node for the operation of this name.
 ---@alias moonkern.variadic fun(a: moonkern.operand, b: moonkern.operand, ...: moonkern.operand): moonkern.node
+--- As in OpenCL C: counted from 0, and dimension 0 varies fastest.
 ---@alias moonkern.by_dimension fun(dimension: 0|1|2): moonkern.node
 
+--- Builds kernels as trees: C, with pointers and ids that count from 0.
 ---@class moonkern.ast
 ---@field break_loop moonkern.nullary
 ---@field continue_loop moonkern.nullary
----@field barrier moonkern.nullary
----@field fence moonkern.nullary
+---@field barrier moonkern.nullary A barrier over local and global memory.
+---@field fence moonkern.nullary A memory fence.
 ---@field get_sub_group_local_id moonkern.nullary
 ---@field get_sub_group_size moonkern.nullary
 ---@field get_sub_group_id moonkern.nullary
 ---@field get_num_sub_groups moonkern.nullary
 ---@field neg moonkern.unary
 ---@field bnot moonkern.unary
----@field lnot moonkern.unary
+---@field lnot moonkern.unary `!a`
 ---@field abs moonkern.unary
 ---@field fabs moonkern.unary
 ---@field popcount moonkern.unary
@@ -137,7 +145,7 @@ function kernel:close() end
 ---@field all moonkern.unary
 ---@field length moonkern.unary
 ---@field normalize moonkern.unary
----@field address moonkern.unary
+---@field address moonkern.unary `&a`
 ---@field simplify moonkern.unary
 ---@field sub_group_reduce_add moonkern.unary
 ---@field sub_group_reduce_min moonkern.unary
@@ -146,24 +154,24 @@ function kernel:close() end
 ---@field add moonkern.binary
 ---@field sub moonkern.binary
 ---@field mul moonkern.binary
----@field div moonkern.binary
----@field idiv moonkern.binary
----@field mod moonkern.binary
----@field quot moonkern.binary
----@field rem moonkern.binary
+---@field div moonkern.binary Lua's `/`, which gives a float.
+---@field idiv moonkern.binary Lua's `//`, which floors.
+---@field mod moonkern.binary Lua's `%`, with the sign of `b`.
+---@field quot moonkern.binary C's `/`, which truncates.
+---@field rem moonkern.binary C's `%`, with the sign of `a`.
 ---@field band moonkern.binary
 ---@field bor moonkern.binary
 ---@field bxor moonkern.binary
 ---@field shl moonkern.binary
 ---@field shr moonkern.binary
----@field sar moonkern.binary
+---@field sar moonkern.binary C's signed `>>`.
 ---@field lt moonkern.binary
 ---@field le moonkern.binary
 ---@field gt moonkern.binary
 ---@field ge moonkern.binary
 ---@field eq moonkern.binary
 ---@field ne moonkern.binary
----@field mul_hi moonkern.binary
+---@field mul_hi moonkern.binary The high half of the whole product.
 ---@field fmin moonkern.binary
 ---@field fmax moonkern.binary
 ---@field copysign moonkern.binary
@@ -175,7 +183,7 @@ function kernel:close() end
 ---@field dot moonkern.binary
 ---@field cross moonkern.binary
 ---@field complex moonkern.binary
----@field assign moonkern.binary
+---@field assign moonkern.binary The statement `a = b`.
 ---@field atomic_add moonkern.binary
 ---@field atomic_sub moonkern.binary
 ---@field atomic_min moonkern.binary
@@ -188,13 +196,13 @@ function kernel:close() end
 ---@field sub_group_shuffle_xor moonkern.binary
 ---@field sub_group_shuffle_up moonkern.binary
 ---@field sub_group_shuffle_down moonkern.binary
----@field select moonkern.ternary
+---@field select moonkern.ternary `a ? b : c`, lane by lane if `a` is a vector.
 ---@field fma moonkern.ternary
 ---@field clamp moonkern.ternary
 ---@field mix moonkern.ternary
----@field atomic_compare_exchange moonkern.ternary
----@field land moonkern.variadic
----@field lor moonkern.variadic
+---@field atomic_compare_exchange moonkern.ternary Stores `c` in the place `a` if it holds `b`, and gives the old value.
+---@field land moonkern.variadic `a && b && ...`
+---@field lor moonkern.variadic `a || b || ...`
 ---@field min moonkern.variadic
 ---@field max moonkern.variadic
 ---@field get_global_id moonkern.by_dimension
@@ -203,6 +211,13 @@ function kernel:close() end
 ---@field get_num_groups moonkern.by_dimension
 ---@field get_local_id moonkern.by_dimension
 ---@field get_local_size moonkern.by_dimension
+---@field omp_get_thread_num moonkern.nullary
+---@field omp_get_num_threads moonkern.nullary
+---@field omp_get_max_threads moonkern.nullary
+---@field omp_get_num_procs moonkern.nullary
+---@field omp_get_wtime moonkern.nullary
+---@field opencl moonkern.opencl_calls
+---@field cuda moonkern.cuda_calls
 local A = {}
 
 --- A variable or parameter.

@@ -21,16 +21,22 @@
 ---@field largest_group integer work-items
 ---@field largest_local_size integer[] work-items in each dimension, the fastest first
 
+--- A GPU or a CPU, through one back end.
 ---@class moonkern.device
+--- As its driver gives it.
 ---@field name fun(self: moonkern.device): string
+--- The back end that runs it.
 ---@field backend fun(self: moonkern.device): moonkern.backend
+--- Such as "opencl:1".
 ---@field selector fun(self: moonkern.device): string
+--- Its names and limits.
 ---@field info fun(self: moonkern.device): moonkern.device_info
 
 --- A point in a device's work.
 ---@class moonkern.event
 local event = {}
 
+--- Waits until the device has passed it, and raises a kernel's fault.
 function event:wait() end
 
 --- Whether the device has passed it. Never waits.
@@ -42,6 +48,7 @@ function event:done() end
 ---@return number seconds by the device's clock
 function event:since(start) end
 
+--- Frees it.
 function event:close() end
 
 ---@class moonkern

@@ -111,43 +111,46 @@ function array:explain() end
 ---@return string
 function array:source(dialect) end
 
---- Stores where the mask is true, as `x[mask] = value` does.
----@param mask moonkern.array bools, over the leading dimensions
----@param value moonkern.element_value|moonkern.array one element, or an array that broadcasts to `x[mask]`
----@return moonkern.array self
-function array:put(mask, value) end
-
 ---@class moonkern
----@field sign moonkern.array_unary
+---@field sign moonkern.array_unary -1, 0 or 1.
+--- Rounds down.
 ---@field floor fun(x: any): any
+--- Rounds up.
 ---@field ceil fun(x: any): any
+--- The inverse sine, in radians.
 ---@field asin fun(x: any): any
+--- The inverse cosine, in radians.
 ---@field acos fun(x: any): any
+--- The inverse tangent, in radians.
 ---@field atan fun(x: any): any
----@field real moonkern.array_unary
----@field imag moonkern.array_unary
----@field arg moonkern.array_unary
----@field lt moonkern.array_binary
----@field le moonkern.array_binary
----@field gt moonkern.array_binary
----@field ge moonkern.array_binary
----@field eq moonkern.array_binary
----@field ne moonkern.array_binary
+---@field real moonkern.array_unary The real parts.
+---@field imag moonkern.array_unary The imaginary parts.
+---@field arg moonkern.array_unary The angles of complex numbers.
+---@field lt moonkern.array_binary `a < b` for each element, as bools.
+---@field le moonkern.array_binary `a <= b` for each element, as bools.
+---@field gt moonkern.array_binary `a > b` for each element, as bools.
+---@field ge moonkern.array_binary `a >= b` for each element, as bools.
+---@field eq moonkern.array_binary `a == b` for each element, as bools.
+---@field ne moonkern.array_binary `a ~= b` for each element, as bools.
+--- The lesser of each pair, or NaN if either is.
 ---@field minimum fun(a: any, b: any): any
+--- The greater of each pair, or NaN if either is.
 ---@field maximum fun(a: any, b: any): any
+--- The angle of the point (b, a).
 ---@field atan2 fun(a: any, b: any): any
+--- The remainder of a division that truncates.
 ---@field fmod fun(a: any, b: any): any
----@field where moonkern.array_ternary
----@field sum moonkern.reduction
----@field prod moonkern.reduction
----@field mean moonkern.reduction
----@field norm moonkern.reduction
----@field min moonkern.reduction
----@field max moonkern.reduction
----@field argmin moonkern.reduction
----@field argmax moonkern.reduction
----@field any moonkern.reduction
----@field all moonkern.reduction
+---@field where moonkern.array_ternary `b` where the mask `a` is true, and `c` elsewhere.
+---@field sum moonkern.reduction The sum, compensated for rounding.
+---@field prod moonkern.reduction The product.
+---@field mean moonkern.reduction The mean.
+---@field norm moonkern.reduction The root of the sum of squares.
+---@field min moonkern.reduction The least element. NaN wins.
+---@field max moonkern.reduction The greatest element. NaN wins.
+---@field argmin moonkern.reduction The first position of the least element, row by row from 1.
+---@field argmax moonkern.reduction The first position of the greatest element, row by row from 1.
+---@field any moonkern.reduction Whether any element is true.
+---@field all moonkern.reduction Whether every element is true.
 local mk = {}
 
 --- Applies a function, written as a kernel's is, to the elements of its broadcast operands.
@@ -175,6 +178,7 @@ function mk.fuse(...) end
 ---@return moonkern.array
 function mk.range(first, ...) end
 
+--- Evenly spaced numbers, with both ends exact.
 ---@param first number
 ---@param last number
 ---@param count integer
@@ -189,6 +193,7 @@ function mk.linspace(first, last, count, type, device) end
 ---@return moonkern.array
 function mk.eye(rows, ...) end
 
+--- Every product of two vectors' elements.
 ---@param a moonkern.array
 ---@param b moonkern.array
 ---@return moonkern.array
@@ -209,3 +214,12 @@ function mk.rand(shape, seed, type, device) end
 ---@param device? moonkern.device|string
 ---@return moonkern.array
 function mk.randn(shape, seed, type, device) end
+
+--- Stores where the mask is true, as `x[mask] = value` does.
+---@param x moonkern.array
+---@param mask moonkern.array bools, over the leading dimensions
+---@param value moonkern.element_value|moonkern.array one element, or an array that broadcasts to `x[mask]`
+---@return moonkern.array x
+function mk.put(x, mask, value) end
+
+array.put, array.outer = mk.put, mk.outer

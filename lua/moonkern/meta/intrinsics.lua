@@ -202,16 +202,19 @@ function mk.sub_group_match(value, bits) end
 ---@return moonkern.vector
 function mk.vector(type, ...) end
 
+--- The sum of the products of two vectors' elements.
 ---@param a moonkern.vector
 ---@param b moonkern.vector
 ---@return number
 function mk.dot(a, b) end
 
+--- A complex number from its parts.
 ---@param re number
 ---@param im number
 ---@return moonkern.complex
 function mk.complex(re, im) end
 
+--- The complex conjugate.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
@@ -222,101 +225,121 @@ function mk.conj(x) end
 ---@return any
 function mk.abs(x) end
 
+--- e to the power `x`.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.exp(x) end
 
+--- The natural logarithm.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.log(x) end
 
+--- The square root.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.sqrt(x) end
 
+--- The sine, of radians.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.sin(x) end
 
+--- The cosine, of radians.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.cos(x) end
 
+--- The tangent, of radians.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.tan(x) end
 
+--- The hyperbolic sine.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.sinh(x) end
 
+--- The hyperbolic cosine.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.cosh(x) end
 
+--- The hyperbolic tangent.
 ---@generic T: moonkern.analytic
 ---@param x T
 ---@return T
 function mk.tanh(x) end
 
+--- The inverse hyperbolic sine.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.asinh(x) end
 
+--- The inverse hyperbolic cosine.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.acosh(x) end
 
+--- The inverse hyperbolic tangent.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.atanh(x) end
 
+--- The error function.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.erf(x) end
 
+--- `1 - erf(x)`, accurate for large `x`.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.erfc(x) end
 
+--- 2 to the power `x`.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.exp2(x) end
 
+--- `exp(x) - 1`, accurate near 0.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.expm1(x) end
 
+--- The logarithm to base 2.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.log2(x) end
 
+--- The logarithm to base 10.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.log10(x) end
 
+--- `log(1 + x)`, accurate near 0.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.log1p(x) end
 
+--- The cube root.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
@@ -346,22 +369,26 @@ function mk.round(x) end
 ---@return T
 function mk.rint(x) end
 
+--- The gamma function.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.tgamma(x) end
 
+--- The logarithm of the gamma function's magnitude.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@return T
 function mk.lgamma(x) end
 
+--- `sqrt(x^2 + y^2)`, without overflow on the way.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@param y moonkern.numeric
 ---@return T
 function mk.hypot(x, y) end
 
+--- The magnitude of `x` with the sign of `y`.
 ---@generic T: moonkern.numeric
 ---@param x T
 ---@param sign moonkern.numeric
@@ -384,14 +411,17 @@ function mk.fma(a, b, c) end
 ---@return T
 function mk.clamp(x, low, high) end
 
+--- Whether it is NaN.
 ---@param x moonkern.numeric
 ---@return boolean|moonkern.vector
 function mk.isnan(x) end
 
+--- Whether it is infinite.
 ---@param x moonkern.numeric
 ---@return boolean|moonkern.vector
 function mk.isinf(x) end
 
+--- Whether it is neither infinite nor NaN.
 ---@param x moonkern.numeric
 ---@return boolean|moonkern.vector
 function mk.isfinite(x) end

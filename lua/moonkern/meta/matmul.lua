@@ -24,4 +24,6 @@ function mk.tune_matmul(a, b, options) end
 function mk.use_cublas(mode) end
 
 ---@class moonkern.array
----@field matmul fun(self: moonkern.array, b: moonkern.array): moonkern.array|moonkern.element_value
+local array = {}
+
+array.matmul = mk.matmul

@@ -10,6 +10,7 @@ local program = {}
 ---@return moonkern.compiled_kernel
 function program:kernel(name, types) end
 
+--- The device that it was compiled for.
 ---@return moonkern.device
 function program:device() end
 

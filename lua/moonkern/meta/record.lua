@@ -11,9 +11,11 @@
 ---@operator unm: moonkern.scalar
 local scalar = {}
 
+--- Its value now.
 ---@return number
 function scalar:get() end
 
+--- Changes it for later replays.
 ---@param value number
 function scalar:set(value) end
 
@@ -24,11 +26,13 @@ local recording = {}
 ---@param times? integer 1 by default
 function recording:replay(times) end
 
+--- Lets go of the work, and of the arrays that it uses.
 function recording:close() end
 
 ---@class moonkern
 local mk = {}
 
+--- A number that a recording reads again at each replay.
 ---@param value number
 ---@return moonkern.scalar
 function mk.scalar(value) end
