@@ -62,6 +62,7 @@ clean:
 	rm -rf $(BUILD)
 
 include bench/bench.mk
+include embed/embed.mk
 include cblas/cblas.mk
 include command/command.mk
 include image/image.mk

@@ -183,4 +183,15 @@ overheads.transfers = with_floor("transfer", function(_, floor)
   report.speed("array to string, 64 MiB", down, raw_down, 0.9)
 end)
 
+--- A host's call into a script that launches one kernel on wrapped memory, beside that launch from a loop in Lua.
+---@param device moonkern.device
+function overheads.embedded(device)
+  local times, host = {}, paths.programs .. "/../hosts/call"
+  for seconds in output_of("env", "MOONKERN_DEVICE=" .. device:selector(), host):gmatch("%S+") do
+    times[#times + 1] = { best = tonumber(seconds), median = tonumber(seconds) }
+  end
+  report.overhead("a host's call that launches", times[2], times[1], 1e-6)
+  report.overhead("the same, acquiring the result", times[4], times[3])
+end
+
 return overheads

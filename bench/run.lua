@@ -24,6 +24,7 @@ local benchmarks = {
   { name = "build", once = building.trees },
   { name = "lift", once = building.lifting },
   { name = "launch", on_device = overheads.launches },
+  { name = "embedded", on_device = overheads.embedded },
   { name = "allocations", on_device = overheads.allocations },
   { name = "startup", on_device = overheads.startup },
   { name = "compile", on_device = overheads.cold_compile },

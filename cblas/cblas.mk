@@ -2,8 +2,6 @@
 CBLAS_BUILD := $(BUILD)/cblas
 CBLAS_CC = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -I$(CBLAS_BUILD) -fPIC $(LDFLAGS)
 BLAS_TABLE := $(wildcard tools/blas*.lua) $(addprefix lua/moonkern/blas/,routines.lua signature.lua netlib.lua)
-LUA_SOURCES := $(filter-out lua/moonkern/meta/%,$(sort $(shell find lua -name '*.lua')))
-LUA_LIBRARY ?= -llua5.4
 FROM_TABLE = $(IN_TREE) $(LUA) tools/blas.lua
 
 TEST_PACKAGES += libopenblas0-pthread libblas-test libclblast-dev
@@ -33,13 +31,9 @@ $(BUILD)/cblas.so $(BUILD)/clblast.so $(BUILD)/cublas.so: $(BUILD)/%.so: cblas/p
 	$(CBLAS_CC) -shared -Wl,-z,nodelete -o $@ $< $(PEER_FLAGS_$*)
 
 # It holds the core and the Lua modules, and exports only CBLAS.
-$(BUILD)/libmoonkern_cblas.so: cblas/library.c $(CBLAS_BUILD)/library_wrappers.h $(CBLAS_BUILD)/sources.c $(OBJECTS)
-	$(CBLAS_CC) -Icblas -shared -fvisibility=hidden -Wl,-z,nodelete,-soname,$(@F),--version-script=cblas/exports.map \
+$(BUILD)/libmoonkern_cblas.so: cblas/library.c $(CBLAS_BUILD)/library_wrappers.h $(EMBEDDED)
+	$(CBLAS_CC) -Iembed -shared -fvisibility=hidden -Wl,-z,nodelete,-soname,$(@F),--version-script=cblas/exports.map \
 		-o $@ $(filter-out %.h,$^) $(LUA_LIBRARY) $(LIBRARIES)
-
-$(CBLAS_BUILD)/sources.c: tools/embed.lua $(LUA_SOURCES) | $(MODULE)
-	@mkdir -p $(@D)
-	@$(LUA) $^ > $@
 
 $(CBLAS_BUILD)/%_wrappers.h: $(BLAS_TABLE) | $(MODULE)
 	@mkdir -p $(@D)

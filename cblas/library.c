@@ -1,8 +1,6 @@
 /* libmoonkern_cblas.so: Netlib's CBLAS on the default device. One Lua state serves all threads, a call at a time. */
-#include <dlfcn.h>
 #include <lauxlib.h>
 #include <lua.h>
-#include <lualib.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -10,11 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sources.h"
+#include "embed.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-
-int luaopen_moonkern_core(lua_State *L);
 
 /* Netlib's handlers renumber the parameters while the first is set. Ours are numbered as the caller sees them. */
 EXPORTED int RowMajorStrg, CBLAS_CallFromC;
@@ -78,35 +74,10 @@ static int write_runs(lua_State *L) {
     return 0;
 }
 
-/* A module is told where it is installed beside this library, which is how the tuner finds its shipped results. */
-static int load_source(lua_State *L) {
-    const mk_lua_source *source = lua_touserdata(L, lua_upvalueindex(1));
-    if (luaL_loadbuffer(L, (const char *)source->text, source->size, source->chunk_name)) return lua_error(L);
-    Dl_info library;
-    if (!dladdr(source, &library)) return luaL_error(L, "the library cannot find its own file");
-    const char *slash = strrchr(library.dli_fname, '/');
-    lua_pushstring(L, source->module);
-    lua_pushlstring(L, library.dli_fname, slash ? (size_t)(slash + 1 - library.dli_fname) : 0);
-    lua_pushfstring(L, "../share/lua/5.4/%s", source->chunk_name + strlen("@lua/"));
-    lua_concat(L, 2);
-    lua_call(L, 2, 1);
-    return 1;
-}
-
-/* Gives the function that serves every call. No module comes from the disk. */
+/* Gives the function that serves every call. */
 static int open_state(lua_State *L) {
-    luaL_openlibs(L);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    lua_pushcfunction(L, luaopen_moonkern_core);
-    lua_setfield(L, -2, "moonkern.core");
-    for (const mk_lua_source *source = mk_lua_sources; source->module; source++) {
-        lua_pushlightuserdata(L, (void *)source);
-        lua_pushcclosure(L, load_source, 1);
-        lua_setfield(L, -2, source->module);
-    }
-    if (luaL_dostring(L, "package.searchers = { package.searchers[1] } require 'moonkern' "
-                         "return (require 'moonkern.blas.serve')"))
-        return lua_error(L);
+    luaL_requiref(L, "moonkern", luaopen_moonkern, false);
+    mk_require_embedded(L, "moonkern.blas.serve");
     lua_pushcfunction(L, read_runs);
     lua_pushcfunction(L, write_runs);
     lua_call(L, 2, 1);

@@ -99,6 +99,12 @@ int mk_push_text(lua_State *L, mk_state *state) {
     return 1;
 }
 
+void mk_require(lua_State *L, const mk_state *state, const char *name) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->require);
+    lua_pushstring(L, name);
+    lua_call(L, 1, 1);
+}
+
 void mk_define_functions(lua_State *L, const luaL_Reg *functions) {
     lua_pushvalue(L, 1);
     luaL_setfuncs(L, functions, 1);

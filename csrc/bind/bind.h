@@ -25,6 +25,7 @@ typedef enum {
     MK_CLASS_RECORDING,
     MK_CLASS_TASK,
     MK_CLASS_PROFILE,
+    MK_CLASS_STREAM,
     MK_CLASS_COUNT
 } mk_class;
 
@@ -58,9 +59,21 @@ typedef struct {
         int spares, spare_count; /* registry reference to a list of closed array objects that no Lua code holds */
     } temporaries;
     mk_lifting lifting;
+    int require; /* registry reference to the function that loads the library's Lua modules */
+    unsigned forbidden; /* see limits.h */
+    /* Set where the host has opened it through moonkern.h. The first is for a path that follows MK_EMBEDDED_MARK, and
+     * pushes nothing if there is no such file. The last ends the loans that have come back on other threads. */
+    int (*push_embedded_file)(lua_State *L, const char *path);
+    struct mk_lender *lender;
+    void (*take_back)(struct mk_lender *lender);
     lua_State *host_tasks;        /* the thread that they run on */
     struct mk_recorder *recorder; /* record.c: NULL unless mk.record is running, and during a step */
 } mk_state;
+
+#define MK_EMBEDDED_MARK '@'
+
+/* Pushes one of the library's Lua modules. */
+void mk_require(lua_State *L, const mk_state *state, const char *name);
 
 /* Raises if the Lua state is closing. */
 static inline mk_state *mk_state_of(lua_State *L) {
@@ -165,6 +178,8 @@ void mk_open_npy(lua_State *L);
 void mk_open_operations(lua_State *L);
 void mk_open_products(lua_State *L);
 void mk_open_events(lua_State *L);
+void mk_open_limits(lua_State *L); /* after the host's module */
+void mk_open_system(lua_State *L);
 void mk_open_tasks(lua_State *L);
 void mk_open_profiles(lua_State *L);
 void mk_open_scalars(lua_State *L);

@@ -6,6 +6,7 @@
 static const struct { uint64_t least, heap_factor; } paces[] = {{384 << 20, 128}, {32 << 20, 16}};
 
 void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *device) {
+    if (state->lender) state->take_back(state->lender);
     const uint64_t *bytes = &state->context->stats.bytes;
     state->paced_bytes = *bytes;
     uint64_t settled = state->settled_bytes = MK_MIN(state->settled_bytes, *bytes);

@@ -29,7 +29,7 @@ static const mk_device *find_device(lua_State *L, mk_state *state, int index) {
     }
     if (lua_type(L, index) != LUA_TSTRING)
         mk_raise_format(L, "expected a device or a selector, got %s", mk_describe(L, index));
-    return mk_device_find(mk_check_text(L, index, "a selector"), &state->error);
+    return mk_context_find(state->context, mk_check_text(L, index, "a selector"), &state->error);
 }
 
 mk_queue *mk_check_queue(lua_State *L, mk_state *state, int index) {
@@ -39,14 +39,19 @@ mk_queue *mk_check_queue(lua_State *L, mk_state *state, int index) {
     return queue;
 }
 
+static void list_device(lua_State *L, mk_state *state, const mk_device *device) {
+    if (!mk_may_use(state->context, device)) return;
+    mk_push_device(L, state, device);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+}
+
 static int list_devices(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_newtable(L);
     const mk_device *device;
-    for (size_t i = 0; (device = mk_device_at(i)); i++) {
-        mk_push_device(L, state, device);
-        lua_rawseti(L, -2, (lua_Integer)i + 1);
-    }
+    for (size_t i = 0; (device = mk_device_at(i)); i++) list_device(L, state, device);
+    for (const mk_queue *queue = state->context->queues; queue; queue = queue->next)
+        if (queue->is_adopted) list_device(L, state, queue->device);
     return 1;
 }
 
@@ -94,7 +99,9 @@ static void set_sizes(lua_State *L, const char *key, const int64_t sizes[static 
 }
 
 static int read_stats(lua_State *L) {
-    const mk_context *context = mk_state_of(L)->context;
+    const mk_state *state = mk_state_of(L);
+    const mk_context *context = state->context;
+    if (state->lender) state->take_back(state->lender);
     lua_createtable(L, 0, 3);
     mk_set_integer(L, "launches", context->stats.launches);
     mk_set_integer(L, "compiles", context->stats.compiles);

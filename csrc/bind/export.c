@@ -5,6 +5,7 @@
 #include <gnu/lib-names.h>
 
 #include "bind/kernel.h"
+#include "bind/limits.h"
 #include "bind/node.h"
 #include "emit/dialect.h"
 #include "emit/emit.h"
@@ -172,6 +173,7 @@ static int is_taken(lua_State *L) {
 
 /* (path, text, path, text): neither is replaced until both are written. */
 static int write_pair(lua_State *L) {
+    mk_check_allowed(L, mk_state_of(L), MK_NO_FILES);
     mk_error *error = &mk_state_of(L)->error;
     const char *paths[] = {mk_check_text(L, 1, "a path"), mk_check_text(L, 3, "a path")}, *path = NULL;
     mk_replacement files[2] = {0};
@@ -192,9 +194,7 @@ static int refuse(lua_State *L) {
 int mk_push_host_source(lua_State *L, mk_state *state, mk_node *function, int dialect) {
     dialect = lua_absindex(L, dialect);
     mk_push_node(L, state, function);
-    lua_getglobal(L, "require");
-    lua_pushliteral(L, "moonkern.export");
-    lua_call(L, 1, 1);
+    mk_require(L, state, "moonkern.export");
     lua_getfield(L, -1, "source");
     lua_pushvalue(L, -3);
     lua_pushvalue(L, dialect);

@@ -4,6 +4,7 @@
 #include "bind/array.h"
 #include "bind/kernel.h"
 #include "bind/record.h"
+#include "bind/limits.h"
 #include "bind/value.h"
 #include "runtime/learn.h"
 
@@ -252,6 +253,10 @@ bool mk_read_launch(lua_State *L, mk_state *state, mk_kernel_object *object, int
                     mk_space *space) {
     const mk_kernel *kernel = object->kernel;
     if (!kernel) return mk_raise_format(L, "the kernel is closed");
+    if (state->forbidden && object->tree && !object->is_allowed) {
+        mk_check_tree_allowed(L, state, object->tree);
+        object->is_allowed = true;
+    }
     mk_remember_object(state, object, MK_CLASS_KERNEL);
     bool learns = mk_check_space_with(L, 2, kernel->name, false, more_keys, space);
     if ((size_t)last != kernel->parameter_count + 2) refuse_count(L, state, kernel, last - 2);

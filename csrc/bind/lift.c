@@ -5,6 +5,7 @@
 #include "bind/export.h"
 #include "bind/kernel.h"
 #include "bind/node.h"
+#include "bind/limits.h"
 #include "bind/record.h"
 
 enum { LONGEST_NAME = 63 };
@@ -173,9 +174,7 @@ static int interpret(lua_State *L) {
     const lua_kernel *kernel = check_kernel(L, mk_state_of(L));
     lua_settop(L, MK_MAX(lua_gettop(L), 2));
     int argument_count = lua_gettop(L) - 2;
-    lua_getglobal(L, "require");
-    lua_pushliteral(L, "moonkern.interpret");
-    lua_call(L, 1, 1);
+    mk_require(L, mk_state_of(L), "moonkern.interpret");
     lua_getiuservalue(L, 1, FUNCTION_VALUE);
     lua_createtable(L, 0, 2);
     lua_pushstring(L, kernel->name);
@@ -224,6 +223,7 @@ static void read_options(lua_State *L, lua_kernel *kernel) {
     name_by_place(L, 1, kernel->name);
     if (lua_isnil(L, 2)) return;
     kernel->is_unchecked = !mk_check_flag(L, 2, "checked", true);
+    if (kernel->is_unchecked) mk_check_may_be_unchecked(L, mk_state_of(L), 1);
     if (lua_getfield(L, 2, "name") != LUA_TNIL) {
         const char *name = mk_check_text(L, -1, "a kernel's name");
         if (!mk_is_identifier(name) || strlen(name) > LONGEST_NAME)

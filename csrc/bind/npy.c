@@ -1,6 +1,7 @@
 /* `mk.save` and `mk.load`. */
 #include "npy/npy.h"
 
+#include "bind/limits.h"
 #include "bind/array.h"
 
 static int refuse(lua_State *L, mk_state *state, const char *verb, const char *path) {
@@ -10,6 +11,7 @@ static int refuse(lua_State *L, mk_state *state, const char *verb, const char *p
 
 static int save(lua_State *L) {
     mk_state *state = mk_state_of(L);
+    mk_check_allowed(L, state, MK_NO_FILES);
     const char *path = mk_check_text(L, 1, "a path");
     return mk_npy_save(path, mk_check_array(L, state, 2), &state->error) ? 0 : refuse(L, state, "save", path);
 }
@@ -22,6 +24,7 @@ static int close_reader(lua_State *L) {
 static int load(lua_State *L) {
     mk_state *state = mk_state_of(L);
     lua_settop(L, 3);
+    mk_check_allowed(L, state, MK_NO_FILES);
     const char *path = mk_check_text(L, 1, "a path");
     mk_queue *queue = mk_check_queue(L, state, 2);
     const mk_type *type = lua_isnil(L, 3) ? NULL : mk_check_type(L, state, 3, NULL);

@@ -11,7 +11,7 @@ typedef struct {
     mk_multiplier multiplier;
     mk_state *state;
     lua_State *thread;
-    int serve, require, answers, store; /* registry references; the answers keep their kernels alive */
+    int serve, answers, store; /* registry references; the answers keep their kernels alive */
     lua_Integer revision;
 } planner;
 
@@ -142,9 +142,7 @@ static int serve(lua_State *L) {
     enum { REQUEST = 1, MODULE, ARRAYS };
     const request *r = lua_touserdata(L, REQUEST);
     planner *p = r->planner;
-    lua_rawgeti(L, LUA_REGISTRYINDEX, p->require);
-    lua_pushliteral(L, "moonkern.blas.gemm_method");
-    lua_call(L, 1, 1);
+    mk_require(L, p->state, "moonkern.blas.gemm_method");
     for (int i = 0; i < 3; i++) {
         mk_push_view(L, p->state, i < 2 ? &r->plan->product->operands[i]->array : &r->result);
         lua_toclose(L, -1);
@@ -223,8 +221,6 @@ mk_multiplier *mk_push_planner(lua_State *L) {
     lua_pushvalue(L, -2);
     lua_pushcclosure(L, serve, 2);
     p->serve = luaL_ref(L, LUA_REGISTRYINDEX);
-    lua_getglobal(L, "require");
-    p->require = luaL_ref(L, LUA_REGISTRYINDEX);
     p->answers = new_table_reference(L);
     p->store = new_table_reference(L);
     return &p->multiplier;

@@ -1,6 +1,7 @@
 /* `moonkern.core.profile`: the samples that mk.profile reports. */
 #include "runtime/profile.h"
 
+#include "bind/limits.h"
 #include "bind/array.h"
 #include "runtime/replace.h"
 
@@ -60,6 +61,7 @@ static int finish(lua_State *L) {
 /* (path, text) */
 static int write_file(lua_State *L) {
     mk_state *state = mk_state_of(L);
+    mk_check_allowed(L, state, MK_NO_FILES);
     const char *path = mk_check_text(L, 1, "a trace's path");
     size_t size;
     const char *text = luaL_checklstring(L, 2, &size);

@@ -1,5 +1,6 @@
 /* mk.program: source written by hand, and the kernels in it. */
 #include "bind/array.h"
+#include "bind/limits.h"
 #include "bind/kernel.h"
 #include "runtime/raw.h"
 
@@ -8,6 +9,7 @@ enum { MOST_PARAMETERS = 4096 };
 static int new_program(lua_State *L) {
     static const char *const keys[] = {"options", "device", NULL};
     mk_state *state = mk_state_of(L);
+    mk_check_allowed(L, state, MK_NO_RAW_SOURCE);
     const char *text = mk_check_text(L, 1, "a program's text");
     mk_check_options(L, 2, "mk.program's second argument", keys);
     if (lua_isnoneornil(L, 2)) {

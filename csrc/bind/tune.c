@@ -2,6 +2,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "bind/limits.h"
 #include "bind/array.h"
 #include "tune/compare.h"
 #include "tune/journal.h"
@@ -35,6 +36,7 @@ static int hash(lua_State *L) {
 /* (path, heading, lines) */
 static int add_lines(lua_State *L) {
     mk_state *state = mk_state_of(L);
+    mk_check_allowed(L, state, MK_NO_FILES);
     const char *path = mk_check_text(L, 1, "a path");
     if (mk_journal_add(path, luaL_checkstring(L, 2), luaL_checkstring(L, 3), &state->error)) return 0;
     mk_error_prefix(&state->error, "cannot store tuning results in '%s': ", path);

@@ -5,8 +5,6 @@
 
 #include "fuse/expression.h"
 
-/* False only if they surely share no element. It sees that views interleave, as a matrix's columns do. */
-bool mk_views_collide(const mk_array *a, const mk_array *b);
 /* Whether writing a view into a new buffer, and copying the rest of the storage there, beats copying all of it. */
 bool mk_is_most_of_storage(const mk_array *view);
 

@@ -1,5 +1,6 @@
 #include "runtime/array.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 void mk_array_pack_strides(mk_array *array) {
@@ -107,4 +108,28 @@ void mk_text_shape(mk_text *text, int rank, const int64_t *shape) {
         if (i) mk_text_char(text, 'x');
         mk_text_integer(text, shape[i]);
     }
+}
+
+/* The elements' offsets modulo a period lie in [*first, *first + result). */
+static int64_t footprint(const mk_array *view, int64_t period, int64_t *first) {
+    int64_t length = 1;
+    *first = view->offset;
+    for (int i = 0; i < view->rank; i++) {
+        if (view->strides[i] % period == 0) continue;
+        length += (view->shape[i] - 1) * llabs(view->strides[i]);
+        if (view->strides[i] < 0) *first += (view->shape[i] - 1) * view->strides[i];
+    }
+    return length;
+}
+
+bool mk_views_collide(const mk_array *a, const mk_array *b) {
+    if (!mk_arrays_may_overlap(a, b)) return false;
+    for (int i = 0; i < a->rank && a->type == b->type; i++) {
+        int64_t period = llabs(a->strides[i]), a_first, b_first;
+        if (period < 2) continue;
+        int64_t a_length = footprint(a, period, &a_first), b_length = footprint(b, period, &b_first);
+        int64_t distance = ((b_first - a_first) % period + period) % period;
+        if (distance >= a_length && distance + b_length <= period) return false;
+    }
+    return true;
 }

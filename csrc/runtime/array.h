@@ -55,6 +55,8 @@ static inline bool mk_arrays_may_overlap(const mk_array *a, const mk_array *b) {
     mk_region first = mk_array_region(a, false, false), second = mk_array_region(b, false, false);
     return first.offset < second.offset + second.size && second.offset < first.offset + first.size;
 }
+/* The same, but it sees that views interleave, as a matrix's columns do. */
+bool mk_views_collide(const mk_array *a, const mk_array *b);
 
 /* The bytes that a shape holds. Fails where its strides would wrap, even if it is empty. */
 bool mk_shape_size(const mk_type *type, int rank, const int64_t *shape, size_t *size, mk_error *error);

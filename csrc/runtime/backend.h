@@ -41,6 +41,10 @@ struct mk_backend {
 
     void *(*open)(const mk_device *device, mk_error *error);
     void (*close)(void *stream);
+    /* A stream over the host's own queue, with a new device in its context. The caller fills `backend` and `selector`,
+     * and disowns the device once its streams and modules are gone. NULL where there are no queues. */
+    void *(*adopt)(void *native, mk_device **device, mk_error *error);
+    void (*disown)(mk_device *device);
     bool (*wait)(void *stream, mk_error *error);
     bool (*launch)(void *stream, const mk_launch *launch, mk_error *error);
     /* Any other command. Its regions are not empty. */
@@ -48,6 +52,9 @@ struct mk_backend {
 
     bool (*allocate)(void *stream, size_t size, mk_buffer *buffer, mk_error *error);
     void (*release)(void *stream, mk_buffer buffer); /* commands may still be using it */
+    /* For the host's memory or its own buffer, which is in `buffer` on entry. Either may be NULL. */
+    bool (*borrow)(void *stream, mk_buffer *buffer, size_t size, bool is_on_device, mk_error *error);
+    void (*return_borrowed)(void *stream, mk_buffer buffer);
     /* Not asked of a CPU. */
     bool (*pin)(void *stream, size_t size, mk_pinned *pinned, mk_error *error);
     void (*unpin)(void *stream, mk_pinned pinned);

@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "runtime/backend.h"
@@ -25,6 +27,10 @@ static void free_queue(mk_queue *queue) {
     mk_staging_free(queue);
     mk_pool_free(queue);
     queue->device->backend->close(queue->stream);
+    if (queue->is_adopted) {
+        mk_forget_programs(queue->device);
+        queue->device->backend->disown((mk_device *)queue->device);
+    }
     mk_free(queue);
 }
 
@@ -40,8 +46,38 @@ void mk_context_release(mk_context *context) {
     mk_free(context);
 }
 
+bool mk_may_use(const mk_context *context, const mk_device *device) {
+    return !context->forbids_c || device->backend != &mk_c_backend;
+}
+
+const mk_device *mk_context_find(const mk_context *context, const char *selector, mk_error *error) {
+    for (const mk_queue *queue = context->queues; queue; queue = queue->next)
+        if (queue->is_adopted && !strcmp(queue->device->selector, selector)) return queue->device;
+    return mk_device_find(selector, error);
+}
+
+mk_queue *mk_context_adopt(mk_context *context, const mk_backend *backend, void *native, mk_error *error) {
+    mk_device *device;
+    mk_queue *queue = mk_allocate(sizeof *queue, error);
+    void *stream = queue ? backend->adopt(native, &device, error) : NULL;
+    if (!stream) {
+        mk_free(queue);
+        return NULL;
+    }
+    int number = 1;
+    for (const mk_queue *other = context->queues; other; other = other->next) number += other->is_adopted;
+    device->backend = backend;
+    snprintf(device->selector, sizeof device->selector, "%s:host%d", backend->name, number);
+    *queue = (mk_queue){device, context, .stream = stream, .is_adopted = true, .next = context->queues};
+    return context->queues = queue;
+}
+
 mk_queue *mk_context_queue(mk_context *context, const mk_device *device, mk_error *error) {
     if (!device) return NULL;
+    if (!mk_may_use(context, device)) {
+        mk_fail(error, "this application forbids the `c` device");
+        return NULL;
+    }
     for (mk_queue *queue = context->queues; queue; queue = queue->next)
         if (queue->device == device) return queue;
     mk_queue *queue = mk_allocate(sizeof *queue, error);

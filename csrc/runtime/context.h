@@ -21,6 +21,8 @@ typedef struct mk_queue {
     struct mk_pool *pool;        /* storage.c */
     struct mk_windows *windows;  /* window.c */
     struct mk_staging *staging;  /* mapping.c */
+    struct mk_foreign *foreign; /* foreign.c */
+    bool is_adopted; /* its stream is the host's, and its device its own */
     mk_words lessons;            /* learn.c */
     uint64_t commands, finished; /* how many it has been given, and how many of them are known to have ended */
     struct mk_queue *next;
@@ -58,6 +60,9 @@ struct mk_context {
         uint64_t launches, bytes;
         _Atomic uint64_t compiles; /* tasks compile on threads of their own */
     } stats;
+    uint64_t foreign_bytes; /* of those bytes, the host's own */
+    uint64_t memory_quota; /* for the rest; 0 if there is none */
+    bool forbids_c;
     uintptr_t changed_arrays;                         /* how many have been closed or given another buffer */
     void (*log)(void *log_data, const char *message); /* NULL: nothing is logged or timed */
     void *log_data;
@@ -80,6 +85,11 @@ void mk_context_release(mk_context *context);
 
 /* The context's queue on a device, made at first use. Passes a NULL device through. */
 mk_queue *mk_context_queue(mk_context *context, const mk_device *device, mk_error *error);
+/* A queue over one of the host's: see mk_backend. */
+mk_queue *mk_context_adopt(mk_context *context, const mk_backend *backend, void *native, mk_error *error);
+bool mk_may_use(const mk_context *context, const mk_device *device);
+/* As mk_device_find, but the context's own devices have selectors too. */
+const mk_device *mk_context_find(const mk_context *context, const char *selector, mk_error *error);
 mk_queue *mk_context_default_queue(mk_context *context, mk_error *error);
 
 /* These wait for all work so far, and fail with the first fault that a kernel met. The first leaves out tasks. */

@@ -27,6 +27,7 @@ static const mk_devices *devices_of(roster *own) {
         for (size_t i = 0; i < own->devices.count; i++) {
             mk_device *device = (mk_device *)own->devices.items[i];
             device->backend = own->backend;
+            device->ordinal = (int)i;
             snprintf(device->selector, sizeof device->selector, "%s:%d", own->backend->name, (int)i + 1);
         }
     }

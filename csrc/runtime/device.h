@@ -1,4 +1,4 @@
-/* Devices, and the launches that they take. Devices are shared by every state and never freed; a back end's driver is
+/* Devices, and the launches that they take. Devices are shared by every state and never freed, but for those made over a host's queue; a back end's driver is
  * first touched when its devices are asked for. */
 #ifndef MK_RUNTIME_DEVICE_H
 #define MK_RUNTIME_DEVICE_H
@@ -11,6 +11,7 @@ typedef struct {
     const mk_backend *backend;
     char selector[24]; /* "opencl:1": counted from 1 within the back end */
     char name[256];
+    int ordinal; /* within the back end, from 0 */
     mk_target target;
     int compute_units;
     uint64_t memory, largest_allocation, local_memory, constant_memory;

@@ -113,12 +113,9 @@ static bool check_constant_memory(const mk_parameter *parameter, size_t bytes, c
                    device->name, (unsigned long long)device->constant_memory);
 }
 
-/* Several passes pay only once there are work-items enough to keep every processor full regardless. */
 static int choose_passes(const mk_callable *callable, const mk_device *device, const mk_space *space) {
-    enum { ITEMS_PER_PROCESSOR = 4096 };
     int64_t items = space->global_size[0] * space->global_size[1] * space->global_size[2];
-    bool pays = items / MK_PASSES >= (int64_t)device->compute_units * ITEMS_PER_PROCESSOR &&
-                groups_in(space, space->rank - 1) >= (int64_t)2 * MK_PASSES;
+    bool pays = mk_passes_pay(items, groups_in(space, space->rank - 1), device->compute_units);
     return callable->takes_passes && pays ? MK_PASSES : 1;
 }
 

@@ -76,7 +76,7 @@ static bool stage(mk_mapping *mapping, const mk_array *const *views, mk_error *e
            submit(mapping, (mk_command){.kind = MK_COMMAND_READ, .views = views, .transfer = transfer}, error);
 }
 
-bool mk_mapping_open(mk_mapping *mapping, const mk_array *array, bool writes, mk_error *error) {
+static bool open_mapping(mk_mapping *mapping, const mk_array *array, bool reads, bool writes, mk_error *error) {
     mk_region region = mk_array_region(array, true, writes);
     if (!region.size) return writes || mk_storage_read(array->storage, 0, 0, NULL, error);
     *mapping = (mk_mapping){.region = region, .transfer = {.row_size = region.size, .rows = 1, .pitch = region.size}};
@@ -89,7 +89,7 @@ bool mk_mapping_open(mk_mapping *mapping, const mk_array *array, bool writes, mk
     mapping->is_in_place = queue->device->target.is_cpu && !queue->context->capture;
     if (!mapping->is_in_place) skip_gaps(mapping, array, queue->context->capture);
     /* What lies between a view's elements goes back with them, so it has to be read first. */
-    if (writes && transfer->rows * transfer->row_size == (size_t)mk_array_count(array) * array->type->size)
+    if (!reads && transfer->rows * transfer->row_size == (size_t)mk_array_count(array) * array->type->size)
         mapping->region.is_read = false;
     /* Host tasks run first, while no staging memory is taken. */
     if (!(queue->context->capture || mk_settle(&mapping->region, views ? array : NULL, error)) ||
@@ -104,6 +104,14 @@ bool mk_mapping_open(mk_mapping *mapping, const mk_array *array, bool writes, mk
     for (int i = 0; i < array->rank; i++)
         if (mapping->strides[i] < 0) mapping->first -= (array->shape[i] - 1) * mapping->strides[i];
     return true;
+}
+
+bool mk_mapping_open(mk_mapping *mapping, const mk_array *array, bool writes, mk_error *error) {
+    return open_mapping(mapping, array, !writes, writes, error);
+}
+
+bool mk_mapping_open_to_update(mk_mapping *mapping, const mk_array *array, mk_error *error) {
+    return open_mapping(mapping, array, true, true, error);
 }
 
 static bool finish(mk_mapping *mapping, bool commits, mk_error *error) {
@@ -161,18 +169,22 @@ static void copy_row(char *to, int64_t to_step, const char *from, int64_t from_s
 }
 
 /* Moves the elements from `dimension` down between the mapping and `packed`, and returns the end of those. */
-static char *exchange(const mk_mapping *mapping, const mk_array *array, int dimension, char *mapped, char *packed) {
+static char *exchange(const mk_mapping *mapping, const mk_array *array, int dimension, char *mapped, char *packed, bool unpacks) {
     int64_t count = array->shape[dimension], stride = mapping->strides[dimension], size = (int64_t)array->type->size;
     if (dimension < array->rank - 1) {
         for (int64_t i = 0; i < count; i++)
-            packed = exchange(mapping, array, dimension + 1, mapped + i * stride, packed);
+            packed = exchange(mapping, array, dimension + 1, mapped + i * stride, packed, unpacks);
         return packed;
     }
-    if (mapping->region.is_written)
+    if (unpacks)
         copy_row(mapped, stride, packed, size, count, (size_t)size);
     else
         copy_row(packed, size, mapped, stride, count, (size_t)size);
     return packed + count * size;
+}
+
+void mk_pack_mapped(const mk_mapping *mapping, const mk_array *array, char *packed, bool unpacks) {
+    if (mapping->first) exchange(mapping, array, 0, mapping->first, packed, unpacks);
 }
 
 static bool transfer_packed(const mk_array *array, char *packed, bool writes, mk_error *error) {
@@ -183,7 +195,7 @@ static bool transfer_packed(const mk_array *array, char *packed, bool writes, mk
     }
     mk_mapping mapping = {0};
     if (!mk_mapping_open(&mapping, array, writes, error)) return false;
-    if (mapping.first) exchange(&mapping, array, 0, mapping.first, packed);
+    mk_pack_mapped(&mapping, array, packed, writes);
     return finish(&mapping, writes, error);
 }
 

@@ -60,6 +60,19 @@ static void remember(mk_program *program) {
     mk_program_release(oldest);
 }
 
+void mk_forget_programs(const mk_device *device) {
+    mk_program *dropped[REMEMBERED];
+    size_t kept = 0, count = 0;
+    pthread_mutex_lock(&recent_lock);
+    for (size_t i = 0; i < REMEMBERED && recent[i]; i++) {
+        mk_program *program = recent[i];
+        recent[i] = NULL;
+        *(program->device == device ? &dropped[count++] : &recent[kept++]) = program;
+    }
+    pthread_mutex_unlock(&recent_lock);
+    while (count) mk_program_release(dropped[--count]);
+}
+
 /* Errs towards true: a comment or a spliced line may stand between the `#` and the word. */
 bool mk_source_includes_files(const mk_source *source, const mk_device *device) {
     static const char word[] = "include";

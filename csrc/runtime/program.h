@@ -18,6 +18,8 @@ typedef struct {
 /* The same, with no NULL options. */
 mk_program *mk_program_from(mk_queue *queue, const mk_source *source, mk_error *error);
 void mk_program_release(mk_program *program); /* takes NULL */
+/* Drops the device's programs from the memory cache. */
+void mk_forget_programs(const mk_device *device);
 
 /* What only the compiler knew. On CUDA, the symbol of `cuda_kernel`. On OpenCL, given MK_DESCRIBE_KERNELS, a line with
  * each kernel's name, and after it a line for each parameter: a tab, then "NAME SPACE const|mutable TYPE". */

@@ -2,64 +2,11 @@
 #include "pass/lower.h"
 #include "runtime/kernel.h"
 
-enum {
-    WARP = 32,
-    USUAL_GROUP = 256,
-    CPU_LANES = 8,
-    GROUPS_PER_CORE = 16,
-    LEAST_GROUP_COST = 1 << 16,
-};
-
-/* Work-items that loop end at different times. Smaller, squarer groups keep fewer of them waiting for the last. */
-static bool diverges(const mk_group_rules *rules) {
-    return rules->may_mask && rules->item_cost == MK_UNKNOWN_COST;
-}
-
-/* A CPU wants long rows, and enough groups to share out. A GPU wants 256, or fewer if that leaves processors idle. */
-static int64_t wanted_items(const mk_space *space, const mk_device *device, const mk_group_rules *rules) {
-    int64_t items = space->global_size[0] * space->global_size[1] * space->global_size[2];
-    if (!rules->may_mask && (!space->round || device->target.is_cpu)) return USUAL_GROUP;
-    if (device->target.is_cpu) {
-        /* A group is whole vectors if there are enough to go round, and no less work than repays handing it out. */
-        int64_t share = mk_divide_up(items, (int64_t)device->compute_units * GROUPS_PER_CORE),
-                least = LEAST_GROUP_COST / rules->item_cost;
-        return mk_power_of_two_above(MK_MAX(MK_MAX(share, least), MK_MIN(CPU_LANES, items / device->compute_units)));
-    }
-    return MK_MAX(WARP, MK_MIN(diverges(rules) ? USUAL_GROUP / 2 : USUAL_GROUP,
-                               mk_power_of_two_above(items / (2 * (int64_t)device->compute_units))));
-}
-
-/* Powers of two come first: kernels expect them, and PoCL compiles again for each new size. */
-static int64_t dividing_size(int64_t size, int64_t most, bool is_cpu) {
-    int64_t power = MK_MIN(size & -size, mk_power_of_two_above(most + 1) / 2);
-    if (is_cpu || power >= MK_MIN(WARP, most)) return power;
-    int64_t divisor = MK_MIN(most, size);
-    while (size % divisor) divisor--;
-    return divisor;
-}
-
 static void choose(mk_space *space, const mk_device *device, const mk_group_rules *rules) {
-    int64_t room = MK_MIN(wanted_items(space, device, rules), rules->largest_group), *local = space->local_size;
-    bool is_open[3], is_cpu = device->target.is_cpu;
-    for (int i = 0; i < 3; i++) {
-        is_open[i] = !local[i];
-        if (is_open[i]) local[i] = 1;
-        room = MK_MAX(room / local[i], 1);
-    }
-    /* On a GPU the first dimension takes one warp, the others what they can use, and then the first what is left. */
-    for (int turn = 0; turn <= space->rank; turn++) {
-        int i = turn % space->rank;
-        if (!is_open[i]) continue;
-        room *= local[i];
-        int64_t most = MK_MIN(turn || is_cpu ? room : MK_MIN(room, diverges(rules) ? WARP / 2 : WARP),
-                              device->largest_local_size[i]),
-                size = MK_MAX(space->global_size[i], 1);
-        if (!rules->may_mask && !space->round)
-            local[i] = dividing_size(size, most, is_cpu);
-        else
-            local[i] = MK_MIN(most, is_cpu && rules->may_mask ? size : mk_power_of_two_above(size));
-        room /= local[i];
-    }
+    mk_group_limits limits = {device->target.is_cpu,     rules->may_mask,  space->round,
+                              device->compute_units,     rules->item_cost, rules->largest_group,
+                              device->largest_local_size};
+    mk_choose_group(space->rank, space->global_size, space->local_size, &limits);
 }
 
 static bool take_required(mk_space *space, const int64_t *required, mk_error *error) {

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "runtime/backend.h"
+#include "runtime/foreign.h"
 #include "runtime/window.h"
 
 enum {
@@ -76,6 +77,7 @@ static bool start_pool(mk_queue *queue, mk_error *error) {
     if (!queue->pool) return false;
     /* A CPU's idle memory is missed by the rest of the machine. */
     uint64_t share = device->target.is_cpu ? MK_MIN(device->memory / 8, UINT64_C(1) << 30) : device->memory / 8;
+    if (queue->context->memory_quota) share = MK_MIN(share, queue->context->memory_quota / 2);
     queue->pool->idle_limit = MK_MIN(share, device->largest_allocation);
     return true;
 }
@@ -128,10 +130,23 @@ static mk_storage *take_from_pool(mk_queue *queue, size_t size, mk_error *error)
     return storage;
 }
 
+static bool is_within_quota(const mk_context *context, size_t size) {
+    return !context->memory_quota || size <= context->memory_quota - MK_MIN(context->memory_quota, context->stats.bytes - context->foreign_bytes);
+}
+
+static bool check_quota(mk_queue *queue, size_t size, mk_error *error) {
+    const mk_context *context = queue->context;
+    if (is_within_quota(context, size)) return true;
+    if (context->tasks) context->task_hooks->free_memory(queue);
+    return is_within_quota(context, size) ||
+           mk_fail_memory(error, "cannot allocate %zu bytes: arrays already take %" PRIu64 " of this application's quota of %" PRIu64,
+                          size, context->stats.bytes - context->foreign_bytes, context->memory_quota);
+}
+
 static mk_storage *new_storage(mk_queue *queue, size_t size, bool is_internal, mk_error *error) {
     mk_capture *capture = queue->context->capture;
     mk_storage *storage = capture && capture->reuse ? capture->reuse(capture, queue, size, is_internal) : NULL;
-    if (storage || !(storage = take_from_pool(queue, size, error))) return storage;
+    if (storage || !(is_internal || check_quota(queue, size, error)) || !(storage = take_from_pool(queue, size, error))) return storage;
     storage->is_internal = is_internal;
     if (!is_internal) mk_context_retain(queue->context)->stats.bytes += size;
     if (capture && capture->note_new) capture->note_new(capture, storage);
@@ -170,7 +185,10 @@ void mk_storage_release(mk_storage *storage) {
     if (owner) owner->stats.bytes -= storage->size;
     mk_windows_forget(storage);
     if (storage->ledger) storage->queue->context->task_hooks->forget(storage);
-    retire(storage);
+    if (!storage->foreign || mk_foreign_end(storage))
+        retire(storage);
+    else
+        mk_free(storage);
     if (owner) mk_context_release(owner);
 }
 
@@ -198,6 +216,7 @@ bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error)
     first->buffer = second->buffer;
     second->buffer = buffer;
     first->last_command = second->last_command = MK_MAX(first->last_command, second->last_command);
+    first->has_changed = true;
     first->last_write = second->last_write = first->last_command;
     queue->context->changed_arrays++;
     return true;

@@ -11,6 +11,10 @@ typedef struct mk_storage {
     mk_buffer buffer; /* zero when the size is */
     size_t size;
     bool is_internal;
+    bool is_read_only;
+    bool is_shared; /* with code that may write it at any time, so no copy of its elements is kept on the host */
+    bool has_changed; /* set by every write */
+    struct mk_foreign *foreign; /* NULL unless it is the host's memory, or a copy of that */
     bool is_fault_record; /* its own commands are never held back */
     size_t pins;          /* open mappings, kept commands and a ledger: while it has any, it keeps its buffer */
     uint64_t last_command, last_write; /* of its queue, that used the buffer; that wrote this storage */
@@ -27,7 +31,7 @@ mk_storage *mk_storage_new_internal(mk_queue *queue, size_t size, mk_error *erro
 void mk_storage_release(mk_storage *storage); /* takes NULL */
 
 static inline bool mk_storage_is_pinned(const mk_storage *storage) {
-    return storage->pins || storage->queue->context->capture;
+    return storage->pins || storage->is_read_only || storage->queue->context->capture;
 }
 /* Two storages of one queue and size take each other's contents, which costs three copies if either is pinned. */
 bool mk_storage_exchange(mk_storage *first, mk_storage *second, mk_error *error);

@@ -34,18 +34,24 @@ static bool shows_results(const mk_command *command) {
            !command->regions->storage->is_internal;
 }
 
-static bool spare_readers(const mk_command *command, mk_error *error) {
-    if (command->has_spared_readers || command->kind == MK_COMMAND_UNMAP) return true;
+static bool note_write(const mk_region *region, mk_error *error) {
+    region->storage->has_changed = true;
+    return !region->storage->is_read_only || mk_fail(error, "the application has lent this array only to be read");
+}
+
+static bool prepare_writes(const mk_command *command, mk_error *error) {
+    if (command->kind == MK_COMMAND_UNMAP) return true;
     for (const mk_region *region = command->regions; region < command->regions + command->region_count; region++) {
+        if (!region->is_written) continue;
         bool has_gaps = mk_is_launch(command) || (command->kind == MK_COMMAND_WRITE && command->transfer->rows > 1);
-        if (region->is_written && !mk_spare_readers(region, !region->is_read && !has_gaps, error)) return false;
+        if (!note_write(region, error) || (!command->has_spared_readers && !mk_spare_readers(region, !region->is_read && !has_gaps, error))) return false;
     }
     return true;
 }
 
 bool mk_announce(const mk_region *region, mk_error *error) {
     mk_queue *queue = region->storage->queue;
-    return (!region->is_written || mk_spare_readers(region, false, error)) &&
+    return (!region->is_written || (note_write(region, error) && mk_spare_readers(region, false, error))) &&
            (!queue->windows ||
             mk_windows_settle(queue, &(mk_command){MK_COMMAND_LAUNCH, .regions = region, .region_count = 1}, error));
 }
@@ -107,7 +113,7 @@ static bool has_ledger(const mk_command *command) {
 bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error) {
     const mk_context *context = queue->context;
     if (!context->capture || !context->capture->is_prepared) {
-        if (!spare_readers(command, error)) return false;
+        if (!prepare_writes(command, error)) return false;
         if (queue->windows && !mk_windows_settle(queue, command, error)) return false;
     }
     if (context->capture || has_ledger(command)) {

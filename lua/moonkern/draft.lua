@@ -1,5 +1,6 @@
 --- Shorthand for library kernels that are built as trees. A body is a list of statements that grows.
 local mk = require "moonkern"
+local vouch = require("moonkern.core.host").vouch
 
 local A = mk.ast
 
@@ -77,7 +78,7 @@ end
 ---@param body table
 ---@return moonkern.ast_kernel
 function draft.kernel(name, parameters, body)
-  return A.kernel(name, table.move(parameters, 1, #parameters, 1, {}), body, { checked = false })
+  return vouch(A.kernel(name, table.move(parameters, 1, #parameters, 1, {}), body, { checked = false }))
 end
 
 --- Keeps what `make(...)` returns.

@@ -103,12 +103,12 @@ function element.less(scalar, a, b)
   return a < b
 end
 
-local ipairs_step = ipairs({})
+local ipairs_step, is_running_at = ipairs({}), require("moonkern.core.system").is_running_at
 
 --- For an `__index` that raises outside 1..length: whether this read is the one that ends an `ipairs`.
 ---@param key any
 ---@param length integer
 ---@return boolean
-function element.ends_ipairs(key, length) return key == length + 1 and debug.getinfo(3, "f").func == ipairs_step end
+function element.ends_ipairs(key, length) return key == length + 1 and is_running_at(3, ipairs_step) end
 
 return element

@@ -4,6 +4,7 @@ local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
 local element = require "moonkern.element"
 local mk = require "moonkern"
+local vouch = require("moonkern.core.host").vouch
 
 local divide_up, fail, max, min = axis.divide_up, element.fail, math.max, math.min
 
@@ -14,7 +15,7 @@ local CPU_BLOCK <const> = 1024
 local LEAST_CPU_SPAN <const> = 1 << 16
 local SPANS_PER_CORE <const> = 4
 
-local function kernel(name, body) return mk.kernel(body, { name = name, checked = false }) end
+local function kernel(name, body) return mk.kernel(vouch(body), { name = name, checked = false }) end
 
 --- With no `x`, the position itself.
 local function pick(x, position)

@@ -7,6 +7,7 @@ local element = require "moonkern.element"
 local functions = require "moonkern.scan_kernels"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
+local vouch = require("moonkern.core.host").vouch
 local scan_once = require "moonkern.scan_once"
 
 local cast, divide_up, fail, max, min = mk.cast, axis.divide_up, element.fail, math.max, math.min
@@ -28,7 +29,7 @@ local function make_kernels(is_checked)
   for name, body in pairs(functions) do
     kernels[name] = {}
     for _, use in ipairs { "whole", "totals", "seeded" } do
-      kernels[name][use] = mk.kernel(body, { name = "scan_" .. name, checked = is_checked })
+      kernels[name][use] = mk.kernel(vouch(body), { name = "scan_" .. name, checked = is_checked })
     end
   end
   return kernels

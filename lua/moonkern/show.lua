@@ -4,6 +4,7 @@ local arguments = require "moonkern.arguments"
 local console = require "moonkern.core.console"
 local mk = require "moonkern"
 local pixels = require "moonkern.pixels"
+local variable = require("moonkern.core.system").variable
 
 local LOW <const>, HIGH <const>, MEAN <const>, FINITE <const> = 1, 2, 3, 4 -- the parts of a block's summary
 local PLOT_ROWS <const>, LARGEST_OPTION <const> = 12, 4096
@@ -103,7 +104,7 @@ end
 ---@return string
 local function escape(layer, colour)
   local red, green, blue = math.floor(colour[1] + 0.5), math.floor(colour[2] + 0.5), math.floor(colour[3] + 0.5)
-  local depth = os.getenv("COLORTERM")
+  local depth = variable("COLORTERM")
   if depth == "truecolor" or depth == "24bit" then return ("\27[%d;2;%d;%d;%dm"):format(layer, red, green, blue) end
   -- The 256 colours have 24 greys from 8 to 238, and a cube whose levels are 0, 95, 135, 175, 215 and 255.
   local least, most = math.min(red, green, blue), math.max(red, green, blue)
@@ -248,9 +249,9 @@ local function canvas_for(options, is_plot)
     arguments.fail("the option 'color' must be true or false")
   end
   local is_terminal, columns, rows = console.screen()
-  is_terminal = is_terminal and os.getenv("TERM") ~= "dumb"
+  is_terminal = is_terminal and variable("TERM") ~= "dumb"
   local has_colour = options.color
-  if has_colour == nil then has_colour = is_terminal and (os.getenv("NO_COLOR") or "") == "" end
+  if has_colour == nil then has_colour = is_terminal and not variable("NO_COLOR") end
   rows = math.max(rows - 3, 1) -- leaves room for the call, the caption and the prompt
   return {
     width = pixels.bounded(options, "width", 1, LARGEST_OPTION) or columns,

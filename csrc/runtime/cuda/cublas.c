@@ -31,6 +31,7 @@ enum {
 // clang-format off
 #define FUNCTIONS(X) \
     X(cublasCreate_v2, void **handle) \
+    X(cublasDestroy_v2, void *handle) \
     X(cublasSetMathMode, void *handle, int mode) \
     X(cublasSetStream_v2, void *handle, void *stream) \
     X(cublasSetWorkspace_v2, void *handle, uint64_t workspace, size_t size) \
@@ -102,6 +103,17 @@ static const started *start(const mk_cuda_device *device, mk_error *error) {
     own->device = device;
     own->next = all_started;
     return all_started = own;
+}
+
+void mk_cublas_forget(const mk_device *device) {
+    pthread_mutex_lock(&lock);
+    started **link = &all_started;
+    while (*link && &(*link)->device->device != device) link = &(*link)->next;
+    started *own = *link;
+    if (own) *link = own->next;
+    if (own && mk_cuda_try_enter(own->device)) mk_cuda_leave(cublas.cublasDestroy_v2(own->handle));
+    mk_free(own);
+    pthread_mutex_unlock(&lock);
 }
 
 bool mk_cublas_start(mk_queue *queue, mk_error *error) {

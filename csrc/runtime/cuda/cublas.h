@@ -23,5 +23,7 @@ typedef struct {
 bool mk_cublas_start(mk_queue *queue, mk_error *error);
 /* The arrays have one float or complex type and a started device, and the matrices lie within them. */
 bool mk_cublas_multiply(const mk_cublas_product *product, const mk_array arrays[static 3], mk_error *error);
+/* Ends what was started for a device that is about to be freed. */
+void mk_cublas_forget(const mk_device *device);
 
 #endif

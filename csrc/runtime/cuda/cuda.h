@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     const mk_cuda_device *device;
     void *handle;
+    bool is_adopted;
 } mk_cuda_stream;
 
 /* Every driver call on a device stands between these, so the host's current context stays as it was. */
@@ -42,6 +43,9 @@ static inline bool mk_cuda_try_enter(const mk_cuda_device *device) {
 /* device.c */
 bool mk_cuda_discover(mk_devices *found, mk_error *error);
 const char *mk_cuda_identity(const mk_device *device);
+/* In the stream's context. */
+mk_cuda_device *mk_cuda_device_of(void *stream, mk_error *error);
+void mk_cuda_disown(mk_device *device);
 bool mk_cuda_start(const mk_device *device, mk_error *error);
 
 /* build.c */

@@ -1,6 +1,7 @@
 /* Finds NVIDIA's cards. No context is made until one is used. */
 #include <pthread.h>
 
+#include "runtime/cuda/cublas.h"
 #include "runtime/cuda/cuda.h"
 
 static int attribute(const mk_cuda_device *own, int which) {
@@ -72,6 +73,25 @@ bool mk_cuda_discover(mk_devices *found, mk_error *error) {
         mk_free(own);
     }
     return found->count || mk_fail(error, "the NVIDIA driver sees no GPU");
+}
+
+mk_cuda_device *mk_cuda_device_of(void *stream, mk_error *error) {
+    mk_cuda_device *own = mk_device_find("cuda", error) ? mk_allocate(sizeof *own, error) : NULL;
+    if (!own) return NULL;
+    int id = 0;
+    if (MK_CUDA(error, cuStreamGetCtx, stream, &own->context) && mk_cuda_enter(own, error) &&
+        mk_cuda_leave(MK_CUDA(error, cuCtxGetDevice, &id))) {
+        for (int other; !mk_cuda.cuDeviceGet(&other, own->device.ordinal) && other != id;) own->device.ordinal++;
+        if (describe(own, own->device.ordinal, error)) return own;
+    }
+    mk_free(own);
+    return NULL;
+}
+
+void mk_cuda_disown(mk_device *device) {
+    mk_cublas_forget(device);
+    mk_free(((mk_cuda_device *)device)->identity);
+    mk_free(device);
 }
 
 const char *mk_cuda_identity(const mk_device *device) {

@@ -66,6 +66,9 @@ typedef struct {
     X(cuDevicePrimaryCtxRetain, "", void **context, int device) \
     X(cuCtxPushCurrent, "_v2", void *context) \
     X(cuCtxPopCurrent, "_v2", void **context) \
+    X(cuCtxGetDevice, "", int *device) \
+    X(cuStreamGetCtx, "", void *stream, void **context) \
+    X(cuMemGetAddressRange, "_v2", uint64_t *base, size_t *size, uint64_t address) \
     X(cuCtxSynchronize, "", void) \
     X(cuStreamCreate, "", void **stream, unsigned flags) \
     X(cuStreamDestroy, "_v2", void *stream) \

@@ -17,11 +17,23 @@ static void *open_stream(const mk_device *device, mk_error *error) {
     return NULL;
 }
 
+static void *adopt(void *native, mk_device **device, mk_error *error) {
+    stream *own = mk_allocate(sizeof *own, error);
+    mk_cuda_device *found = own ? mk_cuda_device_of(native, error) : NULL;
+    if (!found) {
+        mk_free(own);
+        return NULL;
+    }
+    *own = (stream){found, native, true};
+    *device = &found->device;
+    return own;
+}
+
 static void close_stream(void *handle) {
     stream *own = handle;
     if (mk_cuda_try_enter(own->device)) {
         mk_cuda.cuStreamSynchronize(own->handle);
-        mk_cuda.cuStreamDestroy(own->handle);
+        if (!own->is_adopted) mk_cuda.cuStreamDestroy(own->handle);
         mk_cuda_leave(true);
     }
     mk_free(own);
@@ -105,6 +117,13 @@ static void release(void *handle, mk_buffer buffer) {
     mk_cuda_leave(true);
 }
 
+static bool borrow(void *handle, mk_buffer *buffer, size_t size, bool is_on_device, mk_error *error) {
+    (void)is_on_device;
+    return (IN_CONTEXT((stream *)handle, error, cuMemGetAddressRange, NULL, NULL, buffer->address) &&
+            IN_CONTEXT((stream *)handle, error, cuMemGetAddressRange, NULL, NULL, buffer->address + size - 1)) ||
+           mk_error_prefix(error, "the view does not lie in CUDA's memory: ");
+}
+
 static bool pin(void *handle, size_t size, mk_pinned *pinned, mk_error *error) {
     return IN_CONTEXT((stream *)handle, error, cuMemHostAlloc, &pinned->host, size, 0);
 }
@@ -151,11 +170,14 @@ const mk_backend mk_cuda_backend = {
     .identity = mk_cuda_identity,
     .open = open_stream,
     .close = close_stream,
+    .adopt = adopt,
+    .disown = mk_cuda_disown,
     .wait = wait_stream,
     .launch = launch_kernel,
     .move = move,
     .allocate = allocate,
     .release = release,
+    .borrow = borrow,
     .pin = pin,
     .unpin = unpin,
     .mark = new_mark,

@@ -176,6 +176,31 @@ bool mk_cl_discover(mk_devices *found, mk_error *error) {
                                           "run on the CPU (Debian: pocl-opencl-icd)");
 }
 
+mk_cl_device *mk_cl_device_of(cl_command_queue queue, mk_error *error) {
+    mk_cl_device *own = mk_allocate(sizeof *own, error);
+    if (!own) return NULL;
+    cl_command_queue_properties properties = 0;
+    cl_int status = clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), (void *)&own->context, NULL);
+    if (!status) status = clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), (void *)&own->id, NULL);
+    if (!status) status = clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    if (!status) status = clGetDeviceInfo(own->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), (void *)&own->platform, NULL);
+    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) mk_fail(error, "the queue must run its commands in order");
+    if (mk_cl_check(status, "asking about the queue", error) && !error->status && describe(own, error)) {
+        clRetainContext(own->context);
+        return own;
+    }
+    mk_free(own->identity);
+    mk_free(own);
+    return NULL;
+}
+
+void mk_cl_disown(mk_device *device) {
+    mk_cl_device *own = (mk_cl_device *)device;
+    clReleaseContext(own->context);
+    mk_free(own->identity);
+    mk_free(own);
+}
+
 const char *mk_cl_identity(const mk_device *device) {
     return ((const mk_cl_device *)device)->identity;
 }

@@ -40,6 +40,9 @@ bool mk_cl_check(cl_int status, const char *call, mk_error *error);
 /* device.c */
 bool mk_cl_discover(mk_devices *found, mk_error *error);
 const char *mk_cl_identity(const mk_device *device);
+/* In the queue's context, which it retains. */
+mk_cl_device *mk_cl_device_of(cl_command_queue queue, mk_error *error);
+void mk_cl_disown(mk_device *device);
 bool mk_cl_start(const mk_device *device, mk_error *error);
 void mk_cl_admit_raw_source(void);
 

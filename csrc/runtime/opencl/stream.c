@@ -12,6 +12,7 @@ typedef struct {
     mk_cl_device *device;
     cl_command_queue queue;
     int queued;   /* commands since the queue was last known to be empty */
+    bool is_adopted;
     cl_mem stamp; /* what marks write to; NULL until the first */
 } stream;
 
@@ -29,6 +30,18 @@ static void *open_stream(const mk_device *device, mk_error *error) {
     if (own->queue) return own;
     mk_free(own);
     return NULL;
+}
+
+static void *adopt(void *native, mk_device **device, mk_error *error) {
+    stream *own = mk_allocate(sizeof *own, error);
+    if (!own || !(own->device = mk_cl_device_of(native, error))) {
+        mk_free(own);
+        return NULL;
+    }
+    clRetainCommandQueue(own->queue = native);
+    own->is_adopted = true;
+    *device = &own->device->device;
+    return own;
 }
 
 static void release_queue(const stream *own) {
@@ -223,6 +236,23 @@ static bool allocate(void *handle, size_t size, mk_buffer *buffer, mk_error *err
     return false;
 }
 
+static bool borrow(void *handle, mk_buffer *buffer, size_t size, bool is_on_device, mk_error *error) {
+    const stream *own = handle;
+    cl_int status;
+    if (!is_on_device) {
+        buffer->handle = clCreateBuffer(own->device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, buffer->handle, &status);
+        return mk_cl_check(status, "clCreateBuffer", error);
+    }
+    cl_context context = NULL;
+    size_t capacity = 0;
+    status = clGetMemObjectInfo(buffer->handle, CL_MEM_CONTEXT, sizeof(cl_context), (void *)&context, NULL);
+    if (!status) status = clGetMemObjectInfo(buffer->handle, CL_MEM_SIZE, sizeof capacity, &capacity, NULL);
+    if (!mk_cl_check(status, "clGetMemObjectInfo", error)) return false;
+    if (context != own->device->context) return mk_fail(error, "the buffer is of another OpenCL context than the device");
+    if (size > capacity) return mk_fail(error, "the view needs %zu bytes, and the buffer has %zu", size, capacity);
+    return mk_cl_check(clRetainMemObject(buffer->handle), "clRetainMemObject", error);
+}
+
 static bool pin(void *handle, size_t size, mk_pinned *pinned, mk_error *error) {
     pinned->buffer.handle = new_buffer(handle, CL_MEM_ALLOC_HOST_PTR, size, error);
     if (!pinned->buffer.handle) return false;
@@ -238,10 +268,15 @@ static void unpin(void *handle, mk_pinned pinned) {
 
 /* A queue that keeps times may do so for every command, so it replaces the plain one only when a time is wanted. */
 static bool start_timing(stream *own, mk_error *error) {
+    cl_command_queue_properties properties = 0;
+    clGetCommandQueueInfo(own->queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    if (!(properties & CL_QUEUE_PROFILING_ENABLE)) {
+        if (own->is_adopted) return mk_fail(error, "timing needs the application's queue to have CL_QUEUE_PROFILING_ENABLE");
     cl_command_queue queue = wait_stream(own, error) ? new_queue(own->device, CL_QUEUE_PROFILING_ENABLE, error) : NULL;
     if (!queue) return false;
     release_queue(own);
     own->queue = queue;
+    }
     own->stamp = new_buffer(own, 0, sizeof(cl_int), error);
     return own->stamp;
 }
@@ -291,11 +326,15 @@ const mk_backend mk_opencl_backend = {
     .identity = mk_cl_identity,
     .open = open_stream,
     .close = close_stream,
+    .adopt = adopt,
+    .disown = mk_cl_disown,
     .wait = wait_stream,
     .launch = launch_kernel,
     .move = move,
     .allocate = allocate,
     .release = release,
+    .borrow = borrow,
+    .return_borrowed = release,
     .pin = pin,
     .unpin = unpin,
     .mark = new_mark,

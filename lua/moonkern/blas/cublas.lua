@@ -26,10 +26,10 @@ local function check_mode(mode, what)
   return mode
 end
 
-local named = os.getenv("MOONKERN_CUBLAS") or ""
+local named = require("moonkern.core.system").variable "MOONKERN_CUBLAS"
 
 local cublas =
-  { CANDIDATE = { kernel = "cublas" }, mode = check_mode(named ~= "" and named or "on", "MOONKERN_CUBLAS") }
+  { CANDIDATE = { kernel = "cublas" }, mode = check_mode(named or "on", "MOONKERN_CUBLAS") }
 
 ---@param mode moonkern.cublas_mode
 ---@return moonkern.cublas_mode previous

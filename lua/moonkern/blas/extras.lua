@@ -3,10 +3,13 @@ local arguments = require "moonkern.arguments"
 local mk = require "moonkern"
 local patches = require "moonkern.blas.patches"
 local precision = require "moonkern.blas.precision"
+local vouch = require("moonkern.core.host").vouch
 
 local of, pixel = precision.of, patches.pixel
 
 local extras = {}
+
+local function unchecked(name, body) return mk.kernel(vouch(body), { name = name, checked = false }) end
 
 function extras.axpy_batched(alphas, x, y)
   local factors <close> = alphas:reshape { #alphas, 1 }
@@ -47,7 +50,7 @@ function extras.omatcopy(alpha, a, b, options)
 end
 
 --- A work-item copies one place in the image for every element of a patch.
-local spread = mk.kernel(function(image, columns, g, flips)
+local spread = unchecked("blas_im2col", function(image, columns, g, flips)
   local channel, down, across = mk.global_id()
   local place = (down - 1) * g.across + across
   for u = 0, g.kernel_y - 1 do
@@ -59,7 +62,7 @@ local spread = mk.kernel(function(image, columns, g, flips)
       columns[row][place] = is_inside and image[channel][i][j] or mk.cast(0, image:dtype())
     end
   end
-end, { name = "blas_im2col", checked = false })
+end)
 
 --- The patch, from 0, that has a position at some distance from the first one's; or a negative number.
 local function patch_at(distance, stride, count, has_strides)
@@ -68,7 +71,7 @@ local function patch_at(distance, stride, count, has_strides)
 end
 
 --- A work-item sums what one pixel gets, so no two write the same one.
-local collect = mk.kernel(function(columns, image, g, flips, has_strides, wide)
+local collect = unchecked("blas_col2im", function(columns, image, g, flips, has_strides, wide)
   local channel, i, j = mk.global_id()
   local sum = mk.cast(image[channel][i][j], wide)
   for u = 0, g.kernel_y - 1 do
@@ -83,7 +86,7 @@ local collect = mk.kernel(function(columns, image, g, flips, has_strides, wide)
     end
   end
   image[channel][i][j] = sum
-end, { name = "blas_col2im", checked = false })
+end)
 
 ---@return moonkern.patches
 local function read_patches(name, image, columns, options)

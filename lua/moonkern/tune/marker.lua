@@ -3,6 +3,7 @@
 local core = require "moonkern.core.tune"
 local format = require "moonkern.tune.format"
 local store = require "moonkern.tune.store"
+local system = require "moonkern.core.system"
 
 ---@class moonkern.tune.marker
 ---@field path? string nil if results are kept in memory
@@ -11,7 +12,7 @@ local Marker = {}
 Marker.__index = Marker
 
 function Marker:__close()
-  if self.path then os.remove(self.path) end
+  if self.path then system.remove(self.path) end
 end
 
 --- Close the result once the candidate has finished.

@@ -1,6 +1,7 @@
 --- What a run of the tuner tells its user: a line while it works, and a report at the end.
 local core = require "moonkern.core.tune"
 local format = require "moonkern.tune.format"
+local system = require "moonkern.core.system"
 
 local WIDTH <const> = 79
 local ROWS <const> = 5
@@ -70,11 +71,11 @@ function report.watcher(made, progress)
   local draws = (progress == nil or progress == true) and core.has_terminal()
   return setmetatable({}, {
     __call = function()
-      if draws then io.stderr:write("\r", progress_line(made), "\27[K") end
+      if draws then system.show("\r" .. progress_line(made) .. "\27[K") end
       if type(progress) == "function" then progress(made) end
     end,
     __close = function()
-      if draws then io.stderr:write("\r", progress_line(made), "\27[K\n") end
+      if draws then system.show("\r" .. progress_line(made) .. "\27[K\n") end
     end,
   })
 end

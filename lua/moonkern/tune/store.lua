@@ -2,19 +2,14 @@
 local arguments = require "moonkern.arguments"
 local core = require "moonkern.core.tune"
 local format = require "moonkern.tune.format"
+local system = require "moonkern.core.system"
 
-local NO_SUCH_FILE <const>, NOT_A_FOLDER <const> = 2, 20
+local variable = system.variable
 
 local store = {
   --- Counts changes, so that whatever is derived from the records knows when it is stale.
   revision = 0,
 }
-
----@return string?
-local function variable(name)
-  local value = os.getenv(name)
-  return value ~= "" and value or nil
-end
 
 ---@return string?
 local function default_folder()
@@ -24,7 +19,7 @@ local function default_folder()
   return home and home .. "/.local/share/moonkern/tuning"
 end
 
-local own_folder = default_folder()
+local own_folder = system.has_files() and default_folder() or nil
 local shipped_folder = tostring(select(2, ...)):gsub("store%.lua$", "shipped")
 local loaded = {} ---@type table<string, moonkern.tune.record[]> by the path within the user's folder
 local complaints = {} ---@type table<string, string?> by the whole path, for files that could not be read
@@ -64,11 +59,9 @@ function store.path(name, device) return own_folder and own_folder .. "/" .. pla
 ---@return moonkern.tune.record[]?
 ---@return string? complaint
 function store.read(path)
-  local file <close>, complaint, code = io.open(path, "rb")
-  if code == NO_SUCH_FILE or code == NOT_A_FOLDER then return {} end
-  if not file then return nil, "cannot read tuning results: " .. complaint end
-  local text, failure = file:read("a")
-  if not text then return nil, ("cannot read tuning results: %s: %s"):format(path, failure) end
+  local text, failure = system.read_file(path)
+  if failure then return nil, ("cannot read tuning results: %s: %s"):format(path, failure) end
+  if not text then return {} end
   local records, flaw = format.parse(text)
   if records then return records end
   return nil, ("the file of tuning results '%s' %s; it is left as it is"):format(path, flaw)
@@ -80,7 +73,7 @@ end
 local function read_or_warn(path)
   local records, complaint = store.read(path)
   complaints[path] = complaint
-  if not records then io.stderr:write("moonkern: ", complaint, ", and not used\n") end
+  if not records then system.warn(complaint .. ", and not used") end
   return records or {}
 end
 

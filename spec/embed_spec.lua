@@ -1,0 +1,122 @@
+-- moonkern.h, through the hosts that `make hosts` builds against an installed copy.
+local mk = require "moonkern"
+local support = require "spec.support"
+
+local HOSTS = package.searchpath("moonkern.core", package.cpath):gsub("moonkern/core%.so$", "hosts/")
+
+local function command(device, words) return ("MOONKERN_DEVICE=%s %s"):format(device:selector(), words) end
+
+local function run(device, words)
+  local said, succeeded = support.shell(command(device, words))
+  assert(succeeded, said)
+  return said
+end
+
+local function check(device, name, host)
+  assert.equal("passed\n", run(device, ("%s%s %s"):format(HOSTS, host or "check", name)))
+end
+
+-- Each part of the library that is written in Lua.
+local TOUR = [[
+  local x, m = mk.array({ 3, 1, 2 }, "float32"), mk.array({ { 2, 1 }, { 0, 4 } }, "float32")
+  assert(x:sort()[1] == 1 and x:cumsum()[3] == 6 and x[x:gt(1)][2] == 2 and x[mk.array { 2 }][1] == 1)
+  assert(mk.scan(function(a, b) return math.max(a, b) end, 0, x)[3] == 3 and mk.rand(2, 1)[1] < 1)
+  assert((mk.matmul(m, m) + 1)[1][2] == 7 and mk.blas.trsv(m, mk.array({ 4, 8 }, "float32"), { upper = true })[1] == 1)
+  assert(mk.blas.im2col(m:reshape { 1, 2, 2 }, mk.empty({ 1, 4 }, "float32"), { kernel = 1 })[1][4] == 4)
+  for _, lane in ipairs(mk.cast({ 1, 2 }, "float32x2")) do assert(lane < 3) end
+]]
+
+support.each_device(function(device)
+  describe("a host", function()
+    it("wraps its memory, and reads and writes a script's arrays", function() check(device, "wrapping") end)
+    it("exchanges DLPack tensors", function() check(device, "dlpack") end)
+    it("sets limits, and takes the log", function() check(device, "limits") end)
+    it("keeps its locale, signal handlers and floating-point mode", function() check(device, "process") end)
+    it("closes a thousand states on four threads, with work in flight", function() check(device, "closing") end)
+
+    it("runs the library with no io, os, debug or package, and every limit on", function()
+      local folder <close> = support.folder()
+      local more = "mk.kernel(function(y) y[1] = 5 end):interpret(1, x) assert(x[1] == 5)"
+      support.write_file(folder.path .. "/tour.lua", TOUR .. more)
+      check(device, "script < " .. support.quote(folder.path .. "/tour.lua"))
+    end)
+  end)
+end)
+
+describe("an example host", function()
+  local device = support.devices()[1]
+  it("reloads its filter while it runs", function()
+    local folder <close> = support.folder()
+    local path, seen = folder.path .. "/filter.lua", {}
+    local versions = { "return function(", "return function(from, to) to:assign(255 - from) end" }
+    support.write_file(path, support.read_file("examples/embed/filter.lua"))
+    local host <close> = io.popen(command(device, ("%sfilter %s 3000"):format(HOSTS, support.quote(path))))
+    for line in host:lines() do
+      local news = line:match("^frame %d+: (.*)") or line:match("^error")
+      if not seen[news] then
+        seen[news], seen[#seen + 1] = true, news
+        if not versions[#seen] then break end
+        support.write_file(path .. ".new", versions[#seen])
+        os.rename(path .. ".new", path)
+      end
+    end
+    assert.same({ "from 50 to 200", "error", "from 105 to 155" }, table.move(seen, 1, #seen, 1, {}))
+  end)
+
+  it("has a state on each thread", function() assert.matches("^0 of", run(device, HOSTS .. "threads")) end)
+
+  it("solves for heat over MPI ranks", function()
+    local plate = support.list(50, function(i)
+      return support.list(64, function() return i == 1 and 100 or 0 end)
+    end)
+    local heat
+    for _ = 1, 300 do
+      local above = plate[1]
+      heat = 0
+      for i = 2, 49 do
+        local row = plate[i]
+        plate[i] = support.list(64, function(j)
+          local mean = j > 1 and j < 64 and (above[j] + plate[i + 1][j] + row[j - 1] + row[j + 1]) / 4 or 0
+          heat = heat + mean
+          return mean
+        end)
+        above = row
+      end
+    end
+    local said = run(device, ("mpiexec.mpich -n 2 %sheat examples/embed/heat.lua"):format(HOSTS))
+    assert.near(heat, tonumber(said:match("plate: (%S+)")), 1e-5)
+  end)
+end)
+
+describe("a host", function()
+  it("may be written in C++", function() check(mk.device("c"), "wrapping", "check++") end)
+
+  it("works as the manual shows", function()
+    local folder <close> = support.folder()
+    support.write_file(folder.path .. "/host.c", support.read_file("docs/embedding.md"):match("```c\n(.-)```"))
+    local flags = ("$(PKG_CONFIG_PATH=%slib/pkgconfig pkg-config --cflags --libs moonkern)"):format(HOSTS)
+    local program = support.quote(folder.path .. "/host")
+    run(mk.device("c"), ("cc -o %s %s.c %s && MOONKERN_DEVICE=c %s"):format(program, program, flags, program))
+  end)
+
+  it("hands over its OpenCL queue and buffers", function() check(mk.device("c"), "opencl") end)
+
+  it("hands over its CUDA stream and pointers", function()
+    if not mk.device("cuda") then return pending("there is no CUDA device") end
+    check(mk.device("cuda"), "cuda")
+  end)
+
+  it("meets none of the library's own names", function()
+    local names = support.shell(("nm -g --defined-only -j %slib/libmoonkern.a"):format(HOSTS))
+    assert.matches("moonkern_wrap", names)
+    assert.equal("", (names:gsub("%S*moonkern%S*\n", "")))
+  end)
+end)
+
+describe("require", function()
+  it("needs no io, os or debug", function()
+    local script = support.lua_command(TOUR .. "print 'passed'", { MOONKERN_DEVICE = "c" })
+    local without = 'for _, name in ipairs { "io", "os", "debug" } do _G[name], package.loaded[name] = nil end mk = '
+    assert.equal("passed\n", (support.shell((script:gsub("mk = ", without, 1)))))
+  end)
+end)
