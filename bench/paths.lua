@@ -2,4 +2,11 @@
 ---@class bench.paths
 ---@field root string the repository
 ---@field programs string what `make bench-programs` built
-return {}
+local paths = {}
+
+--- As one word for the shell.
+---@param word string
+---@return string
+function paths.quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
+
+return paths

@@ -13,9 +13,7 @@ local SAMPLES <const> = 101 -- as in serve.py
 
 local requests, replies ---@type file*, file*
 
----@param word string
----@return string
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
+local quote = paths.quote
 
 --- A pipe of Lua's runs one way, so replies come through a FIFO. Once Python has ended, `cat` takes the requests, which
 --- would otherwise end this process with SIGPIPE.

@@ -23,6 +23,7 @@ local throughput = require "bench.throughput"
 local benchmarks = {
   { name = "build", once = building.trees },
   { name = "lift", once = building.lifting },
+  { name = "start", once = require "bench.starting" },
   { name = "launch", on_device = overheads.launches },
   { name = "embedded", on_device = overheads.embedded },
   { name = "allocations", on_device = overheads.allocations },

@@ -77,10 +77,10 @@ function repl.loop()
       end
     end
   end
-  if editor or outcome == "interrupted" then return outcome end
-  if text then return run.complain(unfinished) end
+  if outcome == "interrupted" then return outcome end
+  if text and not editor then return run.complain(unfinished) end
   local waited = run.briefly(mk.wait)
-  return waited == "done" and outcome or waited
+  return (waited == "done" or editor and waited == "failed") and outcome or waited
 end
 
 return repl
