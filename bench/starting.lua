@@ -21,7 +21,7 @@ return function()
   local loaded, bare = measure.in_turns({ timed(lua .. " -l moonkern"), timed(lua) }, ROUNDS)
   report.overhead("require, in a new process", loaded, bare, 5e-3)
 
-  -- util-linux's `script` provides the terminal, and ends its input at once. The time includes all of that, and leaving.
+  -- util-linux's `script` provides the terminal, and ends its input at once. The time includes all of that.
   local function in_terminal(command)
     return timed(("script -qec %s /dev/null </dev/null >/dev/null"):format(quote(command)))
   end

@@ -16,7 +16,7 @@ tidy: $(COMMAND_SOURCES:%.c=$(BUILD)/%.tidy)
 # A signal's handler is in it, so it is never unloaded.
 $(TERMINAL): $(COMMAND_SOURCES:%.c=$(BUILD)/%.o)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $^ -ledit
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -o $@ $^ -ledit -pthread
 
 $(BUILD)/bin/moonkern: command/moonkern.lua command/locate.lua | $(TERMINAL)
 	@mkdir -p $(@D)

@@ -156,6 +156,6 @@ int mk_new_editor(lua_State *L) {
     if (own->line) configure(own, path);
     uselocale(outer);
     if (!own->line) return luaL_error(L, "cannot start the line editor");
-    mk_catch_interrupts(NULL);
+    mk_begin_session();
     return 1;
 }

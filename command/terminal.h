@@ -4,11 +4,10 @@
 #define MK_COMMAND_TERMINAL_H
 
 #include <lauxlib.h>
-#include <signal.h>
 #include <stdbool.h>
 
-/* From now on Ctrl-C ends a read or a protected call instead of the process. `before` may be NULL. */
-void mk_catch_interrupts(struct sigaction *before);
+/* From now on Ctrl-C outside a protected call only ends a read, and not the process. */
+void mk_begin_session(void);
 /* (the history's path or nil): an editor, or nothing if the input is not a terminal. */
 int mk_new_editor(lua_State *L);
 

@@ -216,6 +216,23 @@ describe("the prompt, in a terminal,", function()
     enter("kept + mk.ones(1):sum()", "\n42.0\n>$")
   end)
 
+  it("lets Ctrl-C reach the user's child processes, and not a compiler", function()
+    local compiler = folder.path .. "/slow-cc"
+    support.write_file(
+      compiler,
+      '#!/usr/bin/perl\n`echo compiling > /dev/tty`; select(undef, undef, undef, 0.3); exec "cc", @ARGV'
+    )
+    os.execute("chmod +x " .. quote(compiler))
+    start("MOONKERN_CACHE=off MOONKERN_CC=./slow-cc")
+    enter("x = mk.ones(2) * 2 x:eval()", "compiling$")
+    press("C-c")
+    expect("\ninterrupted\n>$")
+    assert.not_matches("compiling.*compiling", enter("x[1]", "\n2.0\n>$"))
+    enter("os.execute('echo ready; exec sleep 60')", "\nready$")
+    press("C-c")
+    expect("signal%s+2\n>$")
+  end)
+
   it("offers to quit what cannot be stopped", function()
     start()
     enter("print(1) string.rep('a', 99):find(('a*'):rep(20) .. 'b')", "\n1$")

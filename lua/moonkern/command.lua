@@ -110,7 +110,7 @@ end
 ---@param words string[] as Lua's `arg`
 function command.main(words)
   terminal.default_path()
-  run.reach_coroutines()
+  run.catch_interrupts()
   exit(perform(words))
 end
 

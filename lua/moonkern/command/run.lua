@@ -57,9 +57,13 @@ function run.briefly(fn, ...)
   return report(terminal.call(without_place, fn, ...))
 end
 
---- Lua's hooks belong to one coroutine each, so Ctrl-C has to know which is running.
-function run.reach_coroutines()
-  terminal.watch(require("moonkern.core.console").host_task_thread())
+--- Lua's hooks belong to one coroutine each, so Ctrl-C has to know which is running. Of child processes, it is to
+--- reach only the user's.
+function run.catch_interrupts()
+  terminal.catch_interrupts(require("moonkern.core.console").host_task_thread())
+  local execute, popen = os.execute, io.popen
+  rawset(os, "execute", function(...) return terminal.spawning(execute, ...) end)
+  rawset(io, "popen", function(...) return terminal.spawning(popen, ...) end)
   local resume, wrap, resuming = coroutine.resume, coroutine.wrap, terminal.resuming
   rawset(coroutine, "resume", function(thread, ...) return resuming(thread, resume, thread, ...) end)
   rawset(coroutine, "wrap", function(fn)
