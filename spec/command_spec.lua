@@ -99,6 +99,7 @@ describe("entries from a pipe", function()
 
   it("go on after an error, and then fail", function()
     assert.same({ "stdin:2: no\n2\n", 1 }, { run("", "a = 1\nerror('no')\na + 1") })
+    assert.matches("^stdin:2: cannot load 'none'", (run("", "\u{feff}#!moonkern\r\nmk.image.load 'none'\r\n")))
     assert.same({ "stdin:1: syntax error near 'b'\n", 1 }, { run("", "a b") })
     assert.same({ "stdin:1: 'end' expected near <eof>\n", 1 }, { run("", "do") })
   end)

@@ -63,6 +63,7 @@ function repl.loop()
       line = editor:read(text and ">> " or "> ", complete)
     else
       line = io.stdin:read("l")
+      if line and lines_read == 0 then line = line:gsub("^\u{feff}", ""):gsub("^#!.*", "") end -- as for a script
     end
     if line == nil or line and not text and asks_to_leave(line) then break end
     text = line and (text and text .. "\n" or ("\n"):rep(editor and 0 or lines_read)) .. line

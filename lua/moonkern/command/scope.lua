@@ -59,13 +59,11 @@ local function compile(text, chunk_name)
     end
     seen[name] = true
   end
-  local function enclose(body)
-    return load(
-      ("local %s = ... return function(...) "):format(table.concat(earlier, ",")) .. body .. "\nend",
-      chunk_name,
-      "t"
-    )
-  end
+  -- A variable to close rules out a tail call, after which an error could not name the entry's line.
+  local opening = ("local %s = ... return function(...) local no_tail_call <close> = nil; "):format(
+    table.concat(earlier, ",")
+  )
+  local function enclose(body) return load(opening .. body .. "\nend", chunk_name, "t") end
   -- Nothing can follow a `return`, and then the entry's locals end with it.
   local keeping = without_outer_attributes(text) .. ("\n;keep_locals{%s}"):format(table.concat(closures, ","))
   local outer, reason = text:find("%f[%w_]local%f[^%w_]") and enclose(keeping), nil
