@@ -130,6 +130,24 @@ support.each_device(function(device)
       assert.same(expected, out:totable())
     end)
 
+    it("reads the numbers of a folding function again", function()
+      local least, others, s = 1.0, { 0.0, 2.0 }, mk.scalar(0.0)
+      local function larger(a, b) return math.max(a, b, least, others[a > b and 1 or 2], s) end
+      local m, out = mk.array { { 3.0, 1.0 }, { 0.0, 0.0 } }, mk.zeros(2)
+      local recording <close> = mk.record(function() out:assign(mk.reduce(larger, 0, m, 2, { keep = false })) end)
+      local function replayed()
+        recording:replay()
+        return out:totable()
+      end
+      assert.same({ 3, 2 }, replayed())
+      least = 2.5
+      assert.same({ 3, 2.5 }, replayed())
+      others[2] = 4.0
+      assert.same({ 4, 4 }, replayed())
+      s:set(5.0)
+      assert.same({ 5, 5 }, replayed())
+    end)
+
     it("checks again when a scalar undoes a proof", function()
       local x, last = mk.zeros(4), mk.scalar(3)
       local poke = mk.kernel(function(y, k) y[k + mk.global_id()] = 1 end)

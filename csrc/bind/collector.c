@@ -4,6 +4,7 @@
 /* Garbage that is let gather before each step, and how much more for each byte of Lua's heap before a full collection.
  * A GPU fills memory far faster than the collector sweeps it, while a CPU gains from reusing what its caches hold. */
 static const struct { uint64_t least, heap_factor; } paces[] = {{384 << 20, 128}, {32 << 20, 16}};
+enum { LEAST_WHILE_RECORDING = 1 << 20 };
 
 void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *device) {
     if (state->lender) state->take_back(state->lender);
@@ -12,6 +13,8 @@ void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *devic
     uint64_t settled = state->settled_bytes = MK_MIN(state->settled_bytes, *bytes);
     uint64_t stepped = state->stepped_bytes = MK_MIN(state->stepped_bytes, *bytes);
     uint64_t most = device->memory / 8, least = MK_MIN(paces[device->target.is_cpu].least, most);
+    /* A recording keeps each temporary that it could not use again. */
+    if (state->recorder) least = LEAST_WHILE_RECORDING;
     if (*bytes - stepped <= least || lua_gc(L, LUA_GCISRUNNING) != 1) return;
     /* In generational mode a step is a young collection, which finds most temporaries but no array that grew old. */
     lua_gc(L, LUA_GCSTEP, 0);

@@ -85,7 +85,7 @@ int mk_map_function(lua_State *L) {
     }
     if (!queue) return mk_raise_format(L, "mk.map takes at least one array after the function");
     bool is_recorded = mk_is_recording(state), has_scalar = is_recorded && mk_has_changing_argument(L, state, 2, false);
-    if (is_recorded) mk_push_mapped_arguments(L, state, top);
+    if (is_recorded) mk_push_mapped_arguments(L, state, 2, top);
     mk_lift_source source = {L, state, .first_argument = 2, .argument_count = top - 1, .renews_scalars = true};
     mk_specialisation *s = specialise(&source, (mk_lift_request){"map", .result = floats ? floats : &mk_float64});
     unsigned use = s->uses;
@@ -137,7 +137,9 @@ int mk_fold_function(lua_State *L) {
     /* The function is lifted for two elements of the folded type, which a closed array can stand for. */
     ((mk_array_object *)mk_new_object(L, state, MK_CLASS_ARRAY, sizeof *object, 0))->array.type = type;
     lua_pushvalue(L, ELEMENTS);
-    mk_lift_source source = {L, state, .first_argument = ELEMENTS, .argument_count = 2};
+    bool is_recorded = mk_is_recording(state) && !request.gives_value;
+    if (is_recorded) mk_push_mapped_arguments(L, state, ELEMENTS, ELEMENTS + 1);
+    mk_lift_source source = {L, state, .first_argument = ELEMENTS, .argument_count = 2, .renews_scalars = true};
     mk_specialisation *s = specialise(&source, (mk_lift_request){"reduce", .result = type, .converts_result = true});
     unsigned use = s->uses;
     mk_make_room_for_reduction(L, state, &call, request, queue, temporaries);
@@ -152,5 +154,7 @@ int mk_fold_function(lua_State *L) {
             e = mk_fold_with(s->lifted.tree, operands.items, request.dimensions, &state->error);
     }
     release_all(&operands);
-    return mk_return_reduction(L, state, &call, request, e, temporaries);
+    mk_return_reduction(L, state, &call, request, e, temporaries);
+    if (is_recorded && mk_reads_outside_numbers(s)) mk_record_mapped(L, state, e, ELEMENTS + 2, source.function + 2);
+    return 1;
 }

@@ -25,9 +25,9 @@ void mk_record_lifted_launch(lua_State *L, mk_state *state, const mk_space *spac
                              int first);
 /* Moves a weak operand's number to the device, where each replay renews it from the scalar at `index`. */
 void mk_record_operand(lua_State *L, mk_state *state, mk_expression *parent, size_t operand, int index);
-/* The same for the numbers and tables of mk.map's function. The first pushes what the second finds at `kept`, and
- * `chosen` is the index of the specialisation. */
-void mk_push_mapped_arguments(lua_State *L, mk_state *state, int last);
+/* The same for the numbers and tables of the function of mk.map or mk.reduce, which is at index 1. The first pushes
+ * what the second finds at `kept`, and `chosen` is the index of the specialisation. */
+void mk_push_mapped_arguments(lua_State *L, mk_state *state, int first, int last);
 void mk_record_mapped(lua_State *L, mk_state *state, mk_expression *call, int kept, int chosen);
 /* Of the step at `index`. */
 void mk_close_kept_arrays(lua_State *L, int index);

@@ -1,4 +1,5 @@
 /* The kinds of step. Each is a closure over the state and a list of kept arguments, whose other keys are below. */
+#include <math.h>
 #include <string.h>
 
 #include "bind/kernel.h"
@@ -103,7 +104,8 @@ static bool note_value(lua_State *L, lua_Integer position) {
     lua_rawgeti(L, KEPT, LAST);
     lua_insert(L, -2);
     lua_rawgeti(L, -2, position);
-    bool differs = !lua_rawequal(L, -1, -2);
+    bool differs = !lua_rawequal(L, -1, -2) ||
+                   (lua_type(L, -1) == LUA_TNUMBER && !signbit(lua_tonumber(L, -1)) != !signbit(lua_tonumber(L, -2)));
     lua_pop(L, 1);
     lua_rawseti(L, -2, position);
     lua_pop(L, 1);
@@ -330,20 +332,25 @@ static int renew_mapped(lua_State *L) {
         fits = !table || !memcmp(table->shape, place->shape, (size_t)place->rank * sizeof *place->shape);
         if (fits) fill_place(L, state, place, table ? table->items : s->arguments[i].value, (lua_Integer)i);
     }
-    return fits ? answer(L, is_first)
-                : mk_raise_format(L, "map: a value that the function reads has changed its type or size: record again");
+    return fits
+               ? answer(L, is_first)
+               : mk_raise_format(L,
+                                 "a value that the function of mk.map or mk.reduce reads has changed its type or size: "
+                                 "record again");
 }
 
-void mk_push_mapped_arguments(lua_State *L, mk_state *state, int last) {
-    int kept = push_kept(L, last);
-    for (int i = 1; i <= last; i++) {
+void mk_push_mapped_arguments(lua_State *L, mk_state *state, int first, int last) {
+    int kept = push_kept(L, last - first + 2);
+    lua_pushvalue(L, 1);
+    lua_rawseti(L, kept, 1);
+    for (int i = first; i <= last; i++) {
         const mk_array_object *object = mk_test_array_object(L, state, i);
         if (object) /* a closed one stands for its elements */
             ((mk_array *)mk_new_object(L, state, MK_CLASS_ARRAY, sizeof *object, 0))->type =
                 mk_outline_of(object)->type;
         else
             lua_pushvalue(L, i);
-        lua_rawseti(L, kept, i);
+        lua_rawseti(L, kept, i - first + 2);
     }
 }
 
@@ -354,11 +361,12 @@ void mk_record_mapped(lua_State *L, mk_state *state, mk_expression *call, int ke
     lua_pushvalue(L, chosen);
     lua_rawseti(L, kept, SPECIALISATION);
     lua_rawgeti(L, kept, ARRAYS);
-    for (size_t i = 0; i < call->count; i++) {
+    size_t others = call->count - s->lifted.parameters.count; /* a fold has one more operand */
+    for (size_t i = 0; i < s->lifted.parameters.count; i++) {
         const mk_input *input = s->lifted.parameters.items[i].input;
         if (input && !input->rank && (input->found.kind == MK_FOUND_ARRAY || input->found.kind == MK_FOUND_ELEMENT))
             continue;
-        push_place(L, state, kept, call, i);
+        push_place(L, state, kept, call, i + others);
         lua_rawseti(L, -2, (lua_Integer)i);
     }
     lua_pop(L, 1);
