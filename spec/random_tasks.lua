@@ -49,24 +49,42 @@ local kernels = {
 }
 local KINDS = { "blend", "overwrite", "patch", "concurrent", "commutative" }
 
+local count_up = mk.kernel(function(run) run[mk.global_id()] = run[mk.global_id()] + 1 end)
+local fail = mk.kernel(function(to, from, k)
+  local i, j = mk.global_id()
+  to[i][j] = from[i + k + #from][j]
+end)
+
+-- Matrices, and volumes whose dimension of size 2 a view drops.
+local PLAIN = { ROWS, COLUMNS }
+local LAYOUTS = { PLAIN, PLAIN, PLAIN, PLAIN, { 6, 16 }, { 2, 6, 8 }, { 6, 2, 8 }, { 6, 8, 2 } }
+
 -- A view, and the position in the matrix's flat list of each of its elements.
 local function random_view(matrix, height, width)
-  local layouts = { { ROWS, COLUMNS }, { ROWS, COLUMNS }, { ROWS, COLUMNS }, { ROWS // 2, COLUMNS * 2 } }
-  local shape, is_turned = layouts[math.random(#layouts)], math.random(5) == 1
-  local sizes, slices = is_turned and { width, height } or { height, width }, {}
-  for d = 1, 2 do
-    local step = sizes[d] * 2 <= shape[d] and math.random(6) == 1 and 2 or 1
-    local span = (sizes[d] - 1) * step
-    local first = math.random(2) == 1 and math.random(shape[d] - span)
-      or math.random(0, (shape[d] - span - 1) // 2) * 2 + 1
-    slices[d] = math.random(8) == 1 and { first + span, first, -step } or { first, first + span, step }
+  local shape, is_turned = LAYOUTS[math.random(#LAYOUTS)], math.random(5) == 1
+  local sizes, slices, strides = is_turned and { width, height } or { height, width }, {}, {}
+  local start, pitch = 1, ROWS * COLUMNS
+  for d, extent in ipairs(shape) do
+    pitch = pitch // extent
+    if extent == 2 then
+      slices[d] = math.random(2)
+      start = start + (slices[d] - 1) * pitch
+    else
+      local size = sizes[#strides + 1]
+      local step = size * 2 <= extent and math.random(6) == 1 and 2 or 1
+      local span = (size - 1) * step
+      local first = math.random(2) == 1 and math.random(extent - span)
+        or math.random(0, (extent - span - 1) // 2) * 2 + 1
+      slices[d] = math.random(8) == 1 and { first + span, first, -step } or { first, first + span, step }
+      start, strides[#strides + 1] = start + (slices[d][1] - 1) * pitch, slices[d][3] * pitch
+    end
   end
   local view = matrix.array:reshape(shape)[slices]
   local function at(i, j)
     if is_turned then
       i, j = j, i
     end
-    return (slices[1][1] + (i - 1) * slices[1][3] - 1) * shape[2] + slices[2][1] + (j - 1) * slices[2][3]
+    return start + (i - 1) * strides[1] + (j - 1) * strides[2]
   end
   return is_turned and view:transpose() or view, at
 end
@@ -117,6 +135,20 @@ local function check(seed, devices)
       mk.wait(table.unpack { math.random(4) > 1 and from_view or nil })
     elseif way == 5 then
       snapshots[#snapshots + 1] = { from.array + 1, from.values[1] + 1 }
+    elseif way >= 28 or step <= MATRICES then
+      local first = math.random(#from.values)
+      local last, device = math.random(first, #from.values), devices[math.random(#devices)]
+      local run = from.array:reshape(#from.values)[{ { first, last } }]
+      mk.task(count_up, { global_size = #run, local_size = 1, device = device }, run)
+      for e = first, last do
+        from.values[e] = from.values[e] + 1
+      end
+    elseif way == 27 then -- neither may change anything
+      local anywhere = { global_size = space.global_size, local_size = space.local_size, device = devices }
+      mk.task(fail, anywhere, to_view, from_view, k)
+      anywhere.device = devices[math.random(#devices)]
+      local dependant = mk.task(kernels.overwrite, anywhere, from_view, to_view, k, 0)
+      assert(select(2, pcall(dependant.wait, dependant)):find("did not run"))
     end
     if way == 6 or way == 7 then
       mk.task(function(own, other)

@@ -65,6 +65,29 @@ support.each_device(function(device)
       assert.same({ 1, { 1, 1, 10, 10 } }, { held, m[2]:totable() })
     end)
 
+    it("tells columns apart after rows, however many", function()
+      local m = mk.zeros { 4, 4 }
+      mk.task(add, 4, m[2], 1)
+      mk.task(add, 4, m[3], 1)
+      local has_run = false
+      mk.task(function() has_run = true end, nil, m[{ {}, 1 }])
+      mk.task(add, 4, m[{ {}, 2 }], 10):wait()
+      assert.is_false(has_run)
+      assert.same({ { 0, 10, 0, 0 }, { 1, 11, 1, 1 }, { 1, 11, 1, 1 }, { 0, 10, 0, 0 } }, m:totable())
+      local n = 300
+      local wide, space = mk.zeros { n + 1, n }, { global_size = n, device = { device, "c" } }
+      local inner, firsts = wide[{ { 2, -1 } }], mk.zeros { 3, n }
+      for turn = 1, 3 do
+        for i = 1, n do
+          mk.task(add, space, turn == 2 and inner[{ {}, i }] or inner[i], i * turn)
+        end
+        mk.task(copy, space, firsts[turn], inner[{ {}, 1 }])
+      end
+      local i = mk.range(1, n)
+      assert.is_true(inner:eq(4 * i:reshape { n, 1 } + 2 * i):all())
+      assert.same({ n, n + 2, 4 * n + 2 }, firsts[{ {}, n }]:totable())
+    end)
+
     it("starts in order of priority", function()
       local gate, digits, order = mk.zeros(1), mk.zeros(1), {}
       local queues = mk.queues(device, 1)
@@ -111,6 +134,15 @@ support.each_device(function(device)
       raises("2 tasks failed; first, .*index 5", mk.wait)
     end)
 
+    it("raises a failure once, even if its dependants end later", function()
+      local x, y = mk.ones(2), mk.zeros(2)
+      local failing = mk.task(function() error("spoilt") end, { priority = 1 }, x)
+      hold(y)
+      mk.task(copy, 2, y, x)
+      raises("spoilt", function() failing:wait() end)
+      assert.same({ 0, 0 }, y:totable())
+    end)
+
     it("may be a Lua function, whose writes count only if it returns", function()
       local x, y = mk.array { 1, 2 }, mk.zeros(2, "int64")
       mk.task(add, 2, x, 10)
@@ -132,6 +164,24 @@ support.each_device(function(device)
       raises("pass it the array as an argument", mk.wait)
       assert.same({ 1023, 1125 }, y:totable())
       raises("cannot overlap", mk.task, print, nil, y, y[{ { 1, 1 } }])
+    end)
+
+    it("may close what waits for it, and wait for host tasks of its own", function()
+      local x, count = mk.ones(2), 0
+      local task
+      task = mk.task(function() task:close() end)
+      task:wait()
+      mk.task(function() x:close() end, nil, x)
+      assert.matches("[1.0 1.0]", tostring(x), 1, true)
+      for _ = 1, 300 do
+        mk.task(function()
+          mk.task(function() count = count + 1 end):wait()
+        end)
+      end
+      local y = mk.zeros(2)
+      mk.task(function(own) own:assign(count) end, { priority = -1 }, y)
+      add:interpret(2, y, 1)
+      assert.same({ 301, 301 }, y:totable())
     end)
 
     it("yields from await, and compiles meanwhile", function()
@@ -323,12 +373,37 @@ describe("one kernel on ever wider grids", function()
   end)
 end)
 
-describe("a state with tasks in flight", function()
-  it("closes", function()
+describe("an array that is larger than a device", function()
+  it("goes through it in parts", function()
+    if not mk.device("pthread") then return pending("PoCL is not installed") end
+    local script = [[
+      local small = mk.device("pthread")
+      local x = mk.empty({ small:info().largest_allocation // 8000 + 1, 1000 }, "float64", "c")
+      local add = mk.kernel(function(to, from) to[mk.global_id()] = to[mk.global_id()] + from[mk.global_id()] end)
+      local space = { global_size = 1000, device = small }
+      x[{ { 1, 4 } }] = 1
+      for row = 2, 4 do mk.task(add, space, x[row], x[row - 1]) end
+      mk.task(add, space, x[4], x[4])
+      space.global_size = 4
+      mk.task(add, space, x[{ { 1, 4 }, 1 }], x[{ { 1, 4 }, 2 }])
+      print(x[{ { 1, 4 } }]:sum(), pcall(mk.task, add, space, x[1][{ { 2, 5 } }], x[1]))]]
+    assert.matches("^14014.0\tfalse.*cannot overlap", (support.run_lua(script, { POCL_MEMORY_LIMIT = 1 })))
+  end)
+end)
+
+describe("a state that closes", function()
+  it("runs the tasks that are left, before what they use is closed", function()
     local said, succeeded = support.run_lua [[
-      local x, add = mk.zeros(1000), mk.kernel(function(y) y[mk.global_id()] = y[1] end)
-      for k = 1, 1000 do kept = mk.task(k == 500 and print or add, k ~= 500 and 1000 or nil, x) end]]
-    assert.same({ "", true }, { said, succeeded })
+      local x, add = mk.zeros(1000), mk.kernel(function(y) y[mk.global_id()] = y[mk.global_id()] + 1 end)
+      local file = io.tmpfile()
+      local function show(y) print(y:sum(), io.type(file)) end
+      for k = 1, 1000 do kept = mk.task(k == 500 and show or add, k ~= 500 and 1000 or nil, x) end]]
+    assert.same({ "499000.0\tfile\n", true }, { said, succeeded })
+  end)
+
+  it("warns of a failure that nothing has reported", function()
+    local said = support.run_lua "mk.task(mk.kernel(function(y) y[#y + 1] = 0 end), 1, mk.zeros(1))"
+    assert.matches("warning: moonkern: the task submitted at .* failed: .*index 2", said)
   end)
 end)
 

@@ -61,7 +61,7 @@ void mk_text_real(mk_text *text, double value, bool single) {
         return;
     }
     locale_t hosts = uselocale(plain);
-    char digits[32];
+    char digits[40];
     for (int precision = single ? FLT_DIG : DBL_DIG; precision <= DBL_DECIMAL_DIG; precision++) {
         snprintf(digits, sizeof digits, "%.*g", precision, value);
         if (single ? strtof(digits, NULL) == (float)value : strtod(digits, NULL) == value) break;

@@ -58,6 +58,31 @@ static void check_overlaps(lua_State *L, const mk_task_access *accesses, size_t 
                     L, "a host task gets copies of its arrays, so one that it may write cannot overlap another");
 }
 
+/* Nothing is left to raise to, and warnings are off unless they are asked for. */
+void mk_finish_at_close(lua_State *L, mk_state *state) {
+    mk_context *context = state->context;
+    mk_error error = {0};
+    if (!context || !context->tasks || context->capture || context->task_hooks->finish(context, true, &error)) return;
+    lua_warning(L, "@on", false);
+    lua_warning(L, "moonkern: ", true);
+    lua_warning(L, mk_error_message(&error), false);
+    mk_error_clear(&error);
+}
+
+/* The registry keeps the latest herald, so only the state's closing finalises that one. */
+static int finalise_herald(lua_State *L) {
+    mk_state *state = lua_touserdata(L, lua_upvalueindex(1));
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &state->host_tasks);
+    if (lua_rawequal(L, 1, -1)) mk_finish_at_close(L, state);
+    return 0;
+}
+
+/* A closing state finalises its newest objects first, so this one comes before all that host tasks have been given. */
+static void renew_herald(lua_State *L, mk_state *state) {
+    mk_new_object(L, state, MK_CLASS_HERALD, 0, 0);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &state->host_tasks);
+}
+
 int mk_submit_lua_function(lua_State *L, mk_state *state) {
     lua_settop(L, MK_MAX(lua_gettop(L), MK_TASK_SPACE));
     static const char *const keys[] = {"in", "out", "inout", "priority", NULL};
@@ -83,6 +108,7 @@ int mk_submit_lua_function(lua_State *L, mk_state *state) {
     lua_pushvalue(L, call + 1);
     lua_rawseti(L, call, COPIES);
     mk_task **handle = mk_push_task_handle(L, state);
+    renew_herald(L, state);
     mk_task_request request = {accesses, 0, options.priority, mk_caller(L, state), true, false};
 
     /* No finaliser runs from here on. One view that is passed twice has one copy. */
@@ -109,6 +135,8 @@ int mk_submit_lua_function(lua_State *L, mk_state *state) {
 }
 
 void mk_open_host_tasks(lua_State *L) {
+    static const luaL_Reg metamethods[] = {{"__gc", finalise_herald}, {NULL, NULL}};
+    mk_define_class(L, MK_CLASS_HERALD, "moonkern.herald", metamethods, NULL);
     ((mk_state *)lua_touserdata(L, 1))->host_tasks = lua_newthread(L);
     luaL_ref(L, LUA_REGISTRYINDEX);
 }

@@ -1,9 +1,9 @@
 /* Opens `moonkern.core`. No driver is touched here. */
-#include "bind/bind.h"
-#include "task/tasks.h"
+#include "bind/task.h"
 
 static int close_state(lua_State *L) {
     mk_state *state = lua_touserdata(L, 1);
+    mk_finish_at_close(L, state);
     if (state->context) mk_tasks_stop(state->context);
     mk_builder_release(&state->builder);
     mk_free(state->operands.items);

@@ -13,7 +13,10 @@ static int save(lua_State *L) {
     mk_state *state = mk_state_of(L);
     mk_check_allowed(L, state, MK_NO_FILES);
     const char *path = mk_check_text(L, 1, "a path");
-    return mk_npy_save(path, mk_check_array(L, state, 2), &state->error) ? 0 : refuse(L, state, "save", path);
+    mk_array held = mk_array_hold(mk_check_array(L, state, 2));
+    bool ok = mk_npy_save(path, &held, &state->error);
+    mk_array_close(&held);
+    return ok ? 0 : refuse(L, state, "save", path);
 }
 
 static int close_reader(lua_State *L) {

@@ -12,5 +12,8 @@ int mk_array_tostring(lua_State *L) {
     array = mk_check_array(L, state, 1);
     mk_text_shape(&state->text, array->rank, array->shape);
     mk_text_format(&state->text, " array of %s on %s\n", array->type->name, array->storage->queue->device->selector);
-    return mk_text_values(&state->text, array, &state->error) ? mk_push_text(L, state) : mk_raise(L);
+    mk_array held = mk_array_hold(array);
+    bool ok = mk_text_values(&state->text, &held, &state->error);
+    mk_array_close(&held);
+    return ok ? mk_push_text(L, state) : mk_raise(L);
 }

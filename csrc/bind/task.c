@@ -35,7 +35,10 @@ typedef struct {
 
 /* `last` is the index of the last argument. */
 static void read_launch(lua_State *L, mk_state *state, int kernel, int last, reading *r) {
-    if (mk_test_object(L, state, kernel, MK_CLASS_LUA_KERNEL)) {
+    mk_kernel_object *object = mk_test_object(L, state, kernel, MK_CLASS_KERNEL);
+    if (!object) {
+        if (!mk_test_object(L, state, kernel, MK_CLASS_LUA_KERNEL))
+            mk_raise_format(L, "mk.task takes a kernel or a function, got %s", mk_describe(L, kernel));
         r->learns =
             mk_check_space_with(L, MK_TASK_SPACE, mk_lua_kernel_name(L, state, kernel), true, mk_task_keys, &r->space);
         r->lifted = mk_specialise_kernel(L, state, kernel, last, &r->space, &r->source);
@@ -45,8 +48,6 @@ static void read_launch(lua_State *L, mk_state *state, int kernel, int last, rea
             !mk_error_prefix(&state->error, "kernel '%s': ", r->kernel->name))
             mk_raise(L);
     } else {
-        mk_kernel_object *object = mk_test_object(L, state, kernel, MK_CLASS_KERNEL);
-        if (!object) mk_raise_format(L, "mk.task takes a kernel or a function, got %s", mk_describe(L, kernel));
         r->lifted = NULL;
         r->learns = mk_read_launch(L, state, object, last, mk_task_keys, &r->space);
         r->kernel = object->kernel;

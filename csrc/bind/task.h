@@ -31,6 +31,8 @@ int mk_return_task(lua_State *L, mk_task **handle, mk_task *task);
 
 /* host_task.c */
 int mk_submit_lua_function(lua_State *L, mk_state *state);
+/* Runs the tasks that are left, and warns of a failure that nothing has reported. */
+void mk_finish_at_close(lua_State *L, mk_state *state);
 void mk_open_host_tasks(lua_State *L);
 
 #endif

@@ -63,6 +63,11 @@ bool mk_shape_size(const mk_type *type, int rank, const int64_t *shape, size_t *
 /* A contiguous array on a new storage, with undefined contents. `array` is untouched by a failure. */
 bool mk_array_new(mk_array *array, mk_queue *queue, const mk_type *type, int rank, const int64_t *shape,
                   mk_error *error);
+/* The same view, for the caller to close. A host task that runs during a read may close the original. */
+static inline mk_array mk_array_hold(const mk_array *array) {
+    mk_storage_retain(array->storage);
+    return *array;
+}
 /* Releases the storage, if the array still has one. */
 void mk_array_close(mk_array *array);
 

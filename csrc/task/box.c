@@ -22,6 +22,22 @@ void mk_choose_grid(mk_grid *grid, size_t size, const mk_array *view) {
     } while (span > 1);
 }
 
+bool mk_refine_grid(mk_grid *grid, const mk_array *view) {
+    for (int level = 0; level < grid->depth && grid->depth < MK_MOST_LEVELS; level++) {
+        int64_t narrower = grid->pitches[level], span = narrower * grid->extents[level], pitch = next_pitch(view, span);
+        if (pitch <= narrower || pitch % narrower) continue;
+        for (int i = grid->depth++; i > level; i--) {
+            grid->pitches[i] = grid->pitches[i - 1];
+            grid->extents[i] = grid->extents[i - 1];
+        }
+        grid->pitches[level] = pitch;
+        grid->extents[level] = span / pitch;
+        grid->extents[level + 1] = pitch / narrower;
+        return true;
+    }
+    return false;
+}
+
 /* Adds `times` that many bytes, digit by digit, with no carries. */
 static void add_bytes(int64_t *digits, const mk_grid *grid, int64_t bytes, int64_t times) {
     int last = grid->depth - 1;

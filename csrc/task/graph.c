@@ -31,7 +31,7 @@ static void empty(mk_task *task) {
         next = task->moves->next;
         mk_free(task->moves);
     }
-    if (task->mark) task->crew->queue->device->backend->free_mark(task->crew->queue->stream, task->mark);
+    if (task->mark && task->crew) task->crew->queue->device->backend->free_mark(task->crew->queue->stream, task->mark);
     if (task->host.forget) task->host.forget(task->host.data, task->host.number);
     if (task->edges != task->few_edges) mk_free(task->edges);
     if (task->tokens.items) {

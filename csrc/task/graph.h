@@ -15,6 +15,7 @@
 #include "task/tasks.h"
 
 enum { MK_FEW_EDGES = 3, MK_MOST_LANES = 64, MK_LONGEST_RUN = 256 };
+enum { MK_TASK_WEIGHT = 512 }; /* about the bytes of a task that waits */
 
 /* A box that goes from one copy of a storage to another. */
 typedef struct mk_move {
@@ -127,7 +128,7 @@ struct mk_tasks {
     mk_crew host, *crews[MK_MOST_DEVICES];
     int crew_count;
 
-    uint64_t serial, listing; /* from here on, the context's thread's */
+    uint64_t serial, listing, submissions; /* from here on, the context's thread's */
     size_t unreaped, unreported;
     int running_hosts;
     mk_task_list before;   /* the predecessors of the next task to be linked */
@@ -178,13 +179,16 @@ mk_task *mk_take_ready(mk_crew *crew);
 void mk_put_back(mk_task *task);
 void mk_complete(mk_tasks *tasks, mk_task *task, const mk_crew *own);
 
-/* wait.c. Waits for a task, or with NULL for all that can end. Is false if the task cannot. */
+/* wait.c. Waits for a task that the caller holds, or with NULL for all that can end. Is false if the task cannot. */
 bool mk_await(mk_tasks *tasks, mk_task *task, bool runs_hosts);
+/* The same, with the host tasks that it needs. */
+bool mk_wait_for_end(mk_tasks *tasks, mk_task *task, mk_error *error);
 /* Fails with the cause of a task that has ended, if it has one. */
 bool mk_report(mk_tasks *tasks, const mk_task *task, mk_error *error);
 bool mk_finish_tasks(mk_context *context, bool reports, mk_error *error);
-/* Keeps the memory that waiting tasks hold on to bounded, by waiting for earlier ones. */
-void mk_throttle(mk_tasks *tasks, mk_task *task, size_t bytes, bool runs_hosts);
+/* Keeps the memory that waiting tasks hold on to bounded, by waiting for earlier ones. `weight` is the most bytes
+ * that this task may add to it. */
+void mk_throttle(mk_tasks *tasks, mk_task *task, size_t weight, bool only_if_crowded);
 
 /* lane.c. The device's crew, made with its first lane if need be. */
 mk_crew *mk_crew_of(mk_tasks *tasks, mk_queue *queue, mk_error *error);

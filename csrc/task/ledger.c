@@ -236,8 +236,8 @@ static bool add_move(mk_task *task, mk_ledger *ledger, const mk_piece *piece, co
     *move = (mk_move){task->moves, mk_copy_on(ledger, to, error), mk_copy_on(ledger, from, error),
                       ledger->partition.grid, piece->box};
     task->moves = move;
-    return mk_list_before(tasks, arrival_at(piece->cell, from), error) && mk_list_fence(tasks, move->to, error) &&
-           mk_list_fence(tasks, move->from, error);
+    return move->to && move->from && mk_list_before(tasks, arrival_at(piece->cell, from), error) &&
+           mk_list_fence(tasks, move->to, error) && mk_list_fence(tasks, move->from, error);
 }
 
 /* A move reads its cell. A GPU's lane runs it, since that has the pinned memory. */
@@ -280,6 +280,10 @@ static bool change_grid(mk_tasks *tasks, const mk_task_access *access, mk_error 
     return true;
 }
 
+static mk_task_access access_to_all(mk_ledger *ledger) {
+    return (mk_task_access){{ledger->storage, 0, ledger->storage->size, true, false}, .ledger = ledger};
+}
+
 /* Is true if the box is exact. */
 static bool locate(mk_task_access *access) {
     bool is_exact = mk_box_around(&access->box, &access->ledger->partition.grid, &access->region, access->view);
@@ -287,64 +291,141 @@ static bool locate(mk_task_access *access) {
     return is_exact;
 }
 
-/* Many readers of all of a finely cut storage would each meet every cell. */
-static bool coarsen(mk_tasks *tasks, const mk_task_access *access, mk_error *error) {
+/* Adds pitches to the grid, if the view is then a box. */
+static bool refine_grid(mk_tasks *tasks, const mk_task_access *access, mk_error *error) {
     mk_partition *partition = &access->ledger->partition;
-    if (partition->cell_count < MANY_CELLS || access->ledger->replica_count || access->mode >= MK_ACCESS_WRITE ||
-        !mk_box_is_full_from(&access->box, &partition->grid, 0))
-        return true;
-    tasks->pieces.count = 0;
-    bool ok = mk_partition_find(partition, &access->box, NULL, &tasks->pieces, error);
-    mk_start_listing(tasks);
-    for (const mk_piece *piece = tasks->pieces.items; ok && piece < tasks->pieces.items + tasks->pieces.count; piece++)
-        ok = mk_list_before(tasks, piece->cell->before, error) && list_group(tasks, piece->cell, error);
-    mk_task *all = ok ? join_listed(tasks, error) : NULL;
-    if (error->status) return false;
-    set_before(tasks->pieces.items->cell, all);
-    mk_task_release(all);
-    mk_partition_merge(partition, &access->box);
+    mk_grid grid = partition->grid;
+    mk_box box;
+    do {
+        if (!mk_refine_grid(&grid, access->view)) return true;
+    } while (!mk_box_around(&box, &grid, &access->region, access->view));
+    for (mk_grid next = partition->grid; next.depth < grid.depth;)
+        if (!mk_refine_grid(&next, access->view) || !mk_partition_refine(partition, &next, tasks, error)) return false;
     return true;
 }
 
-static bool find_pieces(mk_tasks *tasks, mk_task_access *accesses, size_t count, mk_error *error) {
+static bool find_boxes(mk_tasks *tasks, mk_task_access *accesses, size_t count, mk_error *error) {
     bool has_changed_grid = false;
     for (mk_task_access *a = accesses; a < accesses + count; a++) {
-        if (locate(a) || !a->view || a->ledger->partition.cell_count > 1) continue;
-        if (!change_grid(tasks, a, error)) return false;
+        if (locate(a) || !a->view) continue;
+        if (!(a->ledger->partition.cell_count > 1 ? refine_grid : change_grid)(tasks, a, error)) return false;
         has_changed_grid = true;
     }
-    for (mk_task_access *a = accesses; a < accesses + count; a++) {
-        if (has_changed_grid) locate(a);
-        if (!coarsen(tasks, a, error)) return false;
-    }
-    /* A cut for one access may part a cell that an earlier one has found. */
-    for (bool is_stale = true; is_stale;) {
-        is_stale = false;
-        tasks->pieces.count = 0;
-        for (mk_task_access *a = accesses; a < accesses + count; a++) {
-            mk_partition *partition = &a->ledger->partition;
-            size_t cell_count = partition->cell_count;
-            a->first_piece = tasks->pieces.count;
-            if (!mk_partition_find(partition, &a->box, tasks, &tasks->pieces, error)) return false;
-            a->end_piece = tasks->pieces.count;
-            for (const mk_task_access *earlier = accesses; partition->cell_count != cell_count && earlier < a;
-                 earlier++)
-                is_stale |= earlier->ledger == a->ledger;
-        }
-    }
+    for (mk_task_access *a = accesses; has_changed_grid && a < accesses + count; a++) locate(a);
     return true;
 }
 
-#define EACH_PIECE(piece, tasks, access)                                        \
+#define EACH_PIECE(tasks, access)                                               \
     for (const mk_piece *piece = (tasks)->pieces.items + (access)->first_piece; \
          piece < (tasks)->pieces.items + (access)->end_piece; piece++)
+
+/* Appends its pieces, which with `cuts` are whole cells. */
+static bool find_pieces_of(mk_tasks *tasks, mk_task_access *access, bool cuts, mk_error *error) {
+    access->first_piece = tasks->pieces.count;
+    bool ok = mk_partition_find(&access->ledger->partition, &access->box, cuts ? tasks : NULL, &tasks->pieces, error);
+    access->end_piece = tasks->pieces.count;
+    return ok;
+}
+
+static bool is_valid_on(const cell *c, const mk_crew *crew) {
+    return c->valid >> crew->index & 1;
+}
 
 static mk_crew *crew_for(mk_crew *crew, const mk_task_access *access) {
     return crew->queue ? crew : access->ledger->home;
 }
 
-static bool is_valid_on(const cell *c, const mk_crew *crew) {
-    return c->valid >> crew->index & 1;
+static bool bring_all(mk_crew *crew, const mk_task_access *access, mk_error *error) {
+    EACH_PIECE(crew->tasks, access) {
+        if (!is_valid_on(piece->cell, crew) && !bring(access->ledger, piece, crew, error)) return false;
+    }
+    return true;
+}
+
+static bool list_for_reader(mk_tasks *tasks, const cell *c, mk_error *error) {
+    for (int i = 0; c->arrivals && i < tasks->crew_count; i++)
+        if (!mk_list_before(tasks, c->arrivals[i], error)) return false;
+    return mk_list_before(tasks, c->before, error) && (c->mode == MK_ACCESS_READ || list_group(tasks, c, error));
+}
+
+static mk_task *join_cells(mk_tasks *tasks, const mk_task_access *access,
+                           bool (*list)(mk_tasks *, const cell *, mk_error *), mk_error *error) {
+    mk_start_listing(tasks);
+    EACH_PIECE(tasks, access) {
+        if (!list(tasks, piece->cell, error)) return NULL;
+    }
+    return join_listed(tasks, error);
+}
+
+/* Merges the access's cells, and gives each the tasks of all. One device at least has them all. */
+static bool coarsen(mk_tasks *tasks, const mk_task_access *access, mk_error *error) {
+    mk_task *writers = join_cells(tasks, access, list_for_reader, error);
+    mk_task *sharers = error->status ? NULL : join_cells(tasks, access, list_group, error);
+    if (!error->status) {
+        unsigned valid = ~0U;
+        EACH_PIECE(tasks, access) valid &= piece->cell->valid;
+        EACH_PIECE(tasks, access) {
+            cell *c = piece->cell;
+            set_before(c, writers);
+            clear_arrivals(c);
+            c->valid = valid;
+            c->mode = MK_ACCESS_READ;
+            if (sharers) c->group[c->count++] = mk_task_retain(sharers);
+        }
+        mk_partition_merge(&access->ledger->partition, &access->box);
+    }
+    mk_task_release(writers);
+    mk_task_release(sharers);
+    return !error->status;
+}
+
+/* Many readers of a finely cut part would each meet every cell. */
+static bool is_shared_finely(const mk_tasks *tasks, const mk_task_access *access) {
+    const cell *first = tasks->pieces.items[access->first_piece].cell;
+    bool is_new = mk_box_is_full_from(&access->box, &access->ledger->partition.grid, 1);
+    EACH_PIECE(tasks, access) {
+        if (piece->cell->valid != first->valid) return false;
+        is_new |= piece->cell->before != first->before;
+    }
+    return is_new && access->mode < MK_ACCESS_WRITE;
+}
+
+/* Columns after rows would make a cell of each element. */
+static bool cuts_across(const mk_task_access *access, size_t earlier_cells) {
+    enum { LEAST_SHARE = 8 };
+    size_t cells = access->ledger->partition.cell_count;
+    return cells >= earlier_cells + MANY_CELLS && (access->end_piece - access->first_piece) * LEAST_SHARE >= cells;
+}
+
+static bool coarsen_storage(mk_crew *crew, mk_ledger *ledger, mk_error *error) {
+    mk_task_access all = access_to_all(ledger);
+    locate(&all);
+    return find_pieces_of(crew->tasks, &all, false, error) && bring_all(crew, &all, error) &&
+           coarsen(crew->tasks, &all, error);
+}
+
+static bool find_pieces(mk_crew *crew, mk_task_access *accesses, size_t count, mk_error *error) {
+    mk_tasks *tasks = crew->tasks;
+    if (!find_boxes(tasks, accesses, count, error)) return false;
+    for (bool is_stale = true, may_coarsen = true; is_stale; may_coarsen = false) {
+        is_stale = false;
+        tasks->pieces.count = 0;
+        for (mk_task_access *a = accesses; a < accesses + count; a++) {
+            size_t cells = a->ledger->partition.cell_count;
+            if (!find_pieces_of(tasks, a, true, error)) return false;
+            if (may_coarsen && a->end_piece - a->first_piece >= MANY_CELLS) {
+                is_stale = true;
+                if (cuts_across(a, cells) ? !coarsen_storage(crew_for(crew, a), a->ledger, error)
+                                          : is_shared_finely(tasks, a) && !coarsen(tasks, a, error))
+                    return false;
+            }
+            /* A cut for one access may part a cell that an earlier one has found. */
+            for (const mk_task_access *earlier = accesses; a->ledger->partition.cell_count != cells && earlier < a;
+                 earlier++)
+                is_stale |= earlier->ledger == a->ledger;
+        }
+    }
+    return true;
 }
 
 /* One that is listed twice does no harm. */
@@ -366,22 +447,18 @@ static bool list_for_piece(mk_crew *crew, const mk_task_access *access, const mk
 
 bool mk_plan_accesses(mk_crew *crew, mk_task_access *accesses, size_t count, mk_task *task, mk_error *error) {
     mk_tasks *tasks = crew->tasks;
-    if (!find_pieces(tasks, accesses, count, error)) return false;
-    for (const mk_task_access *a = accesses; a < accesses + count; a++) {
-        if (!a->needs_data || !a->ledger->replica_count) continue;
-        EACH_PIECE(piece, tasks, a) {
-            if (!is_valid_on(piece->cell, crew) && !bring(a->ledger, piece, crew, error)) return false;
-        }
-    }
+    if (!find_pieces(crew, accesses, count, error)) return false;
+    for (const mk_task_access *a = accesses; a < accesses + count; a++)
+        if (a->needs_data && a->ledger->replica_count && !bring_all(crew_for(crew, a), a, error)) return false;
     for (const mk_task_access *a = accesses; task && a < accesses + count; a++) {
         if (a->mode >= MK_ACCESS_WRITE) continue;
-        EACH_PIECE(piece, tasks, a) {
+        EACH_PIECE(tasks, a) {
             if (!open_group(piece->cell, a->mode, crew, error)) return false;
         }
     }
     mk_start_listing(tasks);
     for (const mk_task_access *a = accesses; a < accesses + count; a++) {
-        EACH_PIECE(piece, tasks, a) {
+        EACH_PIECE(tasks, a) {
             if (!list_for_piece(crew_for(crew, a), a, piece, task, error)) return false;
         }
     }
@@ -412,7 +489,7 @@ static void merge_written(const mk_task_access *accesses, size_t count) {
 void mk_enter(mk_crew *crew, const mk_task_access *accesses, size_t count, mk_task *task) {
     for (const mk_task_access *a = accesses; a < accesses + count; a++) {
         hold(a->ledger, task);
-        EACH_PIECE(piece, crew->tasks, a) {
+        EACH_PIECE(crew->tasks, a) {
             enter_cell(piece->cell, a->mode, crew, task);
             if (a->mode != MK_ACCESS_READ) make_only_copy(piece->cell, crew_for(crew, a));
         }
@@ -423,7 +500,7 @@ void mk_enter(mk_crew *crew, const mk_task_access *accesses, size_t count, mk_ta
 void mk_claim(mk_crew *crew, const mk_task_access *accesses, size_t count) {
     for (const mk_task_access *a = accesses; a < accesses + count; a++) {
         if (a->mode == MK_ACCESS_READ) continue;
-        EACH_PIECE(piece, crew->tasks, a) {
+        EACH_PIECE(crew->tasks, a) {
             set_before(piece->cell, NULL);
             make_only_copy(piece->cell, crew);
         }
@@ -439,10 +516,9 @@ static void expect(mk_outlook *outlook, const mk_task *task) {
 
 bool mk_look_ahead(mk_tasks *tasks, mk_task_access *access, mk_outlook *outlook, mk_error *error) {
     locate(access);
-    access->first_piece = tasks->pieces.count = 0;
-    if (!mk_partition_find(&access->ledger->partition, &access->box, NULL, &tasks->pieces, error)) return false;
-    access->end_piece = tasks->pieces.count;
-    EACH_PIECE(piece, tasks, access) {
+    tasks->pieces.count = 0;
+    if (!find_pieces_of(tasks, access, false, error)) return false;
+    EACH_PIECE(tasks, access) {
         const cell *c = piece->cell;
         expect(outlook, c->before);
         /* The latest is likely to end last. */
@@ -461,11 +537,11 @@ bool mk_look_ahead(mk_tasks *tasks, mk_task_access *access, mk_outlook *outlook,
 static void evict(mk_ledger *ledger, mk_crew *crew) {
     mk_tasks *tasks = crew->tasks;
     mk_error error = {0}; /* a replica that cannot go home stays */
-    mk_task_access all = {{ledger->storage, 0, ledger->storage->size, true, false}, .ledger = ledger};
+    mk_task_access all = access_to_all(ledger);
     size_t failures = tasks->failures.count;
     if (mk_plan_accesses(ledger->home, &all, 1, NULL, &error) && mk_await(tasks, NULL, false) && !ledger->users &&
-        tasks->failures.count <= failures && find_pieces(tasks, &all, 1, &error)) {
-        EACH_PIECE(piece, tasks, &all) {
+        tasks->failures.count <= failures && find_pieces(ledger->home, &all, 1, &error)) {
+        EACH_PIECE(tasks, &all) {
             piece->cell->valid &= ~(1U << crew->index);
             clear_arrivals(piece->cell);
         }

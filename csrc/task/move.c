@@ -25,7 +25,8 @@ void mk_free_staging(mk_lane *lane) {
         device->backend->unpin(mk_lane_stream(lane, device, NULL), lane->staging);
 }
 
-static bool transfer(mk_lane *lane, mk_storage *storage, size_t offset, mk_transfer rows, bool writes, mk_error *error) {
+static bool transfer(mk_lane *lane, mk_storage *storage, size_t offset, mk_transfer rows, bool writes,
+                     mk_error *error) {
     const mk_device *device = storage->queue->device;
     void *stream = mk_lane_stream(lane, device, error);
     rows.is_pinned = device == own_device(lane) && !device->target.is_cpu;
@@ -36,7 +37,7 @@ static bool transfer(mk_lane *lane, mk_storage *storage, size_t offset, mk_trans
 
 static bool move_rows(mk_lane *lane, const mk_move *move, size_t offset, size_t row_size, size_t rows, size_t pitch,
                       mk_error *error) {
-    size_t width = MK_MIN(row_size, STAGING_BYTES), height = STAGING_BYTES / width;
+    size_t width = MK_MIN(row_size, STAGING_BYTES), height = STAGING_BYTES / MK_MAX(width, 1);
     for (size_t row = 0; row < rows; row += height) {
         for (size_t column = 0; column < row_size; column += width) {
             mk_transfer part = {lane->staging.host, MK_MIN(width, row_size - column), MK_MIN(height, rows - row), pitch,

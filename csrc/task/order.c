@@ -54,13 +54,13 @@ static void describe_pace(mk_tasks *tasks, mk_task *task, const mk_command *comm
 
 static bool defer(mk_crew *crew, const mk_command *command, mk_error *error) {
     mk_tasks *tasks = crew->tasks;
-    size_t fresh = 0;
+    size_t weight = 64 << 10; /* so that a loop of launches runs only some thousands ahead */
     mk_task *task = mk_task_new(tasks, MK_TASK_COMMANDS, crew, command->region_count, error);
-    bool ok = task && list_accesses(tasks, command, true, &fresh, error) &&
+    bool ok = task && list_accesses(tasks, command, true, &weight, error) &&
               (task->commands = mk_keep(crew->queue, command, error));
     if (ok) describe_pace(tasks, task, command);
     ok = ok && mk_add_task(task, crew, tasks->accesses.items, tasks->accesses.count, error);
-    if (ok) mk_throttle(tasks, task, fresh, false);
+    if (ok) mk_throttle(tasks, task, weight, false);
     mk_task_release(task);
     return ok;
 }
@@ -102,7 +102,7 @@ static bool settle(const mk_region *region, const mk_array *view, mk_error *erro
             break;
         }
         mk_task *all = mk_join(tasks, error);
-        bool ok = all && mk_task_wait(tasks, all, error);
+        bool ok = all && mk_wait_for_end(tasks, all, error) && (mk_is_past(all) || mk_report(tasks, all, error));
         mk_task_release(all);
         if (!ok) return false;
     }
@@ -141,8 +141,8 @@ static uint64_t commands_ended(const mk_queue *queue) {
 }
 
 bool mk_wait_for_view(const mk_array *view, mk_error *error) {
-    mk_array held = *view;
-    mk_queue *queue = mk_storage_retain(held.storage)->queue;
+    mk_array held = mk_array_hold(view);
+    mk_queue *queue = held.storage->queue;
     mk_region region = mk_array_region(&held, true, false);
     bool ok = mk_refuse_in_capture(queue->context, "waiting", error) && mk_settle(&region, &held, error) &&
               (held.storage->last_write <= commands_ended(queue) || mk_queue_wait(queue, error));

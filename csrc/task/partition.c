@@ -59,26 +59,9 @@ typedef struct {
     mk_pieces *pieces;
     mk_error *error;
     mk_box part;
+    bool folds; /* the original lacks `new_level` */
+    int new_level;
 } search;
-
-static void *copy_level(search *s, void *inner, int level) {
-    if (level == s->partition->grid.depth) {
-        struct mk_cell *cell = mk_cell_copy(inner, s->owner, s->error);
-        s->partition->cell_count += cell != NULL;
-        return cell;
-    }
-    const bands *original = inner;
-    bands *list = new_list(original->count, s->error);
-    for (const band *own = original->items; list && list->count < original->count; own++) {
-        void *copy = copy_level(s, own->inner, level + 1);
-        if (!copy) {
-            free_level(s->partition, list, level);
-            return NULL;
-        }
-        list->items[list->count++] = (band){own->start, copy};
-    }
-    return list;
-}
 
 static size_t band_at(const bands *list, int64_t position) {
     size_t low = 0;
@@ -89,6 +72,56 @@ static size_t band_at(const bands *list, int64_t position) {
 
 static int64_t end_of(const bands *list, size_t i, int64_t extent) {
     return i + 1 < list->count ? list->items[i + 1].start : extent;
+}
+
+/* Takes `inner`, which may be NULL. After a failure it frees the list. */
+static bands *add_band(search *s, bands *list, int level, int64_t start, void *inner) {
+    if (inner && MK_PUSH(list, s->error, (band){start, inner})) return list;
+    if (inner) free_level(s->partition, inner, level + 1);
+    free_level(s->partition, list, level);
+    return NULL;
+}
+
+static void *copy_level(search *s, void *inner, int level);
+
+/* Copies the bands from `low` to `high`, and counts them from `low`. */
+static bands *copy_bands(search *s, const bands *original, int level, int64_t low, int64_t high) {
+    size_t first = band_at(original, low), end = band_at(original, high - 1) + 1;
+    bands *list = new_list(end - first, s->error);
+    for (const band *own = original->items + first; list && own < original->items + end; own++)
+        list = add_band(s, list, level, MK_MAX(own->start - low, 0), copy_level(s, own->inner, level + 1));
+    return list;
+}
+
+/* Makes two levels of one. The rows that lie within one of its bands are one band. */
+static bands *fold(search *s, const bands *original, int level) {
+    int64_t rows = s->partition->grid.extents[level], width = s->partition->grid.extents[level + 1];
+    bands *list = new_list(1, s->error);
+    for (int64_t row = 0; list && row < rows;) {
+        list = add_band(s, list, level, row, copy_bands(s, original, level + 1, row * width, (row + 1) * width));
+        row = MK_MAX(row + 1, end_of(original, band_at(original, row * width), rows * width) / width);
+    }
+    return list;
+}
+
+static void *copy_level(search *s, void *inner, int level) {
+    const mk_grid *grid = &s->partition->grid;
+    if (level == grid->depth) {
+        struct mk_cell *cell = mk_cell_copy(inner, s->owner, s->error);
+        s->partition->cell_count += cell != NULL;
+        return cell;
+    }
+    return s->folds && level == s->new_level ? fold(s, inner, level) : copy_bands(s, inner, level, 0, INT64_MAX);
+}
+
+bool mk_partition_refine(mk_partition *partition, const mk_grid *grid, void *owner, mk_error *error) {
+    mk_partition finer = {*grid, NULL, 0};
+    search s = {&finer, .owner = owner, .error = error, .folds = true};
+    while (grid->pitches[s.new_level] == partition->grid.pitches[s.new_level]) s.new_level++;
+    if (!(finer.root = copy_level(&s, partition->root, 0))) return false;
+    mk_partition_free(partition);
+    *partition = finer;
+    return true;
 }
 
 static bool cut(search *s, bands *list, size_t i, int level, int64_t position) {

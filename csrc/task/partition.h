@@ -25,6 +25,8 @@ typedef MK_LIST(mk_piece) mk_pieces;
 /* Into one box. It takes the cell, even if it fails. */
 bool mk_partition_start(mk_partition *partition, const mk_grid *grid, struct mk_cell *cell, mk_error *error);
 void mk_partition_free(mk_partition *partition);
+/* Takes a grid that has one more pitch, and keeps a copy of the same cell for each byte. */
+bool mk_partition_refine(mk_partition *partition, const mk_grid *grid, void *owner, mk_error *error);
 
 /* Appends the cells that the box meets, each with the part of the box that it has. With an `owner` it first cuts cells
  * along the box's faces, so that they lie within it. */

@@ -43,7 +43,8 @@ static bool wait_for_mark(const performance *p, void *mark, mk_error *error) {
 }
 
 static bool wait_for_stream(const performance *p, bool is_brief, mk_error *error) {
-    void *mark = is_brief || p->lane->crew->queue->device->target.is_cpu ? NULL : p->backend->mark(p->stream, false, error);
+    void *mark =
+        is_brief || p->lane->crew->queue->device->target.is_cpu ? NULL : p->backend->mark(p->stream, false, error);
     if (mark) {
         wait_for_mark(p, mark, error);
         p->backend->free_mark(p->stream, mark);
@@ -70,11 +71,11 @@ static bool open_record(const performance *p, mk_error *error) {
 }
 
 static bool read_record(const performance *p, mk_error *error) {
-    int32_t words[MK_RECORD_WORDS];
+    int32_t words[MK_RECORD_WORDS] = {0};
     mk_transfer transfer = {words, sizeof words, 1, sizeof words, false};
     return use_record(p, (mk_command){MK_COMMAND_READ, .transfer = &transfer}, error) &&
-           (!words[MK_RECORD_TICKET] ||
-            (clear_record(p, error) && p->backend->wait(p->stream, error) && mk_fault_describe(p->checks, words, error)));
+           (!words[MK_RECORD_TICKET] || (clear_record(p, error) && p->backend->wait(p->stream, error) &&
+                                         mk_fault_describe(p->checks, words, error)));
 }
 
 static bool compile(performance *p, const mk_task *task, mk_error *error) {
@@ -102,7 +103,8 @@ static bool send(performance *p, mk_kept *kept, mk_error *error) {
     return p->backend->launch(p->stream, &launch, error) || mk_error_prefix(error, "kernel '%s': ", launch.name);
 }
 
-/* A timed task leaves the mark at its end in `mark`. It starts at the one before, or at a mark that goes in `starts`. */
+/* A timed task leaves the mark at its end in `mark`. It starts at the one before, or at a mark that goes in `starts`.
+ */
 static bool send_task(performance *p, mk_task *task, bool follows_mark, void **start) {
     mk_error *error = &task->error;
     if (!compile(p, task, error)) return false;
@@ -115,9 +117,9 @@ static bool send_task(performance *p, mk_task *task, bool follows_mark, void **s
     return !has_marks || (task->mark = p->backend->mark(p->stream, true, error));
 }
 
-static void read_times(const performance *p, mk_task *run, const mk_task *end, void *const *starts) {
+static void read_times(const performance *p, mk_task *run, void *const *starts, size_t count) {
     void *previous = NULL;
-    for (mk_task *task = run; task != end; task = task->next, starts++) {
+    for (mk_task *task = run; count--; task = task->next, starts++) {
         if (task->mark && !task->error.status)
             p->backend->elapsed(p->stream, *starts ? *starts : previous, task->mark, &task->seconds, &task->error);
         if (*starts) p->backend->free_mark(p->stream, *starts);
@@ -141,11 +143,11 @@ static void learn(const mk_task *run, double seconds) {
 }
 
 static mk_task *perform_commands(performance *p, mk_task *run) {
-    void *starts[MK_LONGEST_RUN];
+    void *starts[MK_LONGEST_RUN], **start = starts;
     double began = mk_now(), rate = atomic_load_explicit(&run->pace->seconds_per_item, memory_order_relaxed);
     mk_task *last = NULL, *end = run;
     bool ok = true;
-    for (void **start = starts; end && ok; last = end, end = end->next, start++) {
+    for (; end && ok; last = end, end = end->next, start++) {
         *start = NULL;
         end->lane = p->lane->number;
         ok = send_task(p, end, last && last->mark, start);
@@ -156,7 +158,7 @@ static mk_task *perform_commands(performance *p, mk_task *run) {
     if (ok && !lost.status && !p->has_compiled) learn(run, mk_now() - began);
     if (p->checks && !lost.status) read_record(p, &last->error);
     mk_error_clear(&lost);
-    read_times(p, run, end, starts);
+    read_times(p, run, starts, (size_t)(start - starts));
     return end;
 }
 

@@ -1,6 +1,6 @@
 /* A task goes where it should end soonest: after the device's backlog or its own predecessors, whichever is later, then
  * the moves that it needs, then its own time as last seen there. */
-#include "task/ledger.h"
+#include "task/order.h"
 
 static const double SECONDS_PER_MOVE = 20e-6, BYTES_PER_SECOND = 10e9;
 static const double LEAST_GUESS = 200e-6, GUESS_PER_ITEM = 2e-9, GPU_GAIN = 8;
@@ -24,7 +24,9 @@ double mk_expected_seconds(const mk_pace *pace, double items) {
 
 static bool holds_arrays(const mk_queue *queue, const mk_task_request *request) {
     for (size_t i = 0; i < request->access_count; i++)
-        if (request->accesses[i].region.storage->size > queue->device->largest_allocation) return false;
+        if (request->accesses[i].region.storage->size > queue->device->largest_allocation &&
+            !mk_goes_as_chunk(&request->accesses[i], queue))
+            return false;
     return true;
 }
 

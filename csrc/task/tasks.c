@@ -145,17 +145,17 @@ static mk_task *start_task(mk_tasks *tasks, mk_task_kind kind, mk_crew *crew, co
     return task;
 }
 
-static mk_task *end_submission(mk_tasks *tasks, mk_task *task, bool ok) {
+mk_task *mk_end_submission(mk_tasks *tasks, mk_task *task, bool ok) {
     tasks->priority = 0;
     if (ok) return task;
     mk_task_release(task);
     return NULL;
 }
 
-mk_task *mk_submit_task(mk_tasks *tasks, const mk_task_request *request, const mk_choice *choice, mk_kernel *kernel,
-                        const mk_space *space, const mk_argument *arguments, mk_error *error) {
+mk_task *mk_submit_whole(mk_tasks *tasks, const mk_task_request *request, const mk_choice *choice, mk_kernel *kernel,
+                         const mk_space *space, const mk_argument *arguments, mk_error *error) {
     enum { REAPING_PERIOD = 16 };
-    if (tasks->serial % REAPING_PERIOD == 0) mk_reap(tasks);
+    if (++tasks->submissions % REAPING_PERIOD == 0) mk_reap(tasks);
     mk_crew *crew = mk_crew_of(tasks, choice->queue, error);
     if (!crew) return NULL;
     tasks->priority = request->priority;
@@ -164,17 +164,27 @@ mk_task *mk_submit_task(mk_tasks *tasks, const mk_task_request *request, const m
     if (ok && kernel->parameter_count) ok = (arguments = arguments_on(crew, kernel, arguments, error));
     ok = ok && capture_launch(task, kernel, space, arguments, request->learns, error);
     /* A launch of nothing overwrites nothing. */
-    size_t count = ok && task->commands ? drop_empty(request) : 0;
+    size_t count = ok && task->commands ? drop_empty(request) : 0, weight = MK_TASK_WEIGHT;
     for (mk_task_access *access = request->accesses; ok && access < request->accesses + count; access++) {
         mk_storage *copy = mk_open_ledger(tasks, access, error) ? mk_copy_on(access->ledger, crew, error) : NULL;
         /* One that is only listed needs its replica kept as well. */
         ok = copy && (copy == access->region.storage || push_view_on(crew, access->view, error));
+        if (ok && !access->ledger->users) weight += copy->size;
     }
     if (ok) mk_set_pace(tasks, task, choice->kind, mk_items_in(space));
     if (ok) task->cost += choice->delay;
     ok = ok && mk_add_task(task, crew, request->accesses, count, error);
     while (tasks->views.count) mk_storage_release(tasks->views.items[--tasks->views.count].storage);
-    return end_submission(tasks, task, ok);
+    if (ok) mk_throttle(tasks, task, weight, true);
+    return mk_end_submission(tasks, task, ok);
+}
+
+mk_task *mk_submit_task(mk_tasks *tasks, const mk_task_request *request, const mk_choice *choice, mk_kernel *kernel,
+                        const mk_space *space, const mk_argument *arguments, mk_error *error) {
+    bool has_chunk = false;
+    for (size_t i = 0; i < request->access_count; i++)
+        has_chunk |= mk_goes_as_chunk(&request->accesses[i], choice->queue);
+    return (has_chunk ? mk_submit_in_chunks : mk_submit_whole)(tasks, request, choice, kernel, space, arguments, error);
 }
 
 static bool add_host_task(mk_tasks *tasks, mk_task *task, mk_array *const *copies, size_t count, mk_error *error) {
@@ -193,21 +203,24 @@ mk_task *mk_submit_host_task(mk_tasks *tasks, const mk_task_request *request, mk
     mk_task *task = start_task(tasks, MK_TASK_HOST, &tasks->host, request, error);
     if (!task) {
         call.forget(call.data, call.number);
-        return end_submission(tasks, NULL, false);
+        return mk_end_submission(tasks, NULL, false);
     }
     task->host = call;
+    /* Or each host task that waits for one of its own would run the next inside that wait. */
+    if (tasks->running_hosts) task->priority = INT64_MAX;
     bool ok = true;
-    size_t bytes = 0;
+    enum { CALL_WEIGHT = 4 * MK_TASK_WEIGHT, COPY_WEIGHT = 8 * MK_TASK_WEIGHT };
+    size_t weight = CALL_WEIGHT;
     for (size_t i = 0; i < request->access_count && ok; i++) {
         const mk_array *view = request->accesses[i].view;
         ok = mk_array_copy(copies[i], view, view->storage->queue, error);
-        bytes += ok ? copies[i]->storage->size : 0;
+        weight += ok ? copies[i]->storage->size + COPY_WEIGHT : 0;
     }
     ok = ok && add_host_task(tasks, task, copies, request->access_count, error);
     for (size_t i = 0; i < request->access_count && ok; i++)
         if (request->accesses[i].mode != MK_ACCESS_READ)
             ok = mk_array_assign(request->accesses[i].view, copies[i], error);
-    task = end_submission(tasks, task, ok);
-    if (task && bytes) mk_throttle(tasks, task, bytes, !tasks->running_hosts);
+    task = mk_end_submission(tasks, task, ok);
+    if (task) mk_throttle(tasks, task, weight, false);
     return task;
 }

@@ -23,11 +23,11 @@ typedef struct {
     mk_region region;
     const mk_array *view; /* NULL: all of the region */
     mk_access_mode mode;
-    bool is_listed;           /* for the caller */
-    struct mk_ledger *ledger; /* these are filled in */
+    bool is_listed;  /* for the caller */
+    bool needs_data; /* from here on they are filled in */
+    struct mk_ledger *ledger;
     mk_box box;
     size_t first_piece, end_piece;
-    bool needs_data;
 } mk_task_access;
 
 static inline mk_task_access mk_access_to(const mk_array *view, mk_access_mode mode) {
@@ -44,7 +44,7 @@ typedef struct {
 } mk_task_request;
 
 /* The context's tasks, started if need be. Stop them before the context's owner lets go of it: those that have not
- * started are dropped. */
+ * started are dropped, so finish them first. */
 mk_tasks *mk_tasks_of(mk_context *context, mk_error *error);
 void mk_tasks_stop(mk_context *context);
 /* Sets how many of a device's tasks may run at once, unless `count` is 0. Returns how many could before, or 0. */

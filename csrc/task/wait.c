@@ -2,7 +2,7 @@
 #include "runtime/window.h"
 #include "task/ledger.h"
 
-enum { HELD_BYTES = 128 << 20, BYTES_PER_TASK = 64 << 10 };
+enum { HELD_BYTES = 128 << 20 };
 
 /* The work that the call left on its copies must end before the tasks that were waiting for them start. */
 static bool settle_copy(mk_storage *storage, mk_error *error) {
@@ -56,7 +56,6 @@ static void sleep_until_news(mk_tasks *tasks, mk_task *task) {
 }
 
 bool mk_await(mk_tasks *tasks, mk_task *task, bool runs_hosts) {
-    mk_task_retain(task);
     pthread_mutex_lock(&tasks->lock);
     while (!task || !task->is_done) {
         if (runs_hosts && tasks->host.ready.count)
@@ -68,9 +67,7 @@ bool mk_await(mk_tasks *tasks, mk_task *task, bool runs_hosts) {
     }
     pthread_mutex_unlock(&tasks->lock);
     mk_reap(tasks);
-    bool has_ended = !task || task->is_done;
-    mk_task_release(task);
-    return has_ended;
+    return !task || task->is_done;
 }
 
 static void mark_reported(mk_tasks *tasks, mk_task *failed) {
@@ -110,20 +107,33 @@ bool mk_finish_tasks(mk_context *context, bool reports, mk_error *error) {
         if (!failed->reported_at && (!first || failed->serial < first->serial)) first = failed;
         mark_reported(tasks, failed);
     }
-    mk_report(tasks, first, error);
+    if (first) mk_report(tasks, first, error);
     return others && mk_error_prefix(error, "%zu tasks failed; first, ", others + 1);
 }
 
-void mk_throttle(mk_tasks *tasks, mk_task *task, size_t bytes, bool runs_hosts) {
-    if ((tasks->weight += bytes + BYTES_PER_TASK) < HELD_BYTES) return;
+/* Whether much memory is taken by waiting tasks, and by arrays that only they still have. */
+static bool is_crowded(mk_tasks *tasks) {
+    mk_reap(tasks);
+    size_t bytes = tasks->unreaped * MK_TASK_WEIGHT;
+    for (const mk_ledger *ledger = tasks->ledgers; ledger; ledger = ledger->next)
+        if (ledger->users && ledger->storage->references == ledger->storage->pins) bytes += ledger->storage->size;
+    return bytes >= HELD_BYTES;
+}
+
+void mk_throttle(mk_tasks *tasks, mk_task *task, size_t weight, bool only_if_crowded) {
+    if ((tasks->weight += weight) < HELD_BYTES) return;
     mk_task *earlier = tasks->checkpoint;
+    bool runs_hosts = task->kind == MK_TASK_HOST && !tasks->running_hosts;
     tasks->checkpoint = mk_task_retain(task);
     tasks->weight = 0;
-    if (earlier && (runs_hosts || !earlier->follows_host)) mk_await(tasks, earlier, runs_hosts);
+    if (earlier && (runs_hosts || !earlier->follows_host) && (!only_if_crowded || is_crowded(tasks)))
+        mk_await(tasks, earlier, runs_hosts);
     mk_task_release(earlier);
 }
 
+/* A host task may close the task's handle, here and below. */
 bool mk_task_poll(mk_tasks *tasks, mk_task *task) {
+    mk_task_retain(task);
     if (tasks->host.unreaped && !tasks->context->capture && !tasks->running_hosts) {
         pthread_mutex_lock(&tasks->lock);
         for (size_t count = tasks->host.ready.count; count && tasks->host.ready.count && !task->is_done; count--)
@@ -132,14 +142,20 @@ bool mk_task_poll(mk_tasks *tasks, mk_task *task) {
     }
     bool is_done = task->is_done;
     mk_reap(tasks);
+    mk_task_release(task);
     return is_done;
 }
 
+bool mk_wait_for_end(mk_tasks *tasks, mk_task *task, mk_error *error) {
+    return mk_refuse_in_capture(tasks->context, "waiting", error) &&
+           (mk_await(tasks, task, task->follows_host) ||
+            mk_fail(error, "a host task cannot wait for what comes after it: pass it the array as an argument"));
+}
+
 bool mk_task_wait(mk_tasks *tasks, mk_task *task, mk_error *error) {
-    if (!mk_refuse_in_capture(tasks->context, "waiting", error)) return false;
-    if (!mk_await(tasks, task, task->follows_host))
-        return mk_fail(error, "a host task cannot wait for what comes after it: pass it the array as an argument");
-    return mk_report(tasks, task, error);
+    bool ok = mk_wait_for_end(tasks, mk_task_retain(task), error) && mk_report(tasks, task, error);
+    mk_task_release(task);
+    return ok;
 }
 
 double mk_task_seconds(const mk_task *task) {

@@ -10,6 +10,8 @@ local built_ins = require "moonkern.interpret_built_ins"
 local core = require "moonkern.core.interpret"
 local running = require "moonkern.running"
 
+local wait = require("moonkern.core").wait
+
 --- Dimensions are in Lua's order: the last varies fastest.
 ---@class moonkern.resolved_space
 ---@field global_size integer[]
@@ -112,6 +114,7 @@ return function(fn, options, given_space, ...)
     built_ins = built_ins,
     arrays = { places = {}, owners = {}, name = function(array) return name_of(fn, arguments, array) end },
   })
+  wait() -- host tasks must not run while arrays behave as on a device
   local _ <close> = enter(scheduler)
   for id in each_index(space.num_groups) do
     local group = { id = id, phase = 0, shared = {} }
