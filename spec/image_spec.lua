@@ -187,6 +187,12 @@ describe("mk.image", function()
     assert.not_matches("moonkern", (support.shell("ls -a " .. support.quote(folder.path))))
   end)
 
+  it("keeps to a host's ban on files", function()
+    local ban = "require('moonkern.core.system').has_files = function() return false end "
+    assert.matches("forbids file", (support.run_lua(ban .. ("mk.image.load(%q)"):format(path "out.png"))))
+    assert.matches("forbids file", (support.run_lua(ban .. ("mk.image.save(%q, mk.eye(2))"):format(path "out.png"))))
+  end)
+
   it(
     "is not loaded by require",
     function() assert.not_matches("libpng", (support.run_lua("print(io.open('/proc/self/maps'):read('a'))"))) end

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "bind/bind.h"
+#include "bind/limits.h"
 #include "runtime/event.h"
 #include "runtime/raw.h"
 #include "task/graph.h"
@@ -70,6 +70,7 @@ static int screen(lua_State *L) {
 /* The names in a folder, each followed by a slash; none if it cannot be read. */
 static int names_in(lua_State *L) {
     mk_state *state = mk_state_of(L);
+    mk_check_allowed(L, state, MK_NO_FILES);
     DIR *folder = opendir(mk_check_text(L, 1, "a folder"));
     for (struct dirent *file; folder && (file = readdir(folder));) mk_text_format(&state->text, "%s/", file->d_name);
     if (folder) closedir(folder);

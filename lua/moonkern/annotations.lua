@@ -1,6 +1,7 @@
 --- Reads the LuaCATS annotations that editors use, so that `mk.help` has no texts of its own.
 local arguments = require "moonkern.arguments"
 local console = require "moonkern.core.console"
+local system = require "moonkern.core.system"
 
 --- A function, a field, a class or an alias.
 ---@class moonkern.annotation
@@ -71,7 +72,7 @@ local function read(source, types, functions)
         table.insert(class.parents, parent)
       end
       types[name], pending = class, new("", {})
-    elseif tag == "field" and class then
+    elseif tag == "field" and class and name ~= "package" and name ~= "private" then
       local type, text = split_type(after)
       local field = new(name, text ~= "" and { text } or pending.text)
       field.type, class.members[name:gsub("%?$", "")], pending = type, field, new("", {})
@@ -83,7 +84,7 @@ local function read(source, types, functions)
       table.insert(pending.tags, { tag = tag, name = tag == "param" and name or nil, type = type, text = text })
     elseif not tag then
       local owner, separator, member, parameters = line:match("^function ([%w_]+)([.:])([%w_]+)%((.-)%)")
-      if variables[owner] then
+      if variables[owner] and not member:find("^__") then
         pending.name, pending.parameters, pending.is_method = member, parameters, separator == ":"
         variables[owner].members[member] = pending
       end
@@ -96,13 +97,6 @@ local function read(source, types, functions)
       functions[number], pending, class = pending, new("", {}), nil
     end
   end
-end
-
----@param path string
----@return string?
-local function contents_of(path)
-  local file <close> = io.open(path, "rb")
-  return file and file:read("a")
 end
 
 local known ---@type table<string, moonkern.annotation>?
@@ -119,7 +113,7 @@ function annotations.types()
   if not paths[1] then arguments.fail("help reads the annotations in %smeta, which are not there", folder) end
   table.sort(paths)
   for _, path in ipairs { "init.lua", "ast.lua", "random.lua", table.unpack(paths) } do
-    read(contents_of(folder .. path) or "", types, {})
+    read(system.read_file(folder .. path) or "", types, {})
   end
   known = types
   return types
@@ -147,7 +141,7 @@ end
 ---@return moonkern.annotation?
 function annotations.above(path, line)
   local functions = {}
-  read(contents_of(path) or "", { moonkern = new("moonkern", {}) }, functions)
+  read(system.read_file(path) or "", { moonkern = new("moonkern", {}) }, functions)
   return functions[line]
 end
 

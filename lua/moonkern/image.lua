@@ -3,6 +3,7 @@ local arguments = require "moonkern.arguments"
 local codecs = require "moonkern.codecs"
 local mk = require "moonkern"
 local pixels = require "moonkern.pixels"
+local system = require "moonkern.core.system"
 
 local describe, fail = require("moonkern.core.host").describe, arguments.fail
 
@@ -13,6 +14,7 @@ local image = {}
 
 ---@param path any
 local function check_path(path)
+  if not system.has_files() then fail("this application forbids file access") end
   if type(path) ~= "string" then fail("a path must be a string, got %s", describe(path)) end
   if path:find("\0", 1, true) then fail("a path holds a NUL byte") end
 end

@@ -4,6 +4,7 @@ local mk = require "moonkern"
 local run = require "moonkern.command.run"
 local scope = require "moonkern.command.scope"
 local terminal = require "moonkern.terminal"
+local variable = require("moonkern.core.system").variable
 
 local io, print, table = io, print, table -- an entry may assign to any global
 
@@ -35,9 +36,9 @@ function repl.evaluate(text, chunk_name) return perform(scope.compile(text, chun
 
 ---@return string?
 local function history_path()
-  local named, home = os.getenv("MOONKERN_HISTORY") or "", os.getenv("HOME") or ""
-  if named ~= "" then return named ~= "off" and named or nil end
-  return home ~= "" and home .. "/.moonkern_history" or nil
+  local named, home = variable "MOONKERN_HISTORY", variable "HOME"
+  if named then return named ~= "off" and named or nil end
+  return home and home .. "/.moonkern_history"
 end
 
 ---@param typed string
