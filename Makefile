@@ -9,9 +9,9 @@ INST_LUADIR ?= $(PREFIX)/share/lua/5.4
 CFLAGS ?= -O2 -g
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=120 -DXXH_INLINE_ALL -Icsrc -isystem $(LUA_INCDIR)
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
-LIBRARIES := -lOpenCL -ldl -lm -pthread
+LIBRARIES := -lOpenCL -lisl -ldl -lm -pthread
 
-PACKAGES := gcc libc6-dev lua5.4 liblua5.4-dev libxxhash-dev ocl-icd-opencl-dev pocl-opencl-icd
+PACKAGES := gcc libc6-dev lua5.4 liblua5.4-dev libxxhash-dev libisl-dev ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := lua-busted clang g++ oclgrind graphviz locales-all luarocks
 
 SOURCES := $(sort $(wildcard csrc/*/*.c csrc/*/*/*.c))

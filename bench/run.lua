@@ -40,6 +40,7 @@ local benchmarks = {
   { name = "tuning", on_device = require "bench.tuning" },
   { name = "export", on_device = require "bench.export" },
   { name = "blas", on_device = require "bench.blas" },
+  { name = "polybench", on_device = require "bench.polybench" },
 }
 for _, workload in ipairs(require "bench.workloads") do
   benchmarks[#benchmarks + 1] = { name = workload.name, on_device = function(device) throughput(device, workload) end }

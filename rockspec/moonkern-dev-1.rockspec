@@ -11,6 +11,7 @@ description = {
 supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.5" }
 external_dependencies = {
+  ISL = { header = "isl/ctx.h" },
   OPENCL = { header = "CL/cl.h" },
   EDIT = { header = "histedit.h" },
   JPEG = { header = "jpeglib.h" },

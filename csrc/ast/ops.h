@@ -260,7 +260,12 @@ enum {
     MK_FOREIGN_LIST,   /* of strings, defined once under the name and ended by NULL */
     MK_FOREIGN_KERNEL, /* the driver's handle of its operand, which an export replaces */
 };
-enum { MK_LAUNCH_RANK_MASK = 3, MK_LAUNCH_ROUNDS = 4 /* as a space's `round` */ };
+enum {
+    MK_LAUNCH_RANK_MASK = 3,
+    MK_LAUNCH_ROUNDS = 4,       /* as a space's `round` */
+    MK_LAUNCH_PREFERS_HOST = 8, /* the host's processor would be faster, though the arrays must go there and back */
+    MK_LAUNCH_DELEGATES = 16,   /* the kernel only lists the arguments of the runner's delegate */
+};
 
 /* What the library's own kernels vouch for, so that they pay for no checks beside those of the functions they call. */
 enum {

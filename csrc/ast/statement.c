@@ -130,7 +130,7 @@ static bool check_label(mk_builder *b, mk_draft *draft) {
 bool mk_check_statement(mk_builder *b, mk_draft *draft) {
     if (draft->op == MK_FUNCTION || draft->op == MK_KERNEL) return mk_check_function(b, draft);
     draft->attributes.type = &mk_void;
-    if (draft->op == MK_FOR && draft->attributes.integer & MK_LOOP_INDEPENDENT)
+    if ((draft->op == MK_FOR || draft->op == MK_RANGE) && draft->attributes.integer & MK_LOOP_INDEPENDENT)
         draft->traits |= MK_HAS_INDEPENDENT_LOOP;
     switch (draft->op) {
     case MK_BLOCK: return check_block(b, draft);

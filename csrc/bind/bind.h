@@ -21,6 +21,7 @@ typedef enum {
     MK_CLASS_NPY_FILE,
     MK_CLASS_LUA_KERNEL,
     MK_CLASS_SPECIALISATION,
+    MK_CLASS_PARALLEL,
     MK_CLASS_SCALAR,
     MK_CLASS_RECORDING,
     MK_CLASS_TASK,
@@ -60,7 +61,7 @@ typedef struct {
         int spares, spare_count; /* registry reference to a list of closed array objects that no Lua code holds */
     } temporaries;
     mk_lifting lifting;
-    int require; /* registry reference to the function that loads the library's Lua modules */
+    int require;        /* registry reference to the function that loads the library's Lua modules */
     unsigned forbidden; /* see limits.h */
     /* Set where the host has opened it through moonkern.h. The first is for a path that follows MK_EMBEDDED_MARK, and
      * pushes nothing if there is no such file. The last ends the loans that have come back on other threads. */
@@ -187,6 +188,7 @@ void mk_open_scalars(lua_State *L);
 void mk_open_recordings(lua_State *L);
 void mk_open_programs(lua_State *L);
 void mk_open_lifting(lua_State *L);
+void mk_open_parallel(lua_State *L);
 void mk_open_math(lua_State *L);
 void mk_open_host(lua_State *L);
 void mk_open_tuning(lua_State *L);

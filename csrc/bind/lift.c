@@ -4,17 +4,16 @@
 
 #include "bind/export.h"
 #include "bind/kernel.h"
-#include "bind/node.h"
 #include "bind/limits.h"
+#include "bind/node.h"
 #include "bind/record.h"
 
-enum { LONGEST_NAME = 63 };
 enum { FUNCTION_VALUE = 1, FAMILY_VALUE, LATEST_VALUE, USER_VALUES = LATEST_VALUE };
 
 typedef struct {
     bool is_open, is_unchecked;
     mk_specialisation *latest; /* the one that fitted last, which LATEST_VALUE keeps alive */
-    char name[LONGEST_NAME + 1];
+    char name[MK_LONGEST_NAME + 1];
 } lua_kernel;
 
 static inline lua_kernel *check_kernel_at(lua_State *L, mk_state *state, int index) {
@@ -213,25 +212,30 @@ static void name_by_place(lua_State *L, int function, char *name) {
     lua_getinfo(L, ">S", &info);
     const char *slash = strrchr(info.source, '/'), *file = slash ? slash + 1 : info.source + 1;
     int length = *info.source == '@' || *info.source == '=' ? (int)strcspn(file, ".") : 0;
-    snprintf(name, LONGEST_NAME + 1, "%.*s_%d", MK_MIN(length, 40), length ? file : "", info.linedefined);
-    if (!length || !mk_is_identifier(name)) snprintf(name, LONGEST_NAME + 1, "function_%d", info.linedefined);
+    snprintf(name, MK_LONGEST_NAME + 1, "%.*s_%d", MK_MIN(length, 40), length ? file : "", info.linedefined);
+    if (!length || !mk_is_identifier(name)) snprintf(name, MK_LONGEST_NAME + 1, "function_%d", info.linedefined);
+}
+
+void mk_name_function(lua_State *L, int function, int options, char name[static MK_LONGEST_NAME + 1]) {
+    *name = 0;
+    if (function) name_by_place(L, function, name);
+    if (lua_isnil(L, options)) return;
+    if (lua_getfield(L, options, "name") != LUA_TNIL) {
+        const char *given = mk_check_text(L, -1, "a kernel's name");
+        if (!mk_is_identifier(given) || strlen(given) > MK_LONGEST_NAME)
+            mk_raise_format(L, "a kernel's name must be an identifier of %d letters at most, got %s", MK_LONGEST_NAME,
+                            mk_describe(L, -1));
+        memcpy(name, given, strlen(given) + 1);
+    }
+    lua_pop(L, 1);
 }
 
 static void read_options(lua_State *L, lua_kernel *kernel) {
     static const char *const keys[] = {"name", "checked", NULL};
     mk_check_options(L, 2, "mk.kernel's second argument", keys);
-    name_by_place(L, 1, kernel->name);
-    if (lua_isnil(L, 2)) return;
     kernel->is_unchecked = !mk_check_flag(L, 2, "checked", true);
     if (kernel->is_unchecked) mk_check_may_be_unchecked(L, mk_state_of(L), 1);
-    if (lua_getfield(L, 2, "name") != LUA_TNIL) {
-        const char *name = mk_check_text(L, -1, "a kernel's name");
-        if (!mk_is_identifier(name) || strlen(name) > LONGEST_NAME)
-            mk_raise_format(L, "a kernel's name must be an identifier of %d letters at most, got %s", LONGEST_NAME,
-                            mk_describe(L, -1));
-        memcpy(kernel->name, name, strlen(name) + 1);
-    }
-    lua_pop(L, 1);
+    mk_name_function(L, 1, 2, kernel->name);
 }
 
 static int new_kernel(lua_State *L) {

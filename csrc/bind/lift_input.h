@@ -5,16 +5,18 @@
 
 #include "bind/array.h"
 #include "lift/lift.h"
+#include "poly/poly.h"
 
 /* Where a call's values are on the stack. */
 typedef struct {
     lua_State *L;
     mk_state *state;
     int function, first_argument, argument_count;
-    bool takes_elements; /* an array among the arguments stands for one of its elements */
-    bool ignores_arrays; /* their readings are left as they are */
-    bool renews_scalars; /* if it is recorded, the caller sees to them */
-    int anchors;         /* while lifting: a table that keeps what was described */
+    bool takes_elements;             /* an array among the arguments stands for one of its elements */
+    bool ignores_arrays;             /* their readings are left as they are */
+    bool renews_scalars;             /* if it is recorded, the caller sees to them */
+    int anchors;                     /* while lifting: a table that keeps what was described */
+    const mk_poly_options *parallel; /* of a serial function */
 } mk_lift_source;
 
 /* The numbers below an input's EACH steps. */

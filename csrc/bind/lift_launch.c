@@ -5,6 +5,7 @@
 
 #include "bind/kernel.h"
 #include "bind/value.h"
+#include "poly/function.h"
 
 enum {
     MOST_SPECIALISATIONS = 64, /* of one function; the least recently used goes */
@@ -26,6 +27,7 @@ void mk_push_family(const mk_lift_source *source, const char *name, bool is_unch
     lua_State *L = source->L;
     mk_lifting *lifting = &source->state->lifting;
     XXH64_hash_t code = (XXH64_hash_t)mk_bytecode_hash(source, source->function);
+    if (source->parallel) code = XXH3_64bits_withSeed(source->parallel, sizeof *source->parallel, code);
     lua_Integer key = (lua_Integer)XXH3_64bits_withSeed(name, strlen(name),
                                                         code + is_unchecked + 2 * (XXH64_hash_t)source->takes_elements);
     if (lifting->recent_count >= FAMILIES_KEPT) {
@@ -49,6 +51,7 @@ void mk_push_family(const mk_lift_source *source, const char *name, bool is_unch
 }
 
 static void release_tables(mk_specialisation *s) {
+    if (s->is_parallel) mk_parallel_forget(s->kernel);
     for (size_t i = 0; s->has_tables && i < s->lifted.parameters.count; i++) mk_array_close(&s->bindings[i].table);
 }
 
@@ -121,6 +124,13 @@ static void move_to_front(lua_State *L, int family, lua_Integer position) {
     lua_rawseti(L, family, 1);
 }
 
+static mk_kernel *kernel_of(const mk_lift_source *source, const mk_lifted *lifted, mk_error *error) {
+    mk_context *context = source->state->context;
+    if (!source->parallel) return mk_generated_kernel(context, lifted->tree, error);
+    return mk_parallel_function(context, lifted->tree, lifted->tree->count - 1 - lifted->parameters.count,
+                                source->parallel, error);
+}
+
 static void lift_another(const mk_lift_request *request, int family) {
     mk_lift_source *source = request->data;
     lua_State *L = source->L;
@@ -130,7 +140,7 @@ static void lift_another(const mk_lift_request *request, int family) {
     source->anchors = lua_gettop(L);
     mk_error error = {0}; /* not the state's: a metamethod may call moonkern meanwhile */
     if (!mk_lift(&s->lifted, request, &state->context->types, &error) || !make_room(s, &error) ||
-        (!request->result && !(s->kernel = mk_generated_kernel(state->context, s->lifted.tree, &error)))) {
+        (!request->result && !(s->kernel = kernel_of(source, &s->lifted, &error)))) {
         release(s);
         state->error = error;
         mk_error_prefix(&state->error, request->result ? "%s: " : "kernel '%s': ", request->name);
@@ -138,6 +148,7 @@ static void lift_another(const mk_lift_request *request, int family) {
     }
     s->argument_count = request->argument_count;
     s->space_rank = request->rank;
+    s->is_parallel = source->parallel;
     lua_pop(L, 1);
     lua_Integer count = (lua_Integer)lua_rawlen(L, family);
     move_to_front(L, family, MK_MIN(count + 1, MOST_SPECIALISATIONS));

@@ -15,7 +15,7 @@ typedef struct {
     mk_reading *readings;        /* for each input */
     struct mk_binding *bindings; /* for each parameter */
     mk_argument *arguments;
-    bool has_tables;
+    bool has_tables, is_parallel;
     mk_number *formula_values;
 } mk_specialisation;
 
@@ -49,7 +49,10 @@ void mk_release_tables(lua_State *L, int family);
 mk_specialisation *mk_specialise_kernel(lua_State *L, mk_state *state, int index, int last, const mk_space *space,
                                         mk_lift_source *source);
 const char *mk_lua_kernel_name(lua_State *L, mk_state *state, int index);
+enum { MK_LONGEST_NAME = 63 };
 void mk_name_luassert(lua_State *L, const mk_state *state);
+/* The `name` of a table of options or nil, or else one from where the function is, if its index is not 0. */
+void mk_name_function(lua_State *L, int function, int options, char name[static MK_LONGEST_NAME + 1]);
 
 void mk_open_specialisations(lua_State *L);
 

@@ -2,6 +2,7 @@
 #include "host/run.h"
 
 #include "ast/host.h"
+#include "host/aside.h"
 #include "host/steps.h"
 
 #define LARGEST_SPACE ((int64_t)1 << 60)
@@ -13,7 +14,8 @@ typedef struct {
     mk_queue *queue;
     mk_error *error;
     const mk_node *label; /* that is being left */
-    bool has_acted;
+    mk_host_delegate delegate;
+    bool has_acted, has_waited;
 } host;
 
 typedef enum { GOES_ON, BREAKS, CONTINUES, LEAVES, STOPS } flow;
@@ -53,6 +55,7 @@ static mk_scalar read_array(host *h, const mk_host_step *step) {
     const mk_array *array = find_array(h, node->op == MK_EXTENT ? step->children : step, &part);
     if (!array) return value;
     if (node->op == MK_EXTENT) return (mk_scalar){.integer = array->shape[node->integer]};
+    h->has_waited = true;
     return mk_array_get(array, array->offset, &value, h->error) ? mk_scalar_load(&value, node->type) : (mk_scalar){0};
 }
 
@@ -139,6 +142,25 @@ static bool read_argument(host *h, const mk_host_step *step, const mk_parameter 
     return !h->error->status;
 }
 
+/* NULL where there is no C compiler, and while recording. */
+static mk_queue *hosts_queue(host *h) {
+    mk_error error = {0};
+    mk_queue *queue =
+        h->program.context->capture ? NULL : mk_context_queue(h->program.context, mk_device_find("c", &error), &error);
+    mk_error_clear(&error);
+    return queue;
+}
+
+static bool submit(host *h, const mk_host_step *step, const mk_space *space) {
+    const mk_host_launch *launch = step->launch;
+    if (step->node->integer & MK_LAUNCH_DELEGATES)
+        return h->delegate.run(h->delegate.data, launch->arguments, h->error);
+    mk_queue *aside = step->node->integer & MK_LAUNCH_PREFERS_HOST ? hosts_queue(h) : NULL;
+    h->has_waited |= aside != NULL;
+    return aside ? mk_launch_aside(launch->kernel, aside, space, launch->arguments, launch->copies, h->error)
+                 : launch->kernel->launch(launch->kernel, h->queue, space, launch->arguments, h->error);
+}
+
 static void launch_kernel(host *h, const mk_host_step *step) {
     const mk_host_launch *launch = step->launch;
     mk_kernel *kernel = launch->kernel;
@@ -147,7 +169,7 @@ static void launch_kernel(host *h, const mk_host_step *step) {
     bool is_ready = read_space(h, step, &space);
     for (size_t i = 0; i < kernel->parameter_count && is_ready; i++)
         is_ready = read_argument(h, &arguments[i], &kernel->parameters[i], &launch->values[i], &launch->arguments[i]);
-    if (is_ready && kernel->launch(kernel, h->queue, &space, launch->arguments, h->error))
+    if (is_ready && submit(h, step, &space))
         h->has_acted = true;
     else if (!mk_error_prefix(h->error, "kernel '%s': ", kernel->name))
         blame(h, step->node);
@@ -260,7 +282,7 @@ static bool run(mk_kernel *kernel, mk_queue *queue, const mk_space *space, const
     }
     h->queue = queue;
     h->error = error;
-    h->has_acted = false;
+    h->has_acted = h->has_waited = false;
     execute_block(h, &h->program.root);
     /* A second attempt would repeat what is already done. */
     if (error->status == MK_OUT_OF_MEMORY && h->has_acted) error->status = MK_FAILED;
@@ -293,6 +315,14 @@ mk_kernel *mk_host_function(mk_context *context, mk_node *function, mk_error *er
     if (!error->status) return &h->kernel;
     destroy(&h->kernel);
     return NULL;
+}
+
+void mk_host_delegate_to(mk_kernel *function, mk_host_delegate delegate) {
+    ((host *)function)->delegate = delegate;
+}
+
+bool mk_host_has_waited(const mk_kernel *function) {
+    return ((const host *)function)->has_waited;
 }
 
 const void *mk_host_result(const mk_kernel *function, const mk_type **type) {

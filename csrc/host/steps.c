@@ -31,8 +31,9 @@ static mk_kernel *kernel_of(planner *p, mk_node *tree) {
 static bool plan_launch(planner *p, mk_host_step *step) {
     size_t count = step->node->children[0]->count - 1;
     if (!(step->launch = allocate(p, sizeof *step->launch))) return false;
-    *step->launch = (mk_host_launch){kernel_of(p, step->node->children[0]), allocate(p, count * sizeof(mk_argument)),
-                                     allocate(p, count * sizeof(mk_host_variable))};
+    *step->launch =
+        (mk_host_launch){kernel_of(p, step->node->children[0]), allocate(p, count * sizeof(mk_argument)),
+                         allocate(p, count * sizeof(mk_host_variable)), allocate(p, count * sizeof(mk_array))};
     return !p->b.error->status;
 }
 

@@ -25,6 +25,7 @@ typedef struct mk_host_launch {
     mk_kernel *kernel;
     mk_argument *arguments;
     mk_host_variable *values; /* what they point to */
+    mk_array *copies;         /* or these, on the host */
 } mk_host_launch;
 
 /* Starts zeroed. */

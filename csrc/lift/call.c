@@ -120,7 +120,7 @@ static values inline_function(lifter *l, const value *callee, call c) {
     l->context = f.site;
     bind_parameters(l, c.arguments);
     scope entered = mk_lift_open_label(l, &f.exit, "returned");
-    if (!f.caller && !l->request->result) f.exit.op = MK_RETURN;
+    if (!f.caller && !l->request->result && !l->request->is_serial) f.exit.op = MK_RETURN;
     mk_lift_block(l, function->body);
     mk_lift_close_label(l, &f.exit, entered);
     values results = f.merges_results ? merged_results(l) : f.results;

@@ -233,11 +233,41 @@ static void return_result(lifter *l, const value *result) {
     if (result) mk_lift_emit(l, MK_MAKE(l->b, MK_RETURN, mk_lift_convert(l, result, type)));
 }
 
+static void store_result(lifter *l, mk_node *node) {
+    const mk_type *type = node ? mk_view_type(l->b->types, node->type, 1, false, l->b->error) : NULL;
+    mk_node *array = mk_lift_symbol(l, "result", type, (symbol_facts){.is_declared = true});
+    mk_append(l->b, &l->result_arrays, array);
+    mk_lift_emit(l, MK_MAKE(l->b, MK_ASSIGN, MK_MAKE(l->b, MK_INDEX, array, mk_weak_integer(l->b, 0)), node));
+}
+
+static void store_results(lifter *l, values results) {
+    enum { MOST_RESULTS = 32 };
+    if (results.count > MOST_RESULTS) mk_lift_refuse(l, "the function may return %d values at most", MOST_RESULTS);
+    l->lifted->optional_results = 0;
+    for (int i = 0; i < MK_MIN(results.count, MOST_RESULTS) && results.items[i]; i++) {
+        values options = mk_lift_options(&results.items[i]);
+        const value *given = NULL;
+        for (int k = 0; k < options.count; k++) {
+            if (mk_lift_is_nil(options.items[k])) continue;
+            if (given || !is_element(options.items[k]))
+                mk_lift_refuse(l, "each result must be one kind of element or nil, but result %d is %s", i + 1,
+                               mk_lift_describe(l, results.items[i]));
+            given = options.items[k];
+        }
+        if (given && !is_element(given)) return;
+        if (!given || options.count > 1) {
+            l->lifted->optional_results |= 1U << i;
+            store_result(l, mk_lift_not(l, mk_lift_compare(l, MK_EQ, results.items[i], &mk_lift_nil, NULL)));
+        }
+        store_result(l, given ? given->node : mk_zero(l->b, &mk_bool));
+    }
+}
+
 static void run_pass(lifter *l) {
     l->pass++;
     l->generation += l->must_forget;
     l->must_repeat = l->must_forget = l->has_used_ids = false;
-    l->statements.count = l->first_declarations.count = 0;
+    l->statements.count = l->first_declarations.count = l->result_arrays.count = 0;
     l->region = l->region_count = 1;
     l->shallowest_jump = INT_MAX;
     l->copies = 1;
@@ -252,8 +282,9 @@ static void run_pass(lifter *l) {
     lua_function *function = kernel ? mk_lift_function_of(l, kernel->input) : NULL;
     if (!function) return;
     l->b->location = (mk_location){function->file, function->line};
-    values results = mk_lift_call(
-        l, kernel, (call){.arguments = describe_arguments(l, function), .wanted = l->request->result != NULL});
+    int wanted = l->request->is_serial ? ALL_RESULTS : l->request->result != NULL;
+    values results = mk_lift_call(l, kernel, (call){.arguments = describe_arguments(l, function), .wanted = wanted});
+    if (l->request->is_serial) store_results(l, results);
     if (l->request->result) return_result(l, mk_lift_nth(results, 0));
     set_refusal_aside(l);
 }
@@ -275,6 +306,7 @@ static bool lift(mk_lifted *lifted, const mk_lift_request *request, mk_types *ty
     mk_error_clear(&l.refusal);
     mk_free(l.statements.items);
     mk_free(l.first_declarations.items);
+    mk_free(l.result_arrays.items);
     mk_free(l.outside.items);
     mk_map_free(&l.symbols);
     mk_map_free(&l.identities);

@@ -104,8 +104,9 @@ typedef struct {
     /* Numbers that the parameters have no room for. One int64 array holds their bits, a float32's in the low half. */
     MK_LIST(mk_lifted_parameter) packed;
     MK_LIST(mk_formula) formulas;
-    int rank;           /* of the space that it asks about; 0 if it does not */
-    bool follows_space; /* it took that rank from the request */
+    int rank;                  /* of the space that it asks about; 0 if it does not */
+    bool follows_space;        /* it took that rank from the request */
+    uint32_t optional_results; /* a bit for each that may be nil: a bool in front of it says whether it is there */
     mk_arena arena;
 } mk_lifted;
 
@@ -121,6 +122,8 @@ typedef struct {
      * is converted to this type if it is a weak float, or else only with `converts_result`. */
     const mk_type *result;
     bool converts_result;
+    /* The KERNEL runs once. After its parameters it has an array of one element for each result. */
+    bool is_serial;
 } mk_lift_request;
 
 /* A refusal starts with its file and line. Free the result after a failure too. */

@@ -193,7 +193,7 @@ struct lifter {
 
     bool must_repeat, must_forget, has_used_ids;
     mk_error refusal;
-    mk_nodes statements, first_declarations;
+    mk_nodes statements, first_declarations, result_arrays;
     const mk_type *result; /* of a FUNCTION */
     frame *frame;
     site *context;

@@ -262,6 +262,7 @@ static mk_node *with_parameters(signer *s, mk_node *body) {
         mk_append_children(l->b, &l->statements, body);
         body = mk_take_block(l->b, &l->statements, 0);
     }
+    for (size_t i = 0; i < l->result_arrays.count; i++) mk_append(l->b, &symbols, l->result_arrays.items[i]);
     mk_attributes attributes = {.type = l->result,
                                 .text = mk_lift_identifier(l, l->request->name),
                                 .integer = l->request->is_unchecked ? MK_KERNEL_UNCHECKED : 0};

@@ -14,7 +14,7 @@ static mk_interval apply(mk_step_op op, mk_interval a, mk_interval b, mk_interva
 
 void mk_proof_free(mk_proof *proof) {
     void *blocks[] = {proof->steps.items,   proof->claims.items,    proof->inputs.items, proof->hypotheses.items,
-                      proof->program.items, proof->variables.items, proof->values};
+                      proof->program.items, proof->variables.items, proof->values,       proof->given};
     for (size_t i = 0; i < MK_COUNT(blocks); i++) mk_free(blocks[i]);
     mk_words_free(&proof->known);
     *proof = (mk_proof){0};
@@ -127,6 +127,7 @@ bool mk_proof_seal(mk_proof *proof, mk_error *error) {
         }
         if (step->op == MK_STEP_HYPOTHESIS) MK_PUSH(&proof->hypotheses, error, range);
     }
+    proof->given = mk_allocate((proof->inputs.count + 1) * sizeof *proof->given, error);
     mk_free(pending.items);
     mk_free(is_needed);
     return !error->status;
@@ -154,12 +155,46 @@ static bool widen(mk_proof *proof, int rounds) {
     return changed;
 }
 
-void mk_proof_run(mk_proof *proof, uint64_t *failed) {
+static void evaluate(mk_proof *proof) {
     for (size_t i = 0; i < proof->hypotheses.count; i++) proof->steps.items[proof->hypotheses.items[i] - 1].widened = 0;
     int round = 0;
     do run_program(proof);
     while (widen(proof, ++round));
+}
+
+static void take_given_values(mk_proof *proof) {
+    for (size_t i = 0; i < proof->inputs.count; i++)
+        if (proof->given[i].is_reached)
+            proof->values[proof->inputs.items[i]] = (mk_interval){proof->given[i].value, proof->given[i].value};
+}
+
+void mk_proof_run(mk_proof *proof, uint64_t *failed) {
+    take_given_values(proof);
+    evaluate(proof);
     memset(failed, 0, mk_proof_words(proof) * sizeof *failed);
     for (size_t i = 0; i < proof->claims.count; i++)
         if (!proof->values[proof->claims.items[i]].low) failed[i / 64] |= UINT64_C(1) << i % 64;
+}
+
+void mk_proof_reach(mk_proof *proof, const uint64_t *failed) {
+    enum { FIRST_REACH = 8 };
+    bool tries = ++proof->runs >= FIRST_REACH + proof->next_reach;
+    for (size_t i = 0; i < proof->inputs.count; i++) {
+        struct mk_given *given = &proof->given[i];
+        mk_interval bounds = mk_proof_at(proof, proof->inputs.items[i])->bounds;
+        mk_wide value = given->value, margin = (value < 0 ? -value : value) / 4;
+        given->is_reached = tries && (given->has_changed || given->is_reached);
+        given->has_changed = false;
+        if (given->is_reached)
+            proof->values[proof->inputs.items[i]] =
+                (mk_interval){MK_MAX(value - margin, bounds.low), MK_MIN(value + margin, bounds.high)};
+    }
+    if (!tries) return;
+    evaluate(proof);
+    bool holds = true;
+    for (size_t i = 0; i < proof->claims.count; i++)
+        holds &= proof->values[proof->claims.items[i]].low || failed[i / 64] >> i % 64 & 1;
+    if (holds) return;
+    take_given_values(proof);
+    proof->next_reach = proof->runs + proof->runs / 4;
 }

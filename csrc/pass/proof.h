@@ -55,6 +55,11 @@ typedef struct {
     MK_LIST(mk_range) variables; /* all that each int64 variable ever holds, in order of declaration */
     mk_interval *values;
     size_t value_inputs; /* the integer arguments come first among the inputs */
+    struct mk_given {    /* by input */
+        mk_wide value;
+        bool has_changed, is_reached; /* since the last run; its interval is wider than the value */
+    } * given;
+    unsigned runs, next_reach;
     bool is_sealed;
 } mk_proof;
 
@@ -79,15 +84,22 @@ int32_t mk_proof_claim(mk_proof *proof, mk_range between, mk_error *error);
 /* Ends the taking of claims, and prepares the program that decides them. */
 bool mk_proof_seal(mk_proof *proof, mk_error *error);
 
-/* Sets the input that `proof->inputs` lists at `index`, and is true if that changed it. */
+/* Sets the input that `proof->inputs` lists at `index`, and is true if the last run did not cover the value. */
 static inline bool mk_proof_set_input(mk_proof *proof, size_t index, mk_wide value) {
     mk_interval *interval = &proof->values[proof->inputs.items[index]];
-    bool changed = interval->low != value || interval->high != value;
+    struct mk_given *given = &proof->given[index];
+    bool is_covered = given->is_reached ? interval->low <= value && value <= interval->high
+                                        : interval->low == value && interval->high == value;
+    given->value = value;
+    if (is_covered) return false;
     *interval = (mk_interval){value, value};
-    return changed;
+    return given->has_changed = true;
 }
 /* Sets bit `claim - 1` of `failed` for each claim that does not hold, and clears the others. Allocates nothing. */
 void mk_proof_run(mk_proof *proof, uint64_t *failed);
+/* After a run. Where inputs keep changing, as a loop's counter does, it covers the values around them too, if no other
+ * claim fails there. */
+void mk_proof_reach(mk_proof *proof, const uint64_t *failed);
 
 static inline size_t mk_proof_words(const mk_proof *proof) {
     return proof->claims.count / 64 + 1;

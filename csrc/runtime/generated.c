@@ -161,6 +161,7 @@ MK_COLD static variant *add_variant(generated *g, family *f, mk_error *error) {
 static variant *choose_variant(generated *g, family *f, const mk_space *space, mk_error *error) {
     size_t words = mk_proof_words(&f->proof);
     mk_proof_run(&f->proof, f->failed);
+    mk_proof_reach(&f->proof, f->failed);
     variant *best = NULL;
     for (variant *v = f->variants; v; v = v->next) {
         uint64_t uncovered = 0;

@@ -15,6 +15,7 @@ local modules = {
   profile = { "", "profile" },
   show = { "", "show" },
   help = { "", "help" },
+  parallel = { "", "parallel" },
   tune = { "", "tune tuned" },
   matmul = { "", "tune_matmul" },
   ["blas.cublas"] = { "", "use_cublas" },

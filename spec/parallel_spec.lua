@@ -1,0 +1,339 @@
+-- mk.parallel against the same functions as plain Lua. Broad comparisons run on `c`, which compiles fastest;
+-- parallel_sweep.lua has them all, on every device.
+local loop_nests = require "spec.loop_nests"
+local mk = require "moonkern"
+local parallel_support = require "spec.parallel_support"
+local polybench = require "spec.polybench"
+local support = require "spec.support"
+
+local A, array, compare, raises = mk.ast, parallel_support.array, parallel_support.compare, support.raises
+
+local function matrix(rows, columns, seed) return array({ rows, columns }, "float64", seed or 1) end
+local function vector(length, seed) return array({ length }, "float64", seed or 2) end
+local function agrees(fn, ...) compare(fn, mk.parallel(fn), { ... }) end
+
+local function check(kernel, parallel, ...)
+  for _, sizes in ipairs({ ... }) do
+    parallel_support.check(kernel, parallel, sizes)
+  end
+end
+
+local function launches_of(fn, ...)
+  local before = mk.stats().launches
+  fn(...)
+  return mk.stats().launches - before
+end
+
+local function scale(n, factor, x)
+  for i = 1, n do
+    x[i] = x[i] * factor
+  end
+end
+
+describe("mk.parallel", function()
+  local previous
+  setup(function() previous = mk.use(assert(mk.device("c"))) end)
+  teardown(function() mk.use(previous or support.devices()[1]) end)
+
+  local others = {}
+  for name in ("polynomials nearest convergence pivoting search knapsack red-black shift"):gmatch("%S+") do
+    others[#others + 1] = loop_nests[name]
+  end
+  for _, list in ipairs({ polybench, others }) do
+    for _, kernel in ipairs(list) do
+      it(
+        "gives plain Lua's result for " .. kernel.name,
+        function() check(kernel, mk.parallel(kernel.run), { 7, 9, 5 }, { 0 }, { 1 }, { 2, 3 }, { 23, 13, 17 }) end
+      )
+    end
+  end
+
+  for _, kernel in ipairs({ polybench.trisolv, polybench["seidel-2d"], loop_nests.moments }) do
+    it("shares out a larger " .. kernel.name, function()
+      local parallel = mk.parallel(kernel.run)
+      check(kernel, parallel, kernel.checked_at)
+    end)
+  end
+
+  for _, kernel in ipairs({ polybench.symm, polybench.lu, loop_nests.histogram }) do
+    it(
+      "gives it for a GPU's plan of " .. kernel.name,
+      function() check(kernel, parallel_support.as_on_gpu(kernel.run), { 19, 21 }, { 1 }) end
+    )
+  end
+
+  it("gives it for random nests", function()
+    for seed = 11, 15 do
+      parallel_support.check_nest(seed, mk.parallel)
+    end
+  end)
+
+  it("keeps every rounding with reorder = false", function()
+    local function sum(x, y)
+      local total = 0
+      for i = 1, #x do
+        total = total + x[i] * y[i]
+      end
+      return total
+    end
+    local exact, x, y = mk.parallel(sum, { reorder = false }), vector(5001, 1), vector(5001, 2)
+    compare(sum, exact, { x, y }, 0)
+    assert.matches("serial, because", exact:explain(x, y))
+    assert.matches("parallel, as a reduction into total", mk.parallel(sum):explain(x, y))
+  end)
+
+  it("treats NaNs and wrapping integers in reductions as Lua does", function()
+    local x = vector(300)
+    x[7], x[300] = 0 / 0, 0 / 0
+    agrees(function(values)
+      local skips, keeps, hash = 0, 0, 1
+      for i = 1, #values do
+        skips, keeps = math.max(skips, values[i]), math.max(values[i], keeps)
+        hash = hash * (6364136223846793005 * i | 1)
+      end
+      return skips, keeps, hash
+    end, x)
+  end)
+
+  it("follows the fields of structs apart", function()
+    local body = mk.struct({ { "at", "float64" }, { "pull", "float64" } })
+    local bodies = mk.array(support.list(40, function(i) return { at = i * i, pull = 0 } end), body)
+    local function attract(all)
+      for i = 1, #all do
+        for j = 1, #all do
+          all[i].pull = all[i].pull + all[j].at - all[i].at
+        end
+      end
+    end
+    agrees(attract, bodies)
+    assert.matches("for i: parallel", mk.parallel(attract):explain(bodies))
+  end)
+
+  it("reads captured numbers, tables and arrays at each call", function()
+    local weights, offset, x = { 1, 2 }, 0.5, vector(9)
+    local function filter(y)
+      for i = 1, #y do
+        for k = 1, #weights do
+          y[i] = y[i] + weights[k] * x[i + k - 1] + offset
+        end
+      end
+    end
+    local parallel = mk.parallel(filter)
+    compare(filter, parallel, { vector(7) })
+    weights, offset = { 3, 4, 5 }, 1.5
+    compare(filter, parallel, { vector(7) })
+  end)
+
+  it("gives the serial result for arguments that overlap", function()
+    local function shift(n, from, to)
+      for i = 2, n do
+        local before = from[i - 1]
+        to[i] = before + 1
+      end
+    end
+    local parallel, x = mk.parallel(shift), vector(50)
+    compare(shift, parallel, { 50, x, x })
+    local all = mk.zeros(51)
+    local early, late = all[{ { 1, 50 } }], all[{ { 2, 51 } }]
+    parallel(50, early, late)
+    assert.same(support.list(51, function(i) return (i - 1) // 2 + 0.0 end), all:totable())
+    assert.matches("arrays overlap", parallel:explain(50, early, late))
+    assert.matches("for i: parallel", parallel:explain(50, x, x:copy()))
+  end)
+
+  it("takes strided views, and leaves the gaps alone", function()
+    local all = matrix(9, 12)
+    local expected = all:copy()
+    expected[{ {}, 3 }] = expected[{ {}, 3 }] * 2
+    mk.parallel(scale)(9, 2, all[{ { 9, 1, -1 }, 3 }])
+    assert.same(expected:totable(), all:totable())
+  end)
+
+  it("raises at the line of a subscript that is out of range, having done what comes before", function()
+    local all = mk.ones(12)
+    local line = debug.getinfo(scale, "S").linedefined + 2
+    raises(
+      "parallel_spec.lua:" .. line .. ":.*index 9 is out of range for 'x'",
+      mk.parallel(scale),
+      10,
+      2,
+      all[{ { 1, 8 } }]
+    )
+    assert.same(support.list(12, function(i) return i <= 8 and 2 or 1 end), all:totable())
+  end)
+
+  it("checks the subscripts that the data decides, and only where they are used", function()
+    local gather = mk.parallel(function(places, x, y)
+      for i = 1, #y + 1 do
+        if places[i] > 0 then y[i] = x[places[i]] end
+      end
+    end)
+    local y = mk.zeros(2)
+    gather(mk.array({ 2, 1, 0 }), mk.array({ 5.0, 6.0 }), y)
+    assert.same({ 6, 5 }, y:totable())
+    raises("index 3 is out of range for 'x'", function()
+      gather(mk.array({ 3, 1, 0 }), mk.array({ 5.0, 6.0 }), y)
+      mk.wait()
+    end)
+  end)
+
+  it("takes bounds that divide, or lie near the ends of the integers", function()
+    local function count(first, last, by)
+      local sum = 0
+      for i = first, last // by do
+        sum = sum + i
+      end
+      return sum
+    end
+    local parallel = mk.parallel(count)
+    compare(count, parallel, { -5, 100, 7 })
+    compare(count, parallel, { math.maxinteger - 3, math.maxinteger, 1 })
+    raises("division by zero", parallel, 1, 1, 0)
+  end)
+
+  it("says what it did with each loop, and what kept one in order", function()
+    local line = debug.getinfo(1, "l").currentline
+    local parallel = mk.parallel(function(a)
+      for i = 1, #a do
+        for j = 2, #a[1] do
+          a[i][j] = a[i][j] * a[i][j - 1]
+        end
+      end
+    end)
+    local said = parallel:explain(matrix(2, 2))
+    assert.matches(("parallel_spec.lua:%d: for i: parallel"):format(line + 2), said, 1, true)
+    local cause = "the write of a[i][j] on line %d must come before the read of a[i][j - 1] on line %d"
+    assert.matches(cause:format(line + 4, line + 4), said:match("for j: [^\n]*"), 1, true)
+  end)
+
+  it("compiles nothing for a new size", function()
+    local kernel = polybench.gesummv
+    local parallel = mk.parallel(kernel.run)
+    check(kernel, parallel, { 3 })
+    local before = mk.stats().compiles
+    check(kernel, parallel, { 301 }, { 1 }, { 64 })
+    assert.equal(before, mk.stats().compiles)
+  end)
+
+  it("does not schedule again in a second process", function()
+    local folder <close> = support.folder()
+    local script = "print(mk.parallel(function(x) for i = 1, #x do x[i] = i end end):explain(mk.zeros(1)))"
+    local env = { MOONKERN_CACHE = folder.path, MOONKERN_LOG = "1", MOONKERN_DEVICE = "c" }
+    assert.matches("scheduled.*for i: parallel", (support.run_lua(script, env)))
+    assert.matches("loaded the plan.*for i: parallel", (support.run_lua(script, env)))
+  end)
+
+  it("gives large matrix products to gemm unless told not to", function()
+    local kernel = polybench.gemm
+    local arguments = parallel_support.arguments(kernel, { 2, 2, 2 })
+    assert.matches("gemm", mk.parallel(kernel.run):explain(table.unpack(arguments)))
+    assert.not_matches("gemm", mk.parallel(kernel.run, { gemm = false }):explain(table.unpack(arguments)))
+    check(kernel, mk.parallel(kernel.run), kernel.checked_at)
+  end)
+
+  it("runs many small steps in one launch", function()
+    local kernel = loop_nests["thin-steps"]
+    assert.equal(1, launches_of(mk.parallel(kernel.run), 100000, 3, vector(3), vector(3)))
+  end)
+
+  it("takes a tree, with C's loops and a result", function()
+    local x, n = A.symbol("x", "float64*"), A.symbol("n", "int32")
+    local i, sum = A.symbol("i", "int32"), A.symbol("sum", "float64")
+    local parallel = mk.parallel(A.func("double_all", { n, x }, "float64", {
+      A.declare(sum),
+      A.for_loop(
+        A.declare(i, 0),
+        A.lt(i, n),
+        A.update(i, "+", 1),
+        { A.update(sum, "+", x[i]), A.assign(x[i], 2 * x[i]) }
+      ),
+      A.ret(sum),
+    }))
+    local values = mk.array({ 1.0, 2.0, 3.0 })
+    assert.equal(6, parallel(3, values))
+    assert.same({ 2, 4, 6 }, values:totable())
+    assert.matches("for i: parallel", parallel:explain())
+    raises("takes 2 arguments, got 1", parallel, 3)
+  end)
+
+  it("is exported as C that gives the same result", function()
+    local folder <close> = support.folder()
+    local parallel = mk.parallel(function(n, x)
+      local sum = 0
+      for i = 1, n do
+        x[i] = x[i] * i
+        sum = sum + x[i]
+      end
+      return sum
+    end)
+    mk.export(parallel, { name = "weigh", dialect = "c", directory = folder.path }, 1, vector(1))
+    support.write_file(
+      folder.path .. "/main.c",
+      [[#include <stdio.h>
+        #include "weigh.h"
+        int main(void) {
+          double x[] = {1, 2, 3}, sum = 0;
+          int status = weigh(3, x, 3, &sum);
+          printf("%d %g %g ", status, sum, x[2]);
+          printf("%d", weigh(4, x, 3, &sum) != 0);
+        }]]
+    )
+    local said =
+      support.shell(("cd %s && cc -fopenmp main.c weigh.c -lm && ./a.out"):format(support.quote(folder.path)))
+    assert.matches("0 14 9 1", said, 1, true)
+    assert.matches("__global__", parallel:source("cuda", 1, vector(1)))
+    assert.matches("clEnqueueNDRangeKernel", parallel:source("opencl", 1, vector(1)))
+    raises("can return one number", parallel.source, mk.parallel(function() return 1, 2 end), "c")
+  end)
+
+  it("finds its tiles with the tuner", function()
+    local kernel = loop_nests.transpose
+    local parallel = mk.parallel(kernel.run)
+    local _, report = parallel:tune(table.unpack(parallel_support.arguments(kernel, { 70, 50 })))
+    assert.equal(3, #report.results)
+    check(kernel, parallel, { 33, 71 })
+  end)
+
+  it("refuses what is not serial code", function()
+    raises("takes a function written in Lua", mk.parallel, print)
+    raises("unknown key 'order'", mk.parallel, scale, { order = false })
+    raises("the tile must be", mk.parallel, scale, { tile = 3 })
+    raises("must be serial code", mk.parallel(function(x) x[mk.global_id()] = 1 end), vector(1))
+    raises("result 1 is", mk.parallel(function(x) return x end), vector(1))
+    local parallel = mk.parallel(scale)
+    parallel:close()
+    raises("closed", parallel, 1, 2, vector(1))
+  end)
+end)
+
+support.each_device(function()
+  it("gives plain Lua's result for a sample", function()
+    for _, kernel in ipairs({ polybench.gesummv, loop_nests["min-plus"] }) do
+      check(kernel, mk.parallel(kernel.run), { 67 }, { 0 })
+    end
+  end)
+
+  it("works inside a recording, with numbers that change", function()
+    local factor, x = mk.scalar(2.0), mk.ones(5)
+    local recording <close> = mk.record(function() mk.parallel(scale)(5, factor, x) end)
+    recording:replay(2)
+    factor:set(10.0)
+    recording:replay(1)
+    assert.same({ 40, 40, 40, 40, 40 }, x:totable())
+  end)
+
+  it("repeats a call of many launches, and lets go of its arrays", function()
+    local kernel = polybench["jacobi-1d"]
+    collectgarbage()
+    local parallel, before = mk.parallel(kernel.run), mk.stats().bytes
+    local a, b = vector(90, 1), vector(90, 2)
+    for _ = 1, 3 do
+      compare(kernel.run, parallel, { 20, 90, a, b })
+    end
+    parallel:close()
+    a:close()
+    b:close()
+    collectgarbage()
+    assert.equal(before, mk.stats().bytes)
+  end)
+end)
