@@ -23,7 +23,8 @@ describe("the annotations", function()
     each_owner(function(class, live)
       local members = annotations.members(class)
       for name in pairs(live) do
-        unannotated[#unannotated + 1], count = not members[name] and class .. "." .. name or nil, count + 1
+        unannotated[#unannotated + 1], count =
+          not members[name] and not name:find("^__") and class .. "." .. name or nil, count + 1
       end
       for name in pairs(members) do
         missing[#missing + 1] = name:find("^%a") and not live[name] and class .. "." .. name or nil
@@ -75,6 +76,9 @@ describe("mk.help", function()
     assert.matches("^lua_kernel:launch%(space, ...%)", help(kernel.launch))
     assert.matches("^array\n.*totable", help(x))
     assert.matches("interpret", help(kernel))
+    local parallel = mk.parallel(function() end)
+    assert.matches("^parallel_function\n.*explain", help(parallel))
+    assert.matches("^parallel_function:explain%(...%)\n  A line for each loop", help(parallel.explain))
     assert.matches("selector", help(x:device()))
     assert.matches("^mk.blas\n.*gemm", help(mk.blas))
     assert.matches("help%(mk%)", help())

@@ -112,7 +112,7 @@ function annotations.types()
   end
   if not paths[1] then arguments.fail("help reads the annotations in %smeta, which are not there", folder) end
   table.sort(paths)
-  for _, path in ipairs { "init.lua", "ast.lua", "random.lua", table.unpack(paths) } do
+  for _, path in ipairs { "init.lua", "ast.lua", "parallel.lua", "random.lua", table.unpack(paths) } do
     read(system.read_file(folder .. path) or "", types, {})
   end
   known = types

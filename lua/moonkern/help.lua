@@ -30,7 +30,7 @@ end
 local function sorted_names(map)
   local names = {}
   for name in pairs(map) do
-    if type(name) == "string" and name:find("^[%a_]") then names[#names + 1] = name end
+    if type(name) == "string" and name:find("^%a") then names[#names + 1] = name end
   end
   table.sort(names)
   return names

@@ -24,10 +24,12 @@ function interface.class_of(value)
   return RENAMED[name] or type(name) == "string" and name or nil
 end
 
---- The methods of each class that is written in C, by the class's name.
+--- The methods of each class, by the class's name.
 ---@return table<string, table<string, function>>
 function interface.classes()
   local classes = {}
+  local parallel <close> = mk.parallel(function() end)
+  classes[interface.class_of(parallel)] = getmetatable(parallel)
   for _, metatable in next, debug.getregistry() do
     local name = type(metatable) == "table" and rawget(metatable, "methods") and rawget(metatable, "__name")
     if name then classes[RENAMED[name] or name] = metatable.methods end
