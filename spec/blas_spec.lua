@@ -1,5 +1,6 @@
 -- mk.blas. Compiling takes most of the time, so a CPU runs each kernel in few precisions: blas_sweep.lua runs them all.
 local cases = require "spec.blas_cases"
+local extremes = require "spec.blas_extremes"
 local mk = require "moonkern"
 local netlib = require "moonkern.blas.netlib"
 local routines = require "moonkern.blas.routines"
@@ -48,12 +49,24 @@ local function solves_ill_conditioned()
   end)
 end
 
+local function takes_extremes(type, names)
+  it("keeps a NaN to the results that it is a term of", function()
+    for name in names:gmatch("%S+") do
+      extremes.level2(name, type, 90, {})
+      if name:find("^t") then extremes.level2(name, type, 90, { transpose = true }) end
+    end
+  end)
+
+  it("solves with a diagonal whose reciprocals are out of range", function() extremes.trsv(type, 600) end)
+end
+
 if os.getenv("MOONKERN_EMULATE") then
   return support.each_device(function(device)
     local info = require("moonkern.axis").info(device)
     info.is_cpu = false
     compare_with_openblas("ch.mv ct.mv ct.sv cgbmv cher2? chpr2?", { inc = 1 })
     solves_ill_conditioned()
+    takes_extremes("complex64", "gbmv hbmv trmv tbmv tpmv trsv tbsv")
     it("solves with a group for each block", function()
       info.has_warps = true
       local fixed = { inc = 1, layout = netlib.ROW_MAJOR, uplo = netlib.LOWER, trans = netlib.NO_TRANSPOSE }
@@ -86,6 +99,8 @@ support.each_device(function(device)
   end
 
   if info.backend == "opencl" and info.is_cpu then return end
+
+  takes_extremes("float32", "gbmv sbmv trmv tbmv tpmv trsv tbsv")
 
   it("agrees with OpenBLAS on long bands of a few diagonals", function()
     for _, case in ipairs(cases.list()) do

@@ -1,5 +1,6 @@
 -- The level 3 routines against plain Lua. A triangle that must not be read holds NaN. MOONKERN_LEVEL3=all runs every
 -- combination of options and types, on the device's own family of kernels.
+local extremes = require "spec.blas_extremes"
 local matrices = require "spec.gemm_support"
 local mk = require "moonkern"
 local support = require "spec.support"
@@ -130,6 +131,7 @@ local function check(case, family)
   function t.value(pair) return matrices.value(pair, type) end
   local expected, got = checks[name](t, options)
   matrices.assert_equal(expected, got, spell(case))
+  if name:find("^tr") then extremes.triangle(name, type, m, n, options, layout) end
 end
 
 local CASES = {
@@ -175,6 +177,19 @@ support.each_device(function(device)
         local is_wanted = case.always or is_thorough and (family == "cpu" or not info.is_cpu or case[2] == "float32")
         if is_wanted then it(("%s %s %dx%d %s"):format(table.unpack(case)), function() check(case, family) end) end
       end
+      if not is_thorough then return end
+
+      it("keeps infinities and NaNs to the results that they are terms of", function()
+        extremes.trmm("float32", 40, family)
+        extremes.syrk("float32", 67, family)
+        extremes.convgemm("float32", family)
+      end)
+
+      it("solves with a diagonal whose reciprocals are out of range", function()
+        for _, type in ipairs { "float32", is_sweep and "float64" or nil, is_sweep and "complex64" or nil } do
+          extremes.trsm(type, 20, family)
+        end
+      end)
     end)
   end
   if not is_thorough then return end

@@ -52,7 +52,7 @@ end
 --- A work-item copies one place in the image for every element of a patch.
 local spread = unchecked("blas_im2col", function(image, columns, g, flips)
   local channel, down, across = mk.global_id()
-  local place = (down - 1) * g.across + across
+  local place = (down - 1) * g.places_x + across
   for u = 0, g.kernel_y - 1 do
     local i = pixel(down - 1, flips and g.kernel_y - 1 - u or u, g.stride_y, g.dilation_y, g.padding_y) + 1
     for v = 0, g.kernel_x - 1 do
@@ -76,12 +76,12 @@ local collect = unchecked("blas_col2im", function(columns, image, g, flips, has_
   local sum = mk.cast(image[channel][i][j], wide)
   for u = 0, g.kernel_y - 1 do
     local from_top = i - 1 - pixel(0, flips and g.kernel_y - 1 - u or u, 0, g.dilation_y, g.padding_y)
-    local down = patch_at(from_top, g.stride_y, g.down, has_strides)
+    local down = patch_at(from_top, g.stride_y, g.places_y, has_strides)
     for v = 0, g.kernel_x - 1 do
       local from_left = j - 1 - pixel(0, flips and g.kernel_x - 1 - v or v, 0, g.dilation_x, g.padding_x)
-      local across = patch_at(from_left, g.stride_x, g.across, has_strides)
+      local across = patch_at(from_left, g.stride_x, g.places_x, has_strides)
       if down >= 0 and across >= 0 then
-        sum = sum + columns[((channel - 1) * g.kernel_y + u) * g.kernel_x + v + 1][down * g.across + across + 1]
+        sum = sum + columns[((channel - 1) * g.kernel_y + u) * g.kernel_x + v + 1][down * g.places_x + across + 1]
       end
     end
   end
@@ -92,7 +92,7 @@ end)
 local function read_patches(name, image, columns, options)
   if not options.kernel then arguments.fail("%s needs the option 'kernel', the height and width of a patch", name) end
   local g = patches.describe(name, image:size(2), image:size(3), options.kernel, options)
-  local rows, places = 1.0 * #image * g.kernel_y * g.kernel_x, 1.0 * g.down * g.across -- floats do not wrap
+  local rows, places = 1.0 * #image * g.kernel_y * g.kernel_x, 1.0 * g.places_y * g.places_x -- floats do not wrap
   if #columns ~= rows or columns:size(2) ~= places then
     local shapes = { arguments.spell(image:shape()), arguments.spell(columns:shape()) }
     arguments.fail(
@@ -109,7 +109,7 @@ end
 
 function extras.im2col(image, columns, options)
   local g = read_patches("im2col", image, columns, options)
-  spread:launch({ #image, g.down, g.across }, image, columns, g, options.flip == true)
+  spread:launch({ #image, g.places_y, g.places_x }, image, columns, g, options.flip == true)
 end
 
 function extras.col2im(columns, image, options)
@@ -117,18 +117,6 @@ function extras.col2im(columns, image, options)
   collect:launch(image:shape(), columns, image, g, options.flip == true, g.stride_y * g.stride_x > 1, of(image).wide)
 end
 
-function extras.convgemm(images, filters, result, options)
-  local kernel = { math.max(filters:size(3), 1), math.max(filters:size(4), 1) }
-  local g = patches.describe("convgemm", images:size(3), images:size(4), kernel, options)
-  if result:size(3) ~= g.down or result:size(4) ~= g.across then
-    local shape = arguments.spell(result:shape())
-    arguments.fail("convgemm: a filter has %dx%d places in an image, but 'result' is %s", g.down, g.across, shape)
-  end
-  local whole = { flip = options.flip }
-  for _, name in ipairs { "padding", "stride", "dilation" } do
-    whole[name] = { g[name .. "_y"], g[name .. "_x"] }
-  end
-  level3().convgemm(images, filters, result, whole)
-end
+function extras.convgemm(...) level3().convgemm(...) end
 
 return extras

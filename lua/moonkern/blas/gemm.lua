@@ -4,7 +4,7 @@ local plans = require "moonkern.blas.gemm_plan"
 local recent = require "moonkern.recent"
 local store = require "moonkern.tune.store"
 
-local equals = require("moonkern.blas.gemm_problem").equals
+local equals = require("moonkern.blas.precision").equals
 local layout_key = require("moonkern.core.host").layout_key
 
 ---@class moonkern.gemm_options
@@ -15,7 +15,7 @@ local layout_key = require("moonkern.core.host").layout_key
 ---@field c_is? "symmetric"|"hermitian" only one triangle of it is read and written
 ---@field upper? boolean which triangle
 ---@field unit? boolean a triangular factor's diagonal counts as ones
----@field patches? table<string, integer> `b` holds images, and the factor is the matrix of their patches
+---@field patches? moonkern.patches `b` holds images, and the factor is the matrix of their patches
 ---@field scales_only? boolean the factors are not read
 ---@field family? "cpu"|"gpu" in place of the device's own
 ---@field epilogue? function from gemm_epilogue.lua; only gemm_method.lua can launch such a plan

@@ -4,13 +4,13 @@ local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
-local problems = require "moonkern.blas.gemm_problem"
+local reals = require "moonkern.blas.reals"
 
 local cpu_classes = require("moonkern.core.tune").cpu_classes
 local prefetch = host.prefetch
 
 local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
-local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problems.list
+local accumulate, divide_up, list = reals.accumulate, axis.divide_up, reals.list
 local max, min = math.max, math.min
 
 local WORK_PER_CORE <const> = 1 << 18 -- multiply-adds that repay waking a thread
@@ -107,7 +107,7 @@ function packed.build(problem, p)
   local worker, workers = let(body, "worker", A.get_global_id(0)), A.get_global_size(0)
   local panel = let(body, "panel", number("scratch", lane .. "*") + worker * number("share"))
   local block, sums = let(body, "block", panel + panel_size), let(body, "sums", panel + (panel_size + block_size))
-  local function vector_at(pointer) return problems.vector_at(pointer, "", lane, p.lanes) end
+  local function vector_at(pointer) return reals.vector_at(pointer, "", lane, p.lanes) end
 
   local function b_offset(position, depth, part) return depth * (parts * width) + part * width + position end
   local function b_strip(strip) return panel + strip * ((p.depth + 1) * parts * width) end
@@ -118,7 +118,7 @@ function packed.build(problem, p)
   end
 
   local function multiply(inner, along, a, b, target, first, limit, is_fresh)
-    local tile = list(p.rows * p.vectors, function() return problems.variable(inner, "sum", vector, parts) end)
+    local tile = list(p.rows * p.vectors, function() return reals.variable(inner, "sum", vector, parts) end)
     local sweep = draft.loop("depth", "int64", { first, limit }, function(depth, step)
       local columns = list(p.vectors, function(v)
         return list(parts, function(part) return let(step, "b", vector_at(b + b_offset(v * p.lanes, depth, part))) end)
@@ -281,8 +281,8 @@ function direct.build(problem, p)
     end
     local values = list(lanes, function(at) return source.load(body, outer, depth + at, 1)[1] end)
     return list(#values[1], function(part)
-      local reals = list(lanes, function(at) return values[at + 1][part + 1] end)
-      return let(body, "factor", problems.vector_of(lane, reals))
+      local scalars = list(lanes, function(at) return values[at + 1][part + 1] end)
+      return let(body, "factor", reals.vector_of(lane, scalars))
     end)
   end
 
@@ -301,7 +301,7 @@ function direct.build(problem, p)
       end)
     end
     local function new_tile(into, type)
-      return list(p.rows * p.vectors, function() return problems.variable(into, "sum", type, parts) end)
+      return list(p.rows * p.vectors, function() return reals.variable(into, "sum", type, parts) end)
     end
 
     local first, limit = product.depths(top, left, p.rows, p.vectors)
@@ -359,7 +359,7 @@ function streamed.build(problem, p)
     local wide = let(body, "wide", A.cast(A.min(number("n") - left, number("wide")), "int32"))
     across(body, wide, function(column, each)
       for row = 0, p.rows - 1 do
-        problems.assign(each, sum_at(row, column), { 0, 0 })
+        reals.assign(each, sum_at(row, column), { 0, 0 })
       end
     end)
     local function sweep(first, limit, count)
@@ -371,12 +371,12 @@ function streamed.build(problem, p)
         across(step, wide, function(column, each)
           local b = list(count, function(at) return product.b.load(each, left + column, depth + at, 1)[1] end)
           for row = 0, p.rows - 1 do
-            local sum = problems.variable(each, "sum", lane, parts)
-            problems.assign(each, sum, sum_at(row, column))
+            local sum = reals.variable(each, "sum", lane, parts)
+            reals.assign(each, sum, sum_at(row, column))
             for at, value in ipairs(b) do
               accumulate(each, sum, a[(at - 1) * p.rows + row + 1], value)
             end
-            problems.assign(each, sum_at(row, column), sum)
+            reals.assign(each, sum_at(row, column), sum)
           end
         end)
       end)

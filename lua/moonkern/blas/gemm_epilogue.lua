@@ -4,8 +4,9 @@ local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local mk = require "moonkern"
 local problems = require "moonkern.blas.gemm_problem"
+local reals = require "moonkern.blas.reals"
 
-local A, add, let, list = mk.ast, draft.add, draft.let, problems.list
+local A, add, let, list = mk.ast, draft.add, draft.let, reals.list
 
 --- A store's `compute` takes the product's element, and then the value of each step that is no store.
 ---@class moonkern.epilogue_step
@@ -138,7 +139,7 @@ local function open(operands, ranks, type, problem, outer_body, index)
       return variable
     end
     if operand.is_aligned then
-      return problems.lanes_of(load(problems.vector_at(A.address(places[1]), "const", step.type, count)), count)
+      return reals.lanes_of(load(reals.vector_at(A.address(places[1]), "const", step.type, count)), count)
     end
     local common = operand.across == "same" and load(places[1])
     return list(count, function(at) return common or load(places[at + 1]) end)
@@ -148,10 +149,10 @@ local function open(operands, ranks, type, problem, outer_body, index)
     local step = operand.step
     local values = list(#places, function(at) return let(body, "value", step.compute(table.unpack(inputs[at + 1]))) end)
     if operand.is_aligned then
-      places = { problems.vector_at(A.address(places[1]), "", step.type, #places) }
-      values = { problems.vector_of(step.type, values) }
+      places = { reals.vector_at(A.address(places[1]), "", step.type, #places) }
+      values = { reals.vector_of(step.type, values) }
     end
-    problems.assign(body, places, values)
+    reals.assign(body, places, values)
   end
 
   -- All reads come first, since a target may be an operand too.

@@ -3,10 +3,10 @@ local axis = require "moonkern.axis"
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local mk = require "moonkern"
-local problems = require "moonkern.blas.gemm_problem"
+local reals = require "moonkern.blas.reals"
 
 local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
-local accumulate, divide_up, list = problems.accumulate, axis.divide_up, problems.list
+local accumulate, divide_up, list = reals.accumulate, axis.divide_up, reals.list
 local max, min = math.max, math.min
 
 local WARP <const> = 32
@@ -60,7 +60,7 @@ local function new_stage(problem, p, body, thread, source, side)
       local outer, depth = is_deep and lines_on or along_on, is_deep and along_on or lines_on
       outers[outer] = outers[outer]
         or let(body, "outer", A.min(side.origin + (own_outer + outer), side.limit - (is_deep and 1 or run)))
-      local values = list(run, function() return problems.variable(body, "staged", lane, parts) end)
+      local values = list(run, function() return reals.variable(body, "staged", lane, parts) end)
       pieces[#pieces + 1] = { outer = outer, depth = depth, values = values }
     end
   end
@@ -68,7 +68,7 @@ local function new_stage(problem, p, body, thread, source, side)
 
   local stage = { chunk = chunk, fragments = {} }
   for parity = 0, 1 do
-    stage.fragments[parity] = list(side.own, function() return problems.variable(body, side.name, lane, parts) end)
+    stage.fragments[parity] = list(side.own, function() return reals.variable(body, side.name, lane, parts) end)
   end
 
   local function gap(item) return item // chunk * (side.size // side.own * chunk) end
@@ -79,7 +79,7 @@ local function new_stage(problem, p, body, thread, source, side)
     for _, piece in ipairs(pieces) do
       local load, depth = {}, own_depth + piece.depth
       for at, value in ipairs(source.load(load, outers[piece.outer], depth, run, start)) do
-        problems.assign(load, piece.values[at], value)
+        reals.assign(load, piece.values[at], value)
       end
       add(loads, count and A.when(A.lt(depth, count), load) or load)
     end
@@ -93,8 +93,8 @@ local function new_stage(problem, p, body, thread, source, side)
         for at = 0, run - 1, together do
           local depth, outer = piece.depth + (is_deep and at or 0), piece.outer + (is_deep and 0 or at)
           local pointer = writer + buffer * buffer_size + ((depth * parts + part) * pitch + outer)
-          local reals = list(together, function(next) return piece.values[at + next + 1][part + 1] end)
-          add(stores, A.assign(problems.vector_at(pointer, "local", lane, together), problems.vector_of(lane, reals)))
+          local scalars = list(together, function(next) return piece.values[at + next + 1][part + 1] end)
+          add(stores, A.assign(reals.vector_at(pointer, "local", lane, together), reals.vector_of(lane, scalars)))
         end
       end
     end
@@ -105,8 +105,8 @@ local function new_stage(problem, p, body, thread, source, side)
     for part = 0, parts - 1 do
       for item = 0, side.own - 1, chunk do
         local pointer = reader + buffer * buffer_size + ((depth * parts + part) * pitch + gap(item))
-        local loaded = let(into, "loaded", problems.vector_at(pointer, "local", lane, chunk))
-        for at, real in ipairs(problems.lanes_of(loaded, chunk)) do
+        local loaded = let(into, "loaded", reals.vector_at(pointer, "local", lane, chunk))
+        for at, real in ipairs(reals.lanes_of(loaded, chunk)) do
           add(into, A.assign(stage.fragments[depth % 2][item + at][part + 1], real))
         end
       end
@@ -147,7 +147,7 @@ function tiled.build(problem, p)
     b[step](...)
   end
   local sums = list(p.thread_rows, function()
-    return list(p.thread_columns, function() return problems.variable(body, "sum", problem.lane, problem.parts) end)
+    return list(p.thread_columns, function() return reals.variable(body, "sum", problem.lane, problem.parts) end)
   end)
 
   -- The short tile comes first, so that the loop needs no guard on depths.
@@ -226,15 +226,15 @@ function direct.build(problem, p)
   local line, column = let(body, "line", A.quot(output, number("n"))), let(body, "column", A.rem(output, number("n")))
   local row = let(body, "row", A.rem(line, number("m")))
   local product = problem.open(body, let(body, "index", A.quot(line, number("m"))))
-  local sum, first, limit = problems.variable(body, "sum", lane, parts), product.depths(row, column, 1, 1)
+  local sum, first, limit = reals.variable(body, "sum", lane, parts), product.depths(row, column, 1, 1)
   add_loop(body, "depth", "int64", { first + member, limit, LOADS_IN_FLIGHT * p.team }, function(depth, step)
     local products = {}
     for offset = 0, (LOADS_IN_FLIGHT - 1) * p.team, p.team do
       local loads = {}
       local function factor(source, outer)
         local value = source.load(loads, outer, offset, 1, depth)[1]
-        local variable = problems.variable(step, "factor", lane, #value)
-        problems.assign(loads, variable, value)
+        local variable = reals.variable(step, "factor", lane, #value)
+        reals.assign(loads, variable, value)
         return variable
       end
       accumulate(products, sum, factor(product.a, row), factor(product.b, column))

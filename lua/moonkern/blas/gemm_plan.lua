@@ -7,7 +7,9 @@ local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
+local precision = require "moonkern.blas.precision"
 local problems = require "moonkern.blas.gemm_problem"
+local reals = require "moonkern.blas.reals"
 local recent = require "moonkern.recent"
 
 local abs, divide_up = math.abs, axis.divide_up
@@ -203,7 +205,7 @@ local kernels = recent(KEPT_KERNELS)
 ---@param epilogue? moonkern.gemm_epilogue
 ---@return { kernel: moonkern.ast_kernel, names: string[] }
 local function find_kernel(stage, form, generator, p, epilogue)
-  local own = problems.list(#generator.keys, function(at) return p[generator.keys[at + 1]] end)
+  local own = reals.list(#generator.keys, function(at) return p[generator.keys[at + 1]] end)
   local key = ("%s %p %s %s"):format(stage, generator, table.concat(own, " "), plans.spell(form))
   return kernels(epilogue and key .. epilogue.key or key, function()
     local problem = problems[stage](form) --[[@as moonkern.gemm_problem]]
@@ -212,7 +214,7 @@ local function find_kernel(stage, form, generator, p, epilogue)
     local kernel = draft.kernel(("gemm_%s_%s"):format(p.kernel, stage), problem.parameters, body)
     return {
       kernel = epilogue and host.uncontracted(kernel) or kernel,
-      names = problems.list(#problem.parameters, function(at) return problem.parameters[at + 1]:name() end),
+      names = reals.list(#problem.parameters, function(at) return problem.parameters[at + 1]:name() end),
     }
   end)
 end
@@ -245,7 +247,7 @@ end
 ---@return moonkern.gemm_sizes
 local function sizes_of(shape, info)
   local sizes = { m = shape.m, n = shape.n, k = shape.k, count = shape.count, a_along = shape.a, b_along = shape.b }
-  sizes.info, sizes.is_uneven, sizes.lane, sizes.parts = info, false, problems.arithmetic(shape.type)
+  sizes.info, sizes.is_uneven, sizes.lane, sizes.parts = info, false, precision.arithmetic(shape.type)
   return sizes
 end
 
@@ -354,7 +356,7 @@ function plans.make(a, b, c, options)
   local partials_size = merge and sizes.count * slices * sizes.m * sizes.n * sizes.parts
   stages.partials_size = partials_size
   return function(alpha, left, right, beta, result)
-    if sizes.k == 0 and problems.equals(beta, 1) then return end
+    if sizes.k == 0 and precision.equals(beta, 1) then return end
     local partials <close> = partials_size and mk.empty(partials_size, sizes.lane, device)
     if is_swapped then
       left, right = right, left

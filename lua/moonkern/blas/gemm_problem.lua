@@ -1,17 +1,14 @@
 --- A product as the generators see it: functions that build the loads of A and B and the stores of C. Both factors are
---- read at (outer, depth), where `outer` is C's row for A and C's column for B. Positions count from 0, and a value is
---- a list of real nodes: two for a complex number. Sizes and strides are parameters, so no kernel depends on them.
+--- read at (outer, depth), where `outer` is C's row for A and C's column for B. Positions count from 0. Sizes and
+--- strides are parameters, so no kernel depends on them.
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local mk = require "moonkern"
 local patches = require "moonkern.blas.patches"
 local precision = require "moonkern.blas.precision"
+local reals = require "moonkern.blas.reals"
 
-local has_fma = require("moonkern.core.host").has_fma
-
-local A, add, let = mk.ast, draft.add, draft.let
-
----@alias moonkern.gemm_value moonkern.node[]
+local A, add, let, list = mk.ast, draft.add, draft.let, reals.list
 
 --- All that a factor's loads depend on.
 ---@class moonkern.gemm_factor_form
@@ -75,106 +72,12 @@ local A, add, let = mk.ast, draft.add, draft.let
 ---@field parameter fun(name: string, type?: string): moonkern.node an int64 by default
 ---@field open fun(body: table, index: moonkern.node): moonkern.gemm_product
 
-local problems = { arithmetic = precision.arithmetic }
-
---- It is written as an fma, so that a sum is the same in a kernel that may not contract, as one with an epilogue is.
-local function add_product(body, place, a, b)
-  local fuses = has_fma and tostring(A.type(place)):find("^float")
-  body[#body + 1] = A.assign(place, fuses and A.fma(a, b, place) or place + a * b)
-end
-
---- Adds `sum += a * b` to a body. The parts may be vectors, and `a` may be real where `b` is complex.
----@param body table
----@param sum moonkern.gemm_value
----@param a moonkern.gemm_value
----@param b moonkern.gemm_value
-function problems.accumulate(body, sum, a, b)
-  for part, place in ipairs(sum) do
-    add_product(body, place, a[1], b[part])
-  end
-  if not a[2] then return end
-  add_product(body, sum[1], a[2], -b[2])
-  add_product(body, sum[2], a[2], b[1])
-end
-
----@param a moonkern.gemm_value
----@param b moonkern.gemm_value
----@return moonkern.gemm_value
-function problems.times(a, b)
-  if not a[2] then return { a[1] * b[1] } end
-  return { a[1] * b[1] - a[2] * b[2], a[1] * b[2] + a[2] * b[1] }
-end
-
---- Whether a scalar from Lua is that real number.
----@param scalar number|number[]
----@param real number
----@return boolean
-function problems.equals(scalar, real)
-  return scalar == real or type(scalar) == "table" and scalar[1] == real and scalar[2] == 0
-end
-
---- A list of what `make(0)` to `make(count - 1)` give.
----@generic T
----@param count integer
----@param make fun(position: integer): T
----@return T[]
-function problems.list(count, make)
-  local list = {}
-  for position = 1, count do
-    list[position] = make(position - 1)
-  end
-  return list
-end
-
-local list = problems.list
-
---- A variable for each part of a value, starting at zero.
----@param body table
----@param name string
----@param type string
----@param parts integer
----@return moonkern.gemm_value
-function problems.variable(body, name, type, parts)
-  return list(parts, function() return draft.declare(body, name, type) end)
-end
-
----@param body table
----@param places moonkern.gemm_value
----@param value moonkern.operand[]
-function problems.assign(body, places, value)
-  for part, place in ipairs(places) do
-    add(body, A.assign(place, value[part]))
-  end
-end
-
---- The place of `count` scalars from an aligned pointer on.
----@param pointer moonkern.node
----@param qualifiers string
----@param scalar string
----@param count integer
----@return moonkern.node
-function problems.vector_at(pointer, qualifiers, scalar, count)
-  return A.cast(pointer, ("%s %s%s*"):format(qualifiers, scalar, count > 1 and "x" .. count or ""))[0]
-end
-
----@param vector moonkern.node or a scalar, if `count` is 1
----@param count integer
----@return moonkern.node[]
-function problems.lanes_of(vector, count)
-  return count == 1 and { vector } or list(count, function(lane) return vector[lane] end)
-end
-
----@param scalar string
----@param lanes moonkern.node[]
----@return moonkern.node
-function problems.vector_of(scalar, lanes)
-  return #lanes == 1 and lanes[1] or A.compose(scalar .. "x" .. #lanes, table.unpack(lanes))
-end
+local problems = {}
 
 ---@param type string
 ---@return moonkern.gemm_problem
 local function new_problem(type)
-  local lane, parts = problems.arithmetic(type)
+  local lane, parts = precision.arithmetic(type)
   local parameters, named = {}, {}
   local function parameter(name, parameter_type)
     if not named[name] then
@@ -190,7 +93,7 @@ end
 ---@param scalar string how each part is stored
 ---@return moonkern.gemm_value[]
 local function unpack_run(problem, scalar, vector, run)
-  local lanes = problems.lanes_of(vector, run * problem.parts)
+  local lanes = reals.lanes_of(vector, run * problem.parts)
   return list(run, function(position)
     return list(problem.parts, function(part)
       local stored = lanes[position * problem.parts + part + 1]
@@ -226,7 +129,7 @@ local function open_array(problem, form, body, name, batch)
   local function place(offset, run, shift)
     local origin = shift and start + shift or start
     if run * problem.parts == 1 then return origin[offset] end
-    return problems.vector_at(origin + offset, qualifiers, scalar, run * problem.parts)
+    return reals.vector_at(origin + offset, qualifiers, scalar, run * problem.parts)
   end
   return place, scalar
 end
@@ -281,7 +184,7 @@ end
 local function patch_position(problem, body, name, outer, depth)
   local number, offset, inside = problem.parameter, nil, {}
   for _, side in ipairs { "x", "y" } do
-    local taps, stops = number("kernel_" .. side), number("result_" .. side)
+    local taps, stops = number("kernel_" .. side), number("places_" .. side)
     local stride, dilation, padding = number("stride_" .. side), number("dilation_" .. side), number("padding_" .. side)
     local at = let(body, "at", patches.pixel(A.rem(outer, stops), A.rem(depth, taps), stride, dilation, padding))
     outer, depth = A.quot(outer, stops), A.quot(depth, taps)
@@ -350,15 +253,15 @@ local function open_factor(problem, form, outer_body, name, batch)
   end
   if factor.is_dense and not structure and scalar:find("^float") then
     function source.load_lanes(body, from, count)
-      local reals, parts = let(body, "reals", A.cast(from, ("const %s*"):format(scalar))), problem.parts
+      local stored_reals, parts = let(body, "reals", A.cast(from, ("const %s*"):format(scalar))), problem.parts
       local loaded = list(parts, function(half)
-        local stored = problems.vector_of(scalar, list(count, function(at) return reals[half * count + at] end))
+        local stored = reals.vector_of(scalar, list(count, function(at) return stored_reals[half * count + at] end))
         return let(body, name, A.cast(stored, problem.lane .. "x" .. count))
       end)
       if parts == 1 then return loaded end
       return list(parts, function(part)
         local lanes = list(count, function(at) return loaded[2 * at // count + 1][2 * at % count + part] end)
-        local vector = problems.vector_of(scalar, lanes)
+        local vector = reals.vector_of(scalar, lanes)
         return let(body, "factor", part == 1 and factor.conjugate and -vector or vector)
       end)
     end
@@ -372,10 +275,7 @@ local function open_result(problem, form, outer_body, batch, index)
   if problem.epilogue then return problem.epilogue.open(problem, outer_body, index) end
   local result, lane = form.c, problem.lane
   local place, scalar = open_array(problem, form, outer_body, "c", batch)
-  local function factor(name)
-    local value = problem.parameter(name, problem.parts == 2 and form.type or lane)
-    return problem.parts == 2 and { value.re, value.im } or { value }
-  end
+  local function factor(name) return reals.split(problem.parameter(name, problem.parts == 2 and form.type or lane)) end
   local alpha, beta = factor("alpha"), factor("beta")
   local reads = let(outer_body, "reads", beta[2] and A.lor(A.ne(beta[1], 0), A.ne(beta[2], 0)) or A.ne(beta[1], 0))
 
@@ -385,17 +285,14 @@ local function open_result(problem, form, outer_body, batch, index)
       local old = olds[position]
       local is_real = old[2] and result.structure == "hermitian" and A.eq(run.row, run.column)
       if is_real then old[2] = A.select(is_real, 0, old[2]) end
-      local fresh, kept = problems.times(alpha, sum), problems.times(beta, old)
-      for part = 1, sum[2] and 2 or 0 do -- a real alpha scales each part, which keeps infinities
-        fresh[part] = A.select(A.eq(alpha[2], 0), alpha[1] * sum[part], fresh[part])
-      end
+      local fresh, kept = reals.scaled(alpha, sum), reals.scaled(beta, old)
       for part = 1, #sum do
         local value = fresh[part] + kept[part]
         if is_real and part == 2 then value = A.select(is_real, 0, value) end
         lanes[#lanes + 1] = scalar == lane and value or A.cast(value, scalar)
       end
     end
-    return problems.vector_of(scalar, lanes)
+    return reals.vector_of(scalar, lanes)
   end
 
   return function(body, runs)
@@ -468,8 +365,8 @@ function problems.sliced(form)
     local function store(inner_body, runs)
       for _, run in ipairs(runs) do
         local lanes = list(#run.values * parts, function(at) return run.values[at // parts + 1][at % parts + 1] end)
-        local target = problems.vector_at(sums + (run.row * number("n") + run.column) * parts, "", lane, #lanes)
-        local assignment = A.assign(target, problems.vector_of(lane, lanes))
+        local target = reals.vector_at(sums + (run.row * number("n") + run.column) * parts, "", lane, #lanes)
+        local assignment = A.assign(target, reals.vector_of(lane, lanes))
         add(inner_body, run.guard and A.when(run.guard, assignment) or assignment)
       end
     end
@@ -495,7 +392,7 @@ function problems.merged(form)
     local sums = let(body, "sums", partials + index * number("k") * number("n") * parts)
     local function load(inner_body, outer, depth, _, start)
       depth = start and start + depth or depth
-      local place = problems.vector_at(sums + (depth * number("n") + outer) * parts, "const", lane, parts)
+      local place = reals.vector_at(sums + (depth * number("n") + outer) * parts, "const", lane, parts)
       return unpack_run(problem, lane, let(inner_body, "partial", place), 1)
     end
     return {

@@ -4,10 +4,11 @@ local axis = require "moonkern.axis"
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local mk = require "moonkern"
-local problems = require "moonkern.blas.gemm_problem"
+local precision = require "moonkern.blas.precision"
+local reals = require "moonkern.blas.reals"
 
 local A, add, add_loop, let = mk.ast, draft.add, draft.add_loop, draft.let
-local accumulate, assign, list, times = problems.accumulate, problems.assign, problems.list, problems.times
+local accumulate, assign, list, times = reals.accumulate, reals.assign, reals.list, reals.times
 
 local CPU_ROWS <const> = 64
 local CPU_VECTORS <const> = 8 -- of 32 bytes, which is enough to hide the latency of a multiply-add
@@ -17,33 +18,28 @@ local PANELS_A_TEST <const> = 4 -- skipped together once they are past the block
 
 --- The parameters, and functions that build the accesses. Rows count from the block's first.
 local function open_block(type, conjugates)
-  local lane, parts = problems.arithmetic(type)
+  local lane, parts = precision.arithmetic(type)
   local wide = parts == 2 and type or lane
   local format = "alpha: %s, a: const %s[][], b: %s[][], first: int64, count: int64, unit: bool"
   local given = draft.parameters(format, wide, type, type)
   local block = { lane = lane, parts = parts, parameters = given, count = given.count, width = A.extent(given.b, 1) }
-  local function split(body, value)
-    value = let(body, "value", value)
-    return parts == 2 and { value.re, value.im } or { value }
-  end
+  local function split(body, value) return reals.split(let(body, "value", value)) end
+  local function widened(entry) return conjugates and A.conj(A.cast(entry, wide)) or A.cast(entry, wide) end
   local function inside(row) return given.first + A.min(row, given.count - 1) end
 
   function block.entry(row, column) return given.a[inside(row)][inside(column)] end
-  --- The inverse of an entry on the diagonal, and the negative of any other.
-  function block.factor(body, entry, is_diagonal)
-    local value = let(body, "entry", conjugates and A.conj(A.cast(entry, wide)) or A.cast(entry, wide))
-    local inverse = A.select(given.unit, A.constant(1, wide), 1 / value)
-    if is_diagonal == true then return split(body, inverse) end
-    return split(body, is_diagonal and A.select(is_diagonal, inverse, -value) or -value)
+  function block.negative(body, entry) return split(body, -widened(entry)) end
+  --- Of an entry on the diagonal, with its scale.
+  function block.reciprocal(body, entry)
+    local divisor = let(body, "divisor", A.select(given.unit, A.constant(1, wide), widened(entry)))
+    local reciprocal, scale = reals.reciprocal(body, divisor)
+    return reals.split(reciprocal), scale
   end
   function block.load(body, row, column)
     return split(body, A.cast(given.b[given.first + row][column], wide) * given.alpha)
   end
   function block.store(row, column, value)
-    return A.assign(
-      given.b[given.first + row][column],
-      A.cast(value[2] and A.complex(value[1], value[2]) or value[1], type)
-    )
+    return A.assign(given.b[given.first + row][column], A.cast(reals.joined(value), type))
   end
   return block
 end
@@ -53,7 +49,7 @@ local function let_value(body, name, value)
 end
 
 local function strip_width(type)
-  local lane, parts = problems.arithmetic(type)
+  local lane, parts = precision.arithmetic(type)
   return CPU_VECTORS * 32 // (element.of(lane).size * parts)
 end
 
@@ -62,7 +58,7 @@ local for_cpu = draft.cached(function(type, conjugates, is_by_rows)
   local block, body, width = open_block(type, conjugates), {}, strip_width(type)
   local parts, vectors = block.parts, CPU_VECTORS // block.parts
   local strip = draft.declare(body, "strip", "local %sx%d[%d]", block.lane, width // vectors, CPU_ROWS * CPU_VECTORS)
-  local reals = let(body, "reals", A.cast(A.address(strip[0]), ("local %s*"):format(block.lane)))
+  local scalars = let(body, "reals", A.cast(A.address(strip[0]), ("local %s*"):format(block.lane)))
   local left = let(body, "left", A.get_global_id(0) * width)
   local wide = let(body, "wide", A.min(block.width - left, width))
   local function each_element(first, limit, visit)
@@ -70,7 +66,7 @@ local for_cpu = draft.cached(function(type, conjugates, is_by_rows)
     add_loop(body, "outer", "int64", bounds[is_by_rows and 1 or 2], function(outer, outer_body)
       add_loop(outer_body, "inner", "int64", bounds[is_by_rows and 2 or 1], function(inner, inner_body)
         local row, column = is_by_rows and outer or inner, is_by_rows and inner or outer
-        local places = list(parts, function(part) return reals[(row * parts + part) * width + column] end)
+        local places = list(parts, function(part) return scalars[(row * parts + part) * width + column] end)
         visit(inner_body, row, left + column, places)
       end)
     end)
@@ -84,14 +80,14 @@ local for_cpu = draft.cached(function(type, conjugates, is_by_rows)
   add_loop(body, "row", "int64", { 0, block.count }, function(row, row_body)
     local sums = list(vectors, function(v) return let_value(row_body, "sum", vector(row, v)) end)
     add_loop(row_body, "earlier", "int64", { 0, row }, function(earlier, step)
-      local factor = block.factor(step, block.entry(row, earlier))
+      local factor = block.negative(step, block.entry(row, earlier))
       for v, sum in ipairs(sums) do
         accumulate(step, sum, factor, vector(earlier, v - 1))
       end
     end)
-    local inverse = block.factor(row_body, block.entry(row, row), true)
+    local inverse, scale = block.reciprocal(row_body, block.entry(row, row))
     for v, sum in ipairs(sums) do
-      assign(row_body, vector(row, v - 1), times(inverse, sum))
+      assign(row_body, vector(row, v - 1), times(inverse, times({ scale }, sum)))
     end
   end)
   each_element(0, wide, function(inner, row, column, places) add(inner, block.store(row, column, places)) end)
@@ -107,7 +103,8 @@ local for_gpu = draft.cached(function(type, conjugates)
   local lane, parts, panels, threads = block.lane, block.parts, rows // TEAM, TEAM * GPU_COLUMNS
   local panel = draft.declare(body, "panel", "local %sx%d[2][%d][%d]", lane, TEAM, parts, rows)
   local tops = draft.declare(body, "tops", "local %s[2][%d][%d][%d]", lane, parts, TEAM, GPU_COLUMNS)
-  local reals = let(body, "reals", A.cast(A.address(panel[0][0][0]), ("local %s*"):format(lane)))
+  local scales = draft.declare(body, "scales", "local %sx%d[2]", lane, TEAM)
+  local scalars = let(body, "reals", A.cast(A.address(panel[0][0][0]), ("local %s*"):format(lane)))
   local thread = let(body, "thread", A.get_local_id(0))
   local member, seat = let(body, "member", A.quot(thread, GPU_COLUMNS)), let(body, "seat", A.rem(thread, GPU_COLUMNS))
   local column = let(body, "column", A.get_group_id(0) * GPU_COLUMNS + seat)
@@ -131,22 +128,29 @@ local for_gpu = draft.cached(function(type, conjugates)
       end)
     end
     for at, entry in ipairs(pieces) do
-      local function place(part) return reals[(buffer * parts + part) * (rows * TEAM) + (at - 1) * threads + thread] end
+      local function place(part) return scalars[(buffer * parts + part) * (rows * TEAM) + (at - 1) * threads + thread] end
       local moves = {}
-      assign(moves, list(parts, place), block.factor(moves, entry, at == 1 and A.eq(piece_row, piece_column)))
+      assign(moves, list(parts, place), block.negative(moves, entry))
+      if at == 1 then
+        local diagonal = {}
+        local reciprocal, scale = block.reciprocal(diagonal, entry)
+        assign(diagonal, list(parts, place), reciprocal)
+        add(diagonal, A.assign(A.cast(A.address(scales[buffer]), ("local %s*"):format(lane))[piece_row], scale))
+        add(moves, A.when(A.eq(piece_row, piece_column), diagonal))
+      end
       add(moves, A.assign(entry, piece(start + TEAM, at - 1)))
       add(step, at == 1 and moves or A.when(A.lt(start + (at - 1) * GPU_COLUMNS, block.count), moves))
     end
     assign(step, top(member), own[1])
     add(step, A.barrier())
 
-    local solved = {}
+    local solved, own_scales = {}, let(step, "own_scales", scales[buffer])
     for row = 0, TEAM - 1 do
       local sum, line, keep = let_value(step, "sum", top(row)), factors(step, row), {}
       for earlier, value in ipairs(solved) do
         accumulate(step, sum, line[earlier], value)
       end
-      solved[row + 1] = let_value(step, "solved", times(line[row + 1], sum))
+      solved[row + 1] = let_value(step, "solved", times(line[row + 1], times({ own_scales[row] }, sum)))
       assign(keep, own[1], solved[row + 1])
       add(step, A.when(A.eq(member, row), keep))
     end

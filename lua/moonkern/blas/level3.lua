@@ -6,8 +6,9 @@ local block_solver = require "moonkern.blas.gemm_solve"
 local gemm = require "moonkern.blas.gemm"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
+local patches = require "moonkern.blas.patches"
 local precision = require "moonkern.blas.precision"
-local problems = require "moonkern.blas.gemm_problem"
+local repair = require "moonkern.blas.gemm_repair"
 
 --- `transpose` and `conjugate` apply to `a`, and to `b` too in syr2k and her2k.
 ---@class moonkern.level3_options
@@ -80,6 +81,7 @@ end
 ---@return moonkern.array b
 function level3.trmm(alpha, a, b, options)
   options = options or NO_OPTIONS
+  if b:size() == 0 or precision.equals(alpha, 0) then return b:assign(0) end
   local hold <close> = arguments.temporaries()
   local triangle, target, upper = turn_left(a, b, options, hold)
   local strides = host.strides(target)
@@ -88,6 +90,7 @@ function level3.trmm(alpha, a, b, options)
   local form = { a_is = "triangular", upper = upper, unit = options.unit, family = options.family }
   form.conjugate_a = is_complex(a) and options.conjugate
   gemm(alpha, triangle, source, 0, target, form)
+  repair(alpha, triangle, source, target, form, is_by_rows)
   return b
 end
 
@@ -99,8 +102,7 @@ end
 ---@return moonkern.array b
 function level3.trsm(alpha, a, b, options)
   options = options or NO_OPTIONS
-  if b:size() == 0 then return b end
-  if problems.equals(alpha, 0) then return b:assign(0) end
+  if b:size() == 0 or precision.equals(alpha, 0) then return b:assign(0) end
   local hold <close> = arguments.temporaries()
   local triangle, target, upper = turn_left(a, b, options, hold)
   local conjugates, strides = is_complex(a) and options.conjugate == true, host.strides(target)
@@ -143,23 +145,20 @@ end
 ---@return moonkern.array result
 function level3.convgemm(images, filters, result, options)
   options = options or NO_OPTIONS
-  if result:size() == 0 then return result end
-  if filters:size() == 0 or images:size() == 0 then return result:assign(0) end
-  local patches = {}
-  for d, side in ipairs { "_y", "_x" } do
-    patches["image" .. side], patches["result" .. side] = images:size(d + 2), result:size(d + 2)
-    patches["kernel" .. side] = filters:size(d + 2)
-    for name, default in pairs { padding = 0, stride = 1, dilation = 1 } do
-      patches[name .. side] = type(options[name]) == "table" and options[name][d] or options[name] or default
-    end
+  local kernel = { math.max(filters:size(3), 1), math.max(filters:size(4), 1) }
+  local g = patches.describe("convgemm", images:size(3), images:size(4), kernel, options)
+  if result:size(3) ~= g.places_y or result:size(4) ~= g.places_x then
+    local shape = arguments.spell(result:shape())
+    arguments.fail("convgemm: a filter has %dx%d places in an image, but 'result' is %s", g.places_y, g.places_x, shape)
   end
+  if result:size() == 0 or filters:size() == 0 or images:size() == 0 then return result:assign(0) end
   local hold <close> = arguments.temporaries()
   if options.flip then filters = hold(filters[{ {}, {}, { -1, 1, -1 }, { -1, 1, -1 } }]) end
-  local flat, shape = hold(axis.flatten(filters)), { #result, #filters, patches.result_y * patches.result_x }
+  local flat, shape = hold(axis.flatten(filters)), { #result, #filters, g.places_y * g.places_x }
   local view = reshaped(result, shape, hold)
   local target = view or hold(mk.empty(shape, result:dtype(), result:device()))
   local weights = hold(flat:reshape { #filters, #flat // #filters })
-  gemm(1, weights, images, 0, target, { patches = patches, family = options.family })
+  gemm(1, weights, images, 0, target, { patches = g, family = options.family })
   return view and result or result:assign(hold(target:reshape(result:shape())))
 end
 

@@ -12,8 +12,10 @@ local LARGEST <const> = (1 << 31) - 1 -- so that a patch's reach cannot wrap
 ---@field stride_x integer
 ---@field dilation_y integer
 ---@field dilation_x integer
----@field down integer how many patches
----@field across integer
+---@field image_y integer
+---@field image_x integer
+---@field places_y integer how many patches
+---@field places_x integer
 
 local patches = {}
 
@@ -34,7 +36,7 @@ function patches.pixel(patch, tap, stride, dilation, padding) return patch * str
 ---@param options table
 ---@return moonkern.patches
 function patches.describe(name, height, width, kernel, options)
-  local g = {}
+  local g = { image_y = height, image_x = width }
   for key, least in pairs { kernel = 1, padding = 0, stride = 1, dilation = 1 } do
     local given = key == "kernel" and kernel or options[key] or least
     for d, suffix in ipairs { "_y", "_x" } do
@@ -45,8 +47,8 @@ function patches.describe(name, height, width, kernel, options)
       g[key .. suffix] = value
     end
   end
-  g.down = math.max((height + 2 * g.padding_y - (g.kernel_y - 1) * g.dilation_y - 1) // g.stride_y + 1, 0)
-  g.across = math.max((width + 2 * g.padding_x - (g.kernel_x - 1) * g.dilation_x - 1) // g.stride_x + 1, 0)
+  g.places_y = math.max((height + 2 * g.padding_y - (g.kernel_y - 1) * g.dilation_y - 1) // g.stride_y + 1, 0)
+  g.places_x = math.max((width + 2 * g.padding_x - (g.kernel_x - 1) * g.dilation_x - 1) // g.stride_x + 1, 0)
   return g
 end
 

@@ -36,6 +36,14 @@ function precision.of(x) return TYPES[x:dtype()] end
 ---@return number|number[]
 function precision.conjugate(value) return type(value) == "table" and { value[1], -value[2] } or value end
 
+--- Whether a scalar from Lua is that real number.
+---@param scalar number|number[]
+---@param real number
+---@return boolean
+function precision.equals(scalar, real)
+  return scalar == real or type(scalar) == "table" and scalar[1] == real and scalar[2] == 0
+end
+
 --- `y = beta y`, which does not read `y` if beta is 0.
 ---@param beta number|number[]
 ---@param y moonkern.array

@@ -8,10 +8,11 @@ local handoff = require "moonkern.handoff"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
 local of = require("moonkern.blas.precision").of
+local reals = require "moonkern.blas.reals"
 local stored = require "moonkern.blas.stored"
 
 local A, add, add_loop, declare, let = mk.ast, draft.add, draft.add_loop, draft.declare, draft.let
-local list = require("moonkern.blas.gemm_problem").list
+local joined, list = reals.joined, reals.list
 
 local SIDE <const> = 16 -- of the square of threads
 local PANEL <const> = 8 -- unknowns between two barriers of a substitution
@@ -38,6 +39,7 @@ local WORST_CONDITION <const> = 16 -- Skeel's, by which an inverse multiplies th
 ---@field first moonkern.node the step of the block's first unknown
 ---@field rows moonkern.node how many of its unknowns there are
 ---@field panels moonkern.node the diagonal block by panels of columns, with the reciprocals of the diagonal
+---@field scales moonkern.node that go with those reciprocals
 ---@field tops moonkern.node
 ---@field known moonkern.node two vectors that all threads read
 ---@field partials moonkern.node
@@ -135,7 +137,8 @@ local function entry_at(b, row, column)
   return reals_at(b, b.panels, panel_row(b, column // PANEL, row) * PANEL + column % PANEL)
 end
 
-local function joined(parts) return parts[2] and A.complex(parts[1], parts[2]) or parts[1] end
+---@param b moonkern.solve_block
+local function rescaled(b, value, row) return joined(reals.times({ b.scales[row] }, reals.split(value))) end
 
 local function split(places, value)
   return places[2] and { A.assign(places[1], value.re), A.assign(places[2], value.im) } or A.assign(places[1], value)
@@ -156,7 +159,12 @@ local function load_diagonal(body, b)
       add(body, A.when(A.eq(row, column), A.assign(value, one)))
     end
     add(stores, A.update(sums[u + 1], "+", magnitude(b, value)))
-    if u == v then add(stores, A.when(A.eq(row, column), A.assign(value, one / value))) end
+    if u == v then
+      local inverting = {}
+      local reciprocal, scale = reals.reciprocal(inverting, value)
+      add(inverting, A.assign(value, reciprocal), A.assign(b.scales[row], scale))
+      add(stores, A.when(A.eq(row, column), inverting))
+    end
     add(stores, guarded(u == v and A.ge(row, column & -PANEL) or nil, split(entry_at(b, row, column), value)))
     return A.when(is_used, A.assign(value, element))
   end)
@@ -174,7 +182,7 @@ local function invert(body, b, inverse)
     add_loop(body, "turn", "int32", { 0, SIDE }, function(turn, each)
       local pivot, finishing = let(each, "pivot", turn + (w - 1) * SIDE), {}
       local places = list(w, function(v) return b.known[turn & 1][b.across + v * SIDE] end)
-      local reciprocal = let(finishing, "reciprocal", joined(entry_at(b, pivot, pivot)))
+      local reciprocal = let(finishing, "reciprocal", rescaled(b, joined(entry_at(b, pivot, pivot)), pivot))
       for v, place in ipairs(places) do
         add(finishing, A.update(inverse[w][v], "*", reciprocal), A.assign(place, inverse[w][v]))
       end
@@ -248,7 +256,7 @@ local function substitute(body, b, value)
       for earlier, known in ipairs(solved) do
         add(work, guarded(is_near(b, row - earlier), A.update(sum, "-", line[earlier] * known)))
       end
-      solved[row] = let(work, "solved", sum * line[row])
+      solved[row] = let(work, "solved", rescaled(b, sum, start + (row - 1)) * line[row])
       local distance = thread - start - (row - 1)
       add(work, A.when(both(A.gt(distance, 0), is_near(b, distance)), A.update(value, "-", mine[row] * solved[row])))
       add(work, A.when(A.eq(distance, 0), A.assign(value, solved[row])))
@@ -304,6 +312,7 @@ local build = draft.cached(function(precision, size, by_rows, is_backward, is_ba
     across = by_rows and fast or slow,
     panels = declare(body, "panels", "local %sx%d[%d][%d]", precision.real, PANEL, parts, count_panel_rows(size)),
     tops = declare(body, "tops", "local %sx%d[%d][%d]", precision.real, PANEL, parts, size // PANEL),
+    scales = declare(body, "scales", "local %s[%d]", precision.real, size),
     known = declare(body, "known", "local %s[2][%d]", wide, size),
     partials = declare(body, "partials", "local %s[%d][%d]", wide, size, SIDE + 1),
   }
@@ -324,7 +333,7 @@ end)
 local block_size = draft.cached(function(precision, local_memory)
   local size = 128
   while
-    (count_panel_rows(size) * PANEL + size * (SIDE + 4) + 16) * precision.size > local_memory
+    (count_panel_rows(size) * PANEL + size * (SIDE + 5) + 16) * precision.size > local_memory
     or (size // SIDE) ^ 2 * precision.size > MOST_TILE_BYTES
   do
     size = size - SIDE
