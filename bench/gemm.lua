@@ -1,6 +1,7 @@
 --- The generated products beside OpenBLAS or cuBLAS, and CLBlast. Samples of each result are compared with the peers'.
 --- Other level 3 routines are timed beside a product of as many operations.
 local arguments = require "moonkern.arguments"
+local choices = require "moonkern.blas.gemm_choice"
 local libraries = require "bench.libraries"
 local measure = require "bench.measure"
 local mk = require "moonkern"
@@ -10,7 +11,6 @@ local report = require "bench.report"
 
 local format = require "moonkern.tune.format"
 local level3 = require "moonkern.blas.level3"
-local plans = require "moonkern.blas.gemm_plan"
 local store = require "moonkern.tune.store"
 
 local LETTERS = { float32 = "s", float64 = "d", complex64 = "c", complex128 = "z" }
@@ -99,7 +99,7 @@ local function time_ours(mode, a, b, c)
 end
 
 local function is_tuned(a, b, c)
-  local shape = format.spell(plans.tuning_problem(a, b, c).shape --[[@as table]])
+  local shape = format.spell(choices.tuning_problem(a, b, c).shape --[[@as table]])
   for _, records in ipairs { store.own("gemm", c:device()), store.shipped("gemm", c:device()) } do
     for _, record in ipairs(records) do
       if format.spell(record.shape) == shape then return true end

@@ -46,8 +46,8 @@ end
 
 -- The extreme normal and subnormal powers of two of a type.
 local function limits(type)
-  if type == "float64" or type == "complex128" then return 0x1p-1070, 0x1p1020 end
-  return 0x1p-145, 0x1p124
+  if type == "float64" or type == "complex128" then return 2 ^ -1070, 2 ^ 1020 end
+  return 2 ^ -145, 2 ^ 124
 end
 
 -- A diagonal matrix whose reciprocals overflow or underflow, and the right-hand side whose solution is all threes.
@@ -72,7 +72,7 @@ end
 
 function extremes.trsm(type, n, family)
   local a, right = extreme_system(type, n)
-  local b = mk.array(matrices.build(n, 5, function(i) return right[i] end), type)
+  local b = matrices.upload(matrices.build(n, 5, function(i) return { right[i], 0 } end), type)
   assert_threes(level3.trsm(1, a, b, { family = family }))
 end
 

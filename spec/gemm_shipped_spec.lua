@@ -2,8 +2,8 @@
 local mk = require "moonkern"
 
 local choice = require "moonkern.tune.choice"
+local choices = require "moonkern.blas.gemm_choice"
 local format = require "moonkern.tune.format"
-local plans = require "moonkern.blas.gemm_plan"
 local store = require "moonkern.tune.store"
 
 local H100 = "-nvidia-h100-80gb-hbm3"
@@ -16,7 +16,7 @@ local function problem_for(shape)
     return is_turned and x:transpose(1, 3, 2) or x
   end
   local a, b = matrices(shape.m, shape.k, shape.a == "outer"), matrices(shape.k, shape.n, shape.b == "depth")
-  return plans.tuning_problem(a, b, matrices(shape.m, shape.n))
+  return choices.tuning_problem(a, b, matrices(shape.m, shape.n))
 end
 
 describe("the shipped results for gemm", function()
@@ -29,7 +29,7 @@ describe("the shipped results for gemm", function()
       end
       assert.is_true(#records >= 10)
       for _, record in ipairs(records) do
-        assert.equal(tostring(plans.VERSION), record.version)
+        assert.equal(tostring(choices.VERSION), record.version)
         assert.same(record.shape, problem_for(record.shape).shape)
         assert(known[format.spell(record.parameters)], format.line(record))
       end

@@ -26,6 +26,7 @@ local CASES = {
     { "float16", 17, 18, 19 },
     { "float32", 3, 75, 9, always = true },
     { "complex64", 45, 1, 21 },
+    { "complex64", 2, 1100, 11, options = { conjugate_b = true } },
     { "float64", 3, 3, 20001 },
     { "float32", 1, 9000, 11 },
   },
@@ -186,7 +187,7 @@ support.each_device(function(device)
         local a, c = mk.full({ 40, 36 }, 2, "float32"), mk.zeros({ 40, 40 }, "float32")
         mk.matmul(a, a:transpose()):eval()
         local best, report = mk.tune_matmul(a, a:transpose(), { trials = 3, progress = false })
-        local problem = require("moonkern.blas.gemm_plan").tuning_problem(a, a:transpose(), c)
+        local problem = require("moonkern.blas.gemm_choice").tuning_problem(a, a:transpose(), c)
         local chosen = require("moonkern.tune.choice")("gemm", a:device(), problem.shape, problem)
         local before = mk.stats().compiles
         print(#report.results, #report.failures, chosen.rows == best.rows, mk.matmul(a, a:transpose())[40][40])

@@ -312,6 +312,18 @@ describe("the tuner", function()
       assert.same({ 0, 0, bytes }, { x[1], total[1], mk.stats().bytes })
     end)
 
+    it("no change to an array that a function among the arguments captures", function()
+      local total = mk.zeros(1)
+      local problem = with(setter, {
+        run = function(_, own, count)
+          own[1] = 1
+          count()
+        end,
+      })
+      mk.tune(problem, mk.zeros(1), function() total[1] = total[1] + 1 end)
+      assert.equal(0, total[1])
+    end)
+
     it("the default device and the random generator as they were", function()
       local other = support.devices()[1]
       math.randomseed(5)
@@ -372,6 +384,14 @@ describe("the tuner", function()
       assert.equal(12, select(2, mk.tune(with(setter, { space = space, trials = 12 }), mk.zeros(1))).tried)
       local _, report = mk.tune(with(setter, { budget = 0 }), mk.zeros(1))
       assert.same({ 1, false }, { report.tried, report.is_complete })
+    end)
+
+    it("from the default, whatever other shapes suggest", function()
+      local problem = with(setter, { name = "default first", space = { k = { 1, 2 } }, trials = 1 })
+      mk.tune(problem, mk.zeros(1))
+      problem =
+        with(problem, { shape = function(x) return { type1 = x:dtype(), size1_1 = 2 } end, default = { k = 2 } })
+      assert.same({ k = 2 }, (mk.tune(problem, mk.zeros(1))))
     end)
 
     it("on from where Ctrl-C stopped it, which no candidate is blamed for", function()

@@ -5,6 +5,7 @@
 ---
 --- A candidate is kept only where it clearly beats the untuned choice, and only as long as it does not lose to that at
 --- the shapes nearby for which it would be chosen. That also keeps the file short.
+local choices = require "moonkern.blas.gemm_choice"
 local mk = require "moonkern"
 
 local core = require "moonkern.core.tune"
@@ -95,7 +96,7 @@ end
 
 --- Scales that reach the edge of what a result speaks for, and some within, since times jump with the sizes.
 local function nearby()
-  local most, scales = 2 ^ (plans.REACH / 3 ^ 0.5), {}
+  local most, scales = 2 ^ (choices.REACH / 3 ^ 0.5), {}
   for corner = 0, 7 do
     scales[#scales + 1] = { most ^ ((corner & 1) * 2 - 1), most ^ ((corner & 2) - 1), most ^ ((corner & 4) // 2 - 1) }
   end
@@ -136,7 +137,7 @@ local function tune(name, type, layout, case)
   local lines = {}
   for position, p in ipairs(candidates) do
     local record =
-      { version = tostring(plans.VERSION), shape = report.shape, parameters = p, seconds = seconds[position] }
+      { version = tostring(choices.VERSION), shape = report.shape, parameters = p, seconds = seconds[position] }
     lines[position] = format.line(record)
   end
   print(("%s: %d failed, %d faster, %d kept"):format(name, #report.failures, faster, #lines - 1))
@@ -145,7 +146,7 @@ end
 
 local function compile(type, layout, case)
   local a, b, c = operands(type, layout, case)
-  local problem, numbers, count = plans.tuning_problem(a, b, c), {}, 0
+  local problem, numbers, count = choices.tuning_problem(a, b, c), {}, 0
   for _, p in ipairs(problem.space) do
     local kernel = format.spell(p):gsub("fill=%d+", "")
     if problem.constraint(p, problem.shape, info) then

@@ -1,5 +1,6 @@
 --- The tuning of mk.matmul.
 local arguments = require "moonkern.arguments"
+local choices = require "moonkern.blas.gemm_choice"
 local mk = require "moonkern"
 local plans = require "moonkern.blas.gemm_plan"
 
@@ -19,7 +20,7 @@ local function tune_matmul(a, b, options)
   hold(right)
   hold(c):assign(c:dtype() ~= "bool" and 0)
   if left:size() == 0 or c:size() == 0 then fail("tune_matmul: the product is empty") end
-  local problem = plans.tuning_problem(left, right, c)
+  local problem = choices.tuning_problem(left, right, c)
   if options ~= nil and type(options) ~= "table" then fail("tune_matmul: the options must be a table") end
   for key, value in pairs(options or {}) do
     if not SEARCH_KEYS[key] then fail("tune_matmul has no option '%s'", key) end

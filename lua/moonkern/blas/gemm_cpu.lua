@@ -79,11 +79,11 @@ end
 
 --- Stores a row's columns from `left` on, in a loop that becomes vector code.
 ---@param product moonkern.gemm_product
----@param sum_at fun(column: moonkern.node, part: integer): moonkern.node
-local function store_row(body, product, parts, row, left, count, sum_at)
+---@param sum_at fun(column: moonkern.node): moonkern.gemm_value
+local function store_row(body, product, row, left, count, sum_at)
   local column, each = A.symbol("column", "int32"), {}
   row, count = let(body, "c_row", row), let(body, "count", A.cast(count, "int32"))
-  local sum = list(parts, function(part) return sum_at(column, part) end)
+  local sum = sum_at(column)
   product.store(each, { { row = row, column = left + column, left = left, lane = column, values = { sum } } })
   add(body, host.independent_loop(column, count, each))
 end
@@ -167,8 +167,10 @@ function packed.build(problem, p)
         multiply(tile_body, along, a, b, target, A.max(first, 0), A.min(limit, deep), A.ge(first, 0))
       end)
       local rows = draft.loop("row", "int64", { 0, A.min(tall - down * p.rows, p.rows) }, function(row, row_body)
-        local function sum_at(column, part) return strip_sums[(row * parts + part) * pitch + column] end
-        store_row(row_body, product, parts, top + down * p.rows + row, left, wide, sum_at)
+        local function sum_at(column)
+          return list(parts, function(part) return strip_sums[(row * parts + part) * pitch + column] end)
+        end
+        store_row(row_body, product, top + down * p.rows + row, left, wide, sum_at)
       end)
       return A.when(A.le(limit, deep), rows)
     end)
@@ -258,44 +260,69 @@ local function share_tiles(sizes, rows, columns)
   return axis.groups(divide_up(tasks, share), 1), numbers
 end
 
---- Stores a tile whose sums lie in an array, as `[part][row][column]`.
-local function store_tile(body, problem, product, sums, top, left, rows, pitch, wide)
+---@param sum_at fun(row: moonkern.node, column: moonkern.node): moonkern.gemm_value
+local function store_tile(body, problem, product, sum_at, top, left, rows, wide)
   add_loop(body, "row", "int64", { 0, A.min(problem.parameter("m") - top, rows) }, function(row, row_body)
-    local function sum_at(column, part) return sums[(part * rows + row) * pitch + column] end
-    store_row(row_body, product, problem.parts, top + row, left, wide, sum_at)
+    store_row(row_body, product, top + row, left, wide, function(column) return sum_at(row, column) end)
   end)
 end
 
 --- For thin products, where packing would cost as much as multiplying. A tile of `rows` by `vectors` sums reads its
---- factors where they lie, `lanes` depths at a time.
+--- factors where they lie, `lanes` reals at a time.
 ---@type moonkern.gemm_generator
 local direct = { keys = { "rows", "vectors", "lanes" } }
 
 function direct.build(problem, p)
   local number, lane, parts = problem.parameter, problem.lane, problem.parts
+  local together = p.lanes // parts -- depths in a vector
 
-  --- A value whose parts are vectors, or scalars if `lanes` is 1.
-  local function gather(body, source, outer, depth, lanes)
-    if lanes > 1 and source.load_lanes and source.along == "depth" then
-      return source.load_lanes(body, source.address(outer, depth), lanes)
+  local function gather(body, source, outer, depth)
+    if not (source.scalars and source.along == "depth") then
+      local values = list(together, function(at) return source.load(body, outer, depth + at, 1)[1] end)
+      local lanes = list(p.lanes, function(at) return values[at // parts + 1][at % parts + 1] end)
+      return let(body, "factor", reals.vector_of(lane, lanes))
     end
-    local values = list(lanes, function(at) return source.load(body, outer, depth + at, 1)[1] end)
-    return list(#values[1], function(part)
-      local scalars = list(lanes, function(at) return values[at + 1][part + 1] end)
-      return let(body, "factor", reals.vector_of(lane, scalars))
+    local from = source.scalars(body, outer, depth)
+    local stored = reals.vector_of(tostring(A.type(from[0])), list(p.lanes, function(at) return from[at] end))
+    local vector = A.cast(stored, lane .. "x" .. p.lanes)
+    if parts == 2 and source.is_conjugated then
+      vector = vector * reals.vector_of(lane, list(p.lanes, function(at) return 1 - at % 2 * 2 end))
+    end
+    return let(body, "factor", vector)
+  end
+
+  --- Complex numbers stay interleaved. The first part sums plain products, and the second those with A's parts swapped.
+  local function with_swapped(body, source, outer, depth)
+    local vector = gather(body, source, outer, depth)
+    if parts == 1 then return { vector } end
+    local swapped = list(p.lanes, function(at) return vector[at ~ 1] end)
+    return { vector, let(body, "swapped", reals.vector_of(lane, swapped)) }
+  end
+
+  local function add_lanes(body, sum)
+    local totals = list(parts, function(part)
+      local total = sum[part + 1]
+      for _ = 1, math.log(together, 2) do
+        total = let(body, "half", total.lo + total.hi)
+      end
+      return total
     end)
+    return parts == 1 and totals or { totals[1][0] - totals[1][1], totals[2][0] + totals[2][1] }
   end
 
   return each_tile(problem, p.rows, p.vectors, function(body, product, top, left)
     local rows = positions(body, "row", top, p.rows, number("m"))
     local columns = positions(body, "column", left, p.vectors, number("n"))
-    local function sweep(into, tile, bounds, lanes)
+    local function sweep(into, tile, bounds, is_wide)
       add_loop(into, "depth", "int64", bounds, function(depth, step)
-        local a = list(p.rows, function(row) return gather(step, product.a, rows[row + 1], depth, lanes) end)
+        local a = list(p.rows, function(row)
+          if is_wide then return with_swapped(step, product.a, rows[row + 1], depth) end
+          return product.a.load(step, rows[row + 1], depth, 1)[1]
+        end)
         for v, column in ipairs(columns) do
-          local b = gather(step, product.b, column, depth, lanes)
-          for row = 0, p.rows - 1 do
-            accumulate(step, tile[row * p.vectors + v], a[row + 1], b)
+          local b = is_wide and { gather(step, product.b, column, depth) } or product.b.load(step, column, depth, 1)[1]
+          for row, factor in ipairs(a) do
+            accumulate(step, tile[(row - 1) * p.vectors + v], factor, b)
           end
         end
       end)
@@ -305,19 +332,18 @@ function direct.build(problem, p)
     end
 
     local first, limit = product.depths(top, left, p.rows, p.vectors)
-    local tile, long, rest = new_tile(body, lane), {}, let(body, "rest", limit - A.rem(limit - first, p.lanes))
-    local vectors = new_tile(long, lane .. "x" .. p.lanes)
-    sweep(long, vectors, { first, rest, p.lanes }, p.lanes)
-    for at, sum in ipairs(vectors) do
-      for part, total in ipairs(sum) do
-        for _ = 1, math.log(p.lanes, 2) do
-          total = let(long, "half", total.lo + total.hi)
-        end
-        add(long, A.assign(tile[at][part], total))
+    local tile, rest = new_tile(body, lane), first
+    if together > 1 then
+      local long = {}
+      local vectors = new_tile(long, lane .. "x" .. p.lanes)
+      rest = let(body, "rest", limit - A.rem(limit - first, together))
+      sweep(long, vectors, { first, rest, together }, true)
+      for at, sum in ipairs(vectors) do
+        reals.assign(long, tile[at], add_lanes(long, sum))
       end
+      add(body, A.when(A.lt(first, rest), long))
     end
-    add(body, A.when(A.lt(first, rest), long))
-    sweep(body, tile, { rest, limit }, 1)
+    sweep(body, tile, { rest, limit })
 
     local results = draft.declare(body, "results", "%s[%d]", lane, #tile * parts)
     for at, sum in ipairs(tile) do
@@ -325,24 +351,28 @@ function direct.build(problem, p)
         add(body, A.assign(results[(part - 1) * #tile + at - 1], total))
       end
     end
-    store_tile(body, problem, product, results, top, left, p.rows, p.vectors, A.min(number("n") - left, p.vectors))
+    local function sum_at(row, column)
+      return list(parts, function(part) return results[(part * p.rows + row) * p.vectors + column] end)
+    end
+    store_tile(body, problem, product, sum_at, top, left, p.rows, A.min(number("n") - left, p.vectors))
   end)
 end
 
 function direct.arrange(p, sizes) return share_tiles(sizes, p.rows, p.vectors) end
 
 --- For thin products whose B lies row by row. It reads `depths` of those rows side by side, in long runs, and adds
---- them to `rows` rows of sums that stay in the nearest cache.
+--- them to `rows` rows of sums that stay in the nearest cache. A complex B without gaps is taken as a real one of
+--- twice the width, so that its parts need not be shuffled apart.
 ---@type moonkern.gemm_generator
 local streamed = { keys = { "rows", "depths" } }
 
-local STREAMED_BYTES <const> = 1 << 14 -- of sums
+local STREAMED_BYTES <const> = 1 << 14 -- of sums, and twice that for complex ones
 
 local function streamed_width(p, lane, parts) return STREAMED_BYTES // (p.rows * parts * element.of(lane).size) end
 
 function streamed.build(problem, p)
   local number, lane, parts = problem.parameter, problem.lane, problem.parts
-  local pitch = streamed_width(p, lane, parts) + LINE
+  local pitch = streamed_width(p, lane, parts) * parts + LINE
   local function across(body, wide, fill)
     local column, each = A.symbol("column", "int32"), {}
     fill(column, each)
@@ -357,7 +387,9 @@ function streamed.build(problem, p)
   local tiles = each_tile(problem, p.rows, number("wide"), function(body, product, top, left)
     local rows = positions(body, "row", top, p.rows, number("m"))
     local wide = let(body, "wide", A.cast(A.min(number("n") - left, number("wide")), "int32"))
-    across(body, wide, function(column, each)
+    local is_flat = parts == 2 and product.b.along == "outer" and product.b.scalars ~= nil
+    local length = is_flat and let(body, "length", 2 * wide) or wide
+    across(body, length, function(column, each)
       for row = 0, p.rows - 1 do
         reals.assign(each, sum_at(row, column), { 0, 0 })
       end
@@ -368,8 +400,12 @@ function streamed.build(problem, p)
           count * p.rows,
           function(at) return product.a.load(step, rows[at % p.rows + 1], depth + at // p.rows, 1)[1] end
         )
-        across(step, wide, function(column, each)
-          local b = list(count, function(at) return product.b.load(each, left + column, depth + at, 1)[1] end)
+        local lines = is_flat and list(count, function(at) return product.b.scalars(step, left, depth + at) end)
+        across(step, length, function(column, each)
+          local b = list(count, function(at)
+            if lines then return { let(each, "b", lines[at + 1][column]) } end
+            return product.b.load(each, left + column, depth + at, 1)[1]
+          end)
           for row = 0, p.rows - 1 do
             local sum = reals.variable(each, "sum", lane, parts)
             reals.assign(each, sum, sum_at(row, column))
@@ -385,7 +421,12 @@ function streamed.build(problem, p)
     local rest = let(body, "rest", limit - A.rem(limit - first, p.depths))
     sweep(first, rest, p.depths)
     sweep(rest, limit, 1)
-    store_tile(body, problem, product, sums, top, left, p.rows, pitch, wide)
+    local function joined_at(row, column)
+      local by_re, by_im = sum_at(row, 2 * column), sum_at(row, 2 * column + 1)
+      if product.b.is_conjugated then return { by_re[1] + by_im[2], by_re[2] - by_im[1] } end
+      return { by_re[1] - by_im[2], by_re[2] + by_im[1] }
+    end
+    store_tile(body, problem, product, is_flat and joined_at or sum_at, top, left, p.rows, wide)
   end)
   return { outer_body, tiles }
 end
@@ -396,7 +437,7 @@ function streamed.arrange(p, sizes)
   local wanted = divide_up(count_cores(sizes, DIRECT_COST), sizes.count * divide_up(sizes.m, p.rows))
   local across = divide_up(divide_up(sizes.n, widest), wanted) * wanted
   local space, numbers = share_tiles(sizes, p.rows, divide_up(sizes.n, across * LINE) * LINE)
-  return space, numbers, space.global_size * p.rows * sizes.parts * (widest + LINE)
+  return space, numbers, space.global_size * p.rows * sizes.parts * (widest * sizes.parts + LINE)
 end
 
 function packed.fits(_, sizes) return sizes.k > 0 end
@@ -437,7 +478,7 @@ function family.default(sizes)
     local rows = sizes.m == 1 and 1 or 2
     p = { kernel = "direct", rows = rows, vectors = rows * parts > 2 and 2 or 4, lanes = 32 // size }
     if sizes.b_along == "outer" and sizes.n >= LINE then
-      p = { kernel = "streamed", rows = rows, depths = 8 // (rows * parts) }
+      p = { kernel = "streamed", rows = rows, depths = 8 // rows }
     end
   end
   -- With few rows and columns to share out, each core would read the whole of a factor.

@@ -43,7 +43,8 @@ local A, add, let, list = mk.ast, draft.add, draft.let, reals.list
 ---@field run integer
 ---@field load fun(body: table, outer: moonkern.node, depth: any, run: integer, start?: any): moonkern.gemm_value[]
 ---@field address? fun(outer: moonkern.node, depth: moonkern.node): moonkern.node if its lines are contiguous
----@field load_lanes? fun(body: table, from: moonkern.node, count: integer): moonkern.gemm_value at an `address`
+---@field scalars? fun(body: table, outer: any, depth: any): moonkern.node the `address`, as a pointer to plain floats
+---@field is_conjugated? boolean which `scalars` leaves to its user
 
 --- Neighbours in a row of C: one, or as many as the problem's `store_run`.
 ---@class moonkern.gemm_run
@@ -244,7 +245,7 @@ local function open_factor(problem, form, outer_body, name, batch)
     end
     return values
   end
-  local source = { along = factor.along, run = factor.run, load = load }
+  local source = { along = factor.along, run = factor.run, load = load, is_conjugated = factor.conjugate }
   if factor.is_dense and (structure == nil or structure == "triangular") then
     function source.address(outer, depth)
       local offset = scaled(outer, "outer") + scaled(depth, "depth")
@@ -252,18 +253,8 @@ local function open_factor(problem, form, outer_body, name, batch)
     end
   end
   if factor.is_dense and not structure and scalar:find("^float") then
-    function source.load_lanes(body, from, count)
-      local stored_reals, parts = let(body, "reals", A.cast(from, ("const %s*"):format(scalar))), problem.parts
-      local loaded = list(parts, function(half)
-        local stored = reals.vector_of(scalar, list(count, function(at) return stored_reals[half * count + at] end))
-        return let(body, name, A.cast(stored, problem.lane .. "x" .. count))
-      end)
-      if parts == 1 then return loaded end
-      return list(parts, function(part)
-        local lanes = list(count, function(at) return loaded[2 * at // count + 1][2 * at % count + part] end)
-        local vector = reals.vector_of(scalar, lanes)
-        return let(body, "factor", part == 1 and factor.conjugate and -vector or vector)
-      end)
+    function source.scalars(body, outer, depth)
+      return let(body, "reals", A.cast(source.address(outer, depth), ("const %s*"):format(scalar)))
     end
   end
   return source

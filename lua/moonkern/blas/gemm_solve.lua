@@ -128,7 +128,8 @@ local for_gpu = draft.cached(function(type, conjugates)
       end)
     end
     for at, entry in ipairs(pieces) do
-      local function place(part) return scalars[(buffer * parts + part) * (rows * TEAM) + (at - 1) * threads + thread] end
+      local own_place = (at - 1) * threads + thread
+      local function place(part) return scalars[(buffer * parts + part) * (rows * TEAM) + own_place] end
       local moves = {}
       assign(moves, list(parts, place), block.negative(moves, entry))
       if at == 1 then

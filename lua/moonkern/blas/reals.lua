@@ -16,12 +16,13 @@ local function add_product(body, place, a, b)
   body[#body + 1] = A.assign(place, fuses and A.fma(a, b, place) or place + a * b)
 end
 
---- Adds `sum += a * b` to a body. The parts may be vectors, and `a` may be real where `b` is complex.
+--- Adds `sum += a * b` to a body. The parts may be vectors, and one factor may be real where the other is complex.
 ---@param body table
 ---@param sum moonkern.gemm_value
 ---@param a moonkern.gemm_value
 ---@param b moonkern.gemm_value
 function reals.accumulate(body, sum, a, b)
+  if #b < #a then return reals.accumulate(body, sum, b, a) end
   for part, place in ipairs(sum) do
     add_product(body, place, a[1], b[part])
   end
@@ -52,7 +53,10 @@ end
 
 ---@param number moonkern.node real or complex
 ---@return moonkern.gemm_value
-function reals.split(number) return tostring(A.type(number)):find("^complex") and { number.re, number.im } or { number } end
+function reals.split(number)
+  local is_complex = tostring(A.type(number)):find("^complex")
+  return is_complex and { number.re, number.im } or { number }
+end
 
 ---@param value moonkern.gemm_value
 ---@return moonkern.node
@@ -68,9 +72,8 @@ function reals.reciprocal(body, divisor)
   local parts = reals.split(divisor)
   local lane, size = A.type(parts[1]), A.call("abs", parts[1])
   size = let(body, "size", parts[2] and A.max(size, A.call("abs", parts[2])) or size)
-  local limit, one = tostring(lane) == "float64" and 0x1p1000 or 0x1p100, A.constant(1, lane)
-  local scale =
-    let(body, "scale", A.select(A.lt(size, 1 / limit), 0x1p64, A.select(A.gt(size, limit), 0x1p-64, one)))
+  local limit, one = tostring(lane) == "float64" and 2 ^ 1000 or 2 ^ 100, A.constant(1, lane)
+  local scale = let(body, "scale", A.select(A.lt(size, 1 / limit), 2 ^ 64, A.select(A.gt(size, limit), 2 ^ -64, one)))
   return let(body, "reciprocal", 1 / reals.joined(reals.times({ scale }, parts))), scale
 end
 

@@ -66,13 +66,13 @@ local function comes_from(fn, prefix) return debug.getinfo(fn, "S").source:sub(1
 
 --- Follows upvalues, tables, kernels, and the globals and modules' fields that a function names. The pieces of code
 --- form a set, so a kernel that the function makes and keeps adds nothing to them.
----@param root function
+---@param root function|userdata
 ---@return table<string, true> pieces
 ---@return moonkern.array[] arrays
 local function explore(root)
   local seen, is_module = boundaries()
   local pieces, arrays, waiting = {}, {}, { root }
-  local is_own = comes_from(root, LIBRARY)
+  local is_own = type(root) == "function" and comes_from(root, LIBRARY)
   local excluded = is_own and LIBRARY .. "tune" or LIBRARY
 
   ---@param names? table<string, true>
@@ -140,8 +140,8 @@ function fingerprint.digest(root)
   return known[root].digest
 end
 
---- The user's arrays that the function can reach.
----@param root function
+--- The user's arrays that a function or a kernel can reach.
+---@param root function|userdata
 ---@return moonkern.array[]
 function fingerprint.arrays(root) return (select(2, explore(root))) end
 

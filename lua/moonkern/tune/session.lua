@@ -165,13 +165,14 @@ function Session:try(index)
   if failure or beaten and seconds >= beaten.seconds then self.runs[index] = nil end
 end
 
---- The candidates in order: the hints, the default, the strategy's, and last those that failed in an earlier run, whose
---- cause may have passed.
+--- The candidates in order: the default, so that no short run ends worse off, the hints, the strategy's, and last those
+--- that failed in an earlier run, whose cause may have passed.
 ---@param strategy fun(state: moonkern.tune.search): fun(): integer?
 ---@return fun(): integer?
 function Session:candidates(strategy)
   local first, last = self:recall(), {}
-  first[#first + 1] = self.problem:fallback(self.accepts)
+  local fallback = self.problem:fallback(self.accepts)
+  if fallback then table.insert(first, self.problem.given.default and 1 or #first + 1, fallback) end
   for _, record in ipairs(self.report.failures) do
     if record.reason ~= ENDED_TWICE then
       table.insert(last, record.failure == "crash" and 1 or #last + 1, self:index_of(record))
@@ -233,12 +234,12 @@ function Session:reference()
   return self.problem:instantiate(given.default, self.report.device)
 end
 
---- Saves the arrays that the code reaches other than through its arguments. Closing the result puts them back.
----@param given moonkern.tune.problem
-local function preserve_captured(given)
+--- Saves the arrays that the functions and kernels among some values capture. Closing the result puts them back.
+local function preserve_captured(...)
   local saved = {}
-  for _, code in ipairs { given.run or given.build, given.reference } do
-    for _, array in ipairs(fingerprint.arrays(code)) do
+  for _, code in pairs { ... } do
+    local is_code = type(code) == "function" or type(code) == "userdata" and not mk.is_array(code)
+    for _, array in ipairs(is_code and fingerprint.arrays(code) or {}) do
       local is_open, whole, key = pcall(core.whole, array)
       if is_open and saved[key] then whole:close() end
       if is_open then saved[key] = saved[key] or { whole = whole, copy = whole:copy() } end
@@ -286,7 +287,7 @@ return function(checked, ...)
   mk.wait() -- a fault of earlier work is the caller's
 
   local _ <close> = using(device)
-  local _ <close> = preserve_captured(given)
+  local _ <close> = preserve_captured(given.run or given.build, given.reference, ...)
   local sandbox <close> = new_sandbox()
   local session = setmetatable({
     problem = checked,
