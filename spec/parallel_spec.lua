@@ -308,7 +308,7 @@ end)
 
 support.each_device(function()
   it("gives plain Lua's result for a sample", function()
-    for _, kernel in ipairs({ polybench.gesummv, loop_nests["min-plus"] }) do
+    for _, kernel in ipairs({ polybench.gesummv, polybench.syrk }) do
       check(kernel, mk.parallel(kernel.run), { 67 }, { 0 })
     end
   end)

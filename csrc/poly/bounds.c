@@ -176,16 +176,6 @@ mk_node *mk_poly_volume(region *r, isl_set *set) {
     return volume;
 }
 
-isl_set *mk_poly_values(const statements *s, const dimension *d) {
-    isl_set *values = NULL;
-    for (int i = 0; i < s->count; i++) {
-        isl_set *own =
-            isl_set_apply(COPY(s->items[i]->current), isl_map_from_aff(COPY(d->functions[s->items[i]->index])));
-        values = i ? isl_set_union(values, own) : own;
-    }
-    return isl_set_coalesce(values);
-}
-
 isl_pw_aff *mk_poly_known(region *r, mk_node *symbol, isl_set *where) {
     if (symbol && symbol->count == 2)
         return (symbol->op == MK_ADD ? isl_pw_aff_add : isl_pw_aff_sub)(mk_poly_known(r, symbol->children[0], where),

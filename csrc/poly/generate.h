@@ -33,7 +33,7 @@ mk_node *mk_poly_volume(region *r, isl_set *set);
 void mk_poly_first_point(region *r, const statement *s, const mk_node *code, mk_node **coordinates);
 /* The value of a source loop's own dimension. */
 mk_node *mk_poly_along(region *r, const dimension *d, mk_node *value);
-isl_set *mk_poly_values(const statements *s, const dimension *d);
+
 /* A variable, a constant, or a sum of them. */
 isl_pw_aff *mk_poly_known(region *r, mk_node *symbol, isl_set *where);
 scope mk_poly_enter(region *r, statements s);

@@ -351,6 +351,10 @@ static inline bool mk_poly_may_reorder(const dependence *d) {
     return mk_poly_is_reduction(d) && !d->from->reduction->is_ordered;
 }
 
+/* nest.c: the values of a dimension in the current iterations, and whether a set is a box with no gaps. */
+isl_set *mk_poly_values(const statements *s, const dimension *d);
+bool mk_poly_is_box(isl_set *set);
+
 /* rename.c */
 void mk_poly_rename(region *r);
 

@@ -235,3 +235,24 @@ bool mk_poly_only_accumulates(nest n) {
     }
     return true;
 }
+
+isl_set *mk_poly_values(const statements *s, const dimension *d) {
+    isl_set *values = NULL;
+    for (int i = 0; i < s->count; i++) {
+        isl_set *own =
+            isl_set_apply(COPY(s->items[i]->current), isl_map_from_aff(COPY(d->functions[s->items[i]->index])));
+        values = i ? isl_set_union(values, own) : own;
+    }
+    return isl_set_coalesce(values);
+}
+
+bool mk_poly_is_box(isl_set *set) {
+    isl_size count = isl_set_dim(set, isl_dim_set);
+    isl_set *box = isl_set_universe(isl_set_get_space(set));
+    for (int i = 0; i < count; i++) {
+        isl_set *side = isl_set_eliminate(isl_set_eliminate(COPY(set), isl_dim_set, 0, (unsigned)i), isl_dim_set,
+                                          (unsigned)i + 1, (unsigned)(count - i - 1));
+        box = isl_set_intersect(box, isl_set_from_basic_set(isl_set_simple_hull(isl_set_remove_divs(side))));
+    }
+    return mk_poly_no_points(isl_set_subtract(box, COPY(set)));
+}

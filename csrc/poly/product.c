@@ -139,18 +139,6 @@ static bool find_factors(region *r, const product *x, mk_node *node, factors *f)
     return mk_poly_is_invariant(r, node) && !(node->traits & MK_MAY_FAULT);
 }
 
-static bool is_box(region *r, const product *x) {
-    const statement *s = x->statement;
-    isl_set *all = isl_set_intersect_params(COPY(s->current), COPY(r->context)),
-            *box = isl_set_universe(isl_set_get_space(all));
-    for (int i = 0; i < s->depth; i++) {
-        isl_set *side = isl_set_eliminate(isl_set_eliminate(COPY(all), isl_dim_set, 0, (unsigned)i), isl_dim_set,
-                                          (unsigned)i + 1, (unsigned)(s->depth - i - 1));
-        box = isl_set_intersect(box, isl_set_from_basic_set(isl_set_simple_hull(isl_set_remove_divs(side))));
-    }
-    return mk_poly_no_points(isl_set_subtract(box, all));
-}
-
 static bool is_matrix_product(region *r, const step *kernel, factors *f) {
     const product *x = kernel->product;
     const statement *s = x->statement;
@@ -164,7 +152,7 @@ static bool is_matrix_product(region *r, const step *kernel, factors *f) {
     bool is_first = mk_same(value->children[0], place);
     return (is_first || mk_same(value->children[1], place)) && is_matrix(x, f->matrices[DEPTH], DEPTH) &&
            find_factors(r, x, value->children[is_first], f) && f->matrices[ROWS] && f->matrices[COLUMNS] &&
-           is_box(r, x);
+           mk_poly_is_box(KEEP(r, isl_set_intersect_params(COPY(s->current), COPY(r->context))));
 }
 
 static void add_subscripts(planner *p, mk_nodes *arguments, mk_node *element) {

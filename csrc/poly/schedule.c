@@ -212,15 +212,17 @@ static step *in_order(region *r, survey *v) {
 
 step *mk_poly_schedule(region *r, nest n) {
     statements *parts;
-    step *first = NULL, **last = &first;
+    step *first = NULL, *latest = NULL;
     int count = mk_poly_components(r, n, &parts);
     survey group = {0};
     for (int i = 0; i <= count && !mk_poly_has_failed(r); i++) {
         survey next = i < count ? survey_of(r, mk_poly_part(r, n, parts[i]), NULL) : (survey){0};
         if (i && i < count && fuse(r, n, &group, &next)) continue;
-        if (i &&
-            (*last = group.mapping == MAPS_SERIALLY && !group.is_flat ? in_order(r, &group) : kernel_of(r, &group)))
-            last = &(*last)->next;
+        step *made = !i                                                 ? NULL
+                     : group.mapping == MAPS_SERIALLY && !group.is_flat ? in_order(r, &group)
+                                                                        : kernel_of(r, &group);
+        if (made && !(latest && mk_poly_overlay(r, n, latest, made)))
+            latest = *(latest ? &latest->next : &first) = made;
         group = next;
     }
     return first;

@@ -52,6 +52,9 @@ bool mk_poly_is_short(region *r, nest n);
 bool mk_poly_same_loops(statements a, statements b, unsigned loops);
 statements mk_poly_join(region *r, statements first, statements second);
 
+/* overlay.c: makes the first kernel do the work of the second too, if it can. */
+bool mk_poly_overlay(region *r, nest n, step *first, const step *second);
+
 /* schedule.c */
 step *mk_poly_schedule(region *r, nest n);
 /* Whether any kernel among the steps has, or may have, more than one work-item. */

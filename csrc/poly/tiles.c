@@ -186,11 +186,9 @@ static mk_node *lane_of(const tiler *t, mk_node *vector, int lane) {
 
 /* Neighbouring elements of an array, as a vector if the block has those. */
 static mk_node *load(const tiler *t, mk_node *from, mk_node *first) {
-    mk_builder *b = t->p->b;
-    mk_node *element = MK_MAKE(b, MK_INDEX, from, first);
-    if (t->lanes == 1) return element;
-    mk_attributes attributes = {.type = mk_vector_type(b->types, t->type, (size_t)t->lanes, b->error)};
-    return mk_build(b, MK_LOAD_LANES, &attributes, MK_NODES(MK_MAKE(b, MK_ADDRESS, element)));
+    mk_node *lanes[MK_MAX_LANES] = {0};
+    for (int lane = 0; lane < t->lanes; lane++) lanes[lane] = MK_MAKE(t->p->b, MK_INDEX, from, plus(t, first, lane));
+    return from_lanes(t, lanes);
 }
 
 static void update(const tiler *t, int row, int column, mk_node *const *operands, mk_node *term, bool is_guarded) {
@@ -286,12 +284,11 @@ static void sweep_blocks(tiler *t, mk_node *all) {
             for (int column = 0; column < t->block[COLUMNS]; column++) {
                 mk_node *index =
                     position(t, in_block(t, ROWS, row, 0), t->tile[COLUMNS], in_block(t, COLUMNS, column, 0));
-                mk_node *element = MK_MAKE(b, MK_INDEX, all, index), **total = &t->totals[row][column];
-                if (is_store)
-                    mk_poly_emit(p, t->lanes > 1 ? MK_MAKE(b, MK_STORE_LANES, *total, MK_MAKE(b, MK_ADDRESS, element))
-                                                 : MK_MAKE(b, MK_ASSIGN, element, *total));
-                else
-                    *total = mk_poly_variable(p, "total", load(t, all, index));
+                mk_node **total = &t->totals[row][column];
+                if (!is_store) *total = mk_poly_variable(p, "total", load(t, all, index));
+                for (int lane = 0; lane < t->lanes && is_store; lane++)
+                    mk_poly_emit(p, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, all, plus(t, index, lane)),
+                                            lane_of(t, *total, lane)));
             }
         }
     }
