@@ -184,6 +184,16 @@ support.each_device(function(device)
       assert.same({ 301, 301 }, y:totable())
     end)
 
+    it("may call the host function that needs its result", function()
+      local row = A.symbol("row", "float64[]")
+      local twice = A.kernel("twice", { row }, A.update(row[A.get_global_id(0)], "*", 2))
+      local doubled = A.func("doubled", { row }, "void", A.when(A.gt(row[0], 0), A.launch(twice, #row, row)))
+      local x, y = mk.ones(2), mk.full(2, 5.0)
+      mk.task(function() doubled:run(y) end, nil, x)
+      doubled:run(x)
+      assert.same({ { 2, 2 }, { 10, 10 } }, { x:totable(), y:totable() })
+    end)
+
     it("yields from await, and compiles meanwhile", function()
       local x, n = mk.zeros(1, "int32"), math.floor(os.clock() * 1e6) % 1000 -- a text that no cache has
       local p = A.symbol("p", "int32*")

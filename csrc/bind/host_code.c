@@ -4,6 +4,7 @@
 #include "bind/node.h"
 #include "bind/value.h"
 #include "host/run.h"
+#include "task/tasks.h"
 
 /* A size, or a list of 1 to 3. Returns how many. */
 static int to_sizes(mk_call *call, int index, const char *what, mk_node **sizes) {
@@ -60,6 +61,12 @@ static int prepare(lua_State *L) {
     return (*kernel = mk_host_function(state->context, function, &state->error)) ? 1 : mk_raise(L);
 }
 
+/* (prepared function, 1, arguments...) */
+static int run(lua_State *L) {
+    mk_run_host_tasks(mk_state_of(L)->context);
+    return mk_kernel_launch(L);
+}
+
 static int result(lua_State *L) {
     const mk_kernel_object *object = mk_check_object(L, mk_state_of(L), 1, MK_CLASS_KERNEL);
     const mk_type *type;
@@ -71,7 +78,7 @@ static int result(lua_State *L) {
 void mk_open_host_code(lua_State *L) {
     static const luaL_Reg builders[] = {{"launch", launch}, {NULL, NULL}};
     static const luaL_Reg internal[] = {
-        {"runs_on_host", runs_on_host}, {"prepare", prepare}, {"result", result}, {NULL, NULL}};
+        {"runs_on_host", runs_on_host}, {"prepare", prepare}, {"run", run}, {"result", result}, {NULL, NULL}};
     mk_define_functions(L, builders);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);

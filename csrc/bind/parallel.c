@@ -10,6 +10,7 @@
 #include "bind/record.h"
 #include "bind/value.h"
 #include "poly/function.h"
+#include "task/tasks.h"
 
 /* A tree has a kernel object in place of a function and its family. */
 enum { SOURCE_VALUE = 1, FAMILY_VALUE, USER_VALUES = FAMILY_VALUE };
@@ -151,6 +152,7 @@ static int call(lua_State *L) {
     mk_state *state = mk_state_of(L);
     const form *f = mk_check_object(L, state, 1, MK_CLASS_PARALLEL);
     int last = lua_gettop(L);
+    mk_run_host_tasks(state->context);
     if (mk_is_recording(state) && mk_has_changing_argument(L, state, 2, f->is_tree)) return record_call(L, state, last);
     if (f->is_tree) {
         mk_kernel *function = tree_function(L, 2, true);

@@ -86,5 +86,7 @@ mk_queue *mk_task_queue(const mk_task *task); /* NULL for a host task */
 
 /* Waits for all that writes the view, and brings it to its own device. Host tasks may run. */
 bool mk_wait_for_view(const mk_array *view, mk_error *error);
+/* Before work that may wait midway and cannot be entered twice. If any host task is left, it waits for all tasks. */
+void mk_run_host_tasks(mk_context *context);
 
 #endif

@@ -158,6 +158,12 @@ bool mk_task_wait(mk_tasks *tasks, mk_task *task, mk_error *error) {
     return ok;
 }
 
+void mk_run_host_tasks(mk_context *context) {
+    mk_tasks *tasks = context->tasks;
+    if (!tasks || !tasks->host.unreaped || tasks->running_hosts || context->capture) return;
+    mk_await(tasks, NULL, true);
+}
+
 double mk_task_seconds(const mk_task *task) {
     return task->seconds;
 }

@@ -171,7 +171,7 @@ function A.run(func, ...)
   end
   if host_code.runs_on_host(func) then
     runners[func] = runners[func] or host_code.prepare(func)
-    runners[func]:launch(1, ...)
+    host_code.run(runners[func], 1, ...)
     return host_code.result(runners[func])
   end
   local device = "c"
