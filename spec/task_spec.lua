@@ -406,9 +406,10 @@ describe("a state that closes", function()
     local said, succeeded = support.run_lua [[
       local x, add = mk.zeros(1000), mk.kernel(function(y) y[mk.global_id()] = y[mk.global_id()] + 1 end)
       local file = io.tmpfile()
-      local function show(y) print(y:sum(), io.type(file)) end
-      for k = 1, 1000 do kept = mk.task(k == 500 and show or add, k ~= 500 and 1000 or nil, x) end]]
-    assert.same({ "499000.0\tfile\n", true }, { said, succeeded })
+      local function show(y) print(y:sum(), io.type(file), later[1]) end
+      for k = 1, 1000 do kept = mk.task(k == 500 and show or add, k ~= 500 and 1000 or nil, x) end
+      later = mk.ones(1)]]
+    assert.same({ "499000.0\tfile\t1.0\n", true }, { said, succeeded })
   end)
 
   it("warns of a failure that nothing has reported", function()

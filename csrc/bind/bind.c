@@ -141,6 +141,7 @@ void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, 
     void *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->classes[class].reference);
     lua_setmetatable(L, -2);
+    if (state->host_task_count && class != MK_CLASS_HERALD && class != MK_CLASS_TASK) mk_renew_herald(L, state);
     return object;
 }
 

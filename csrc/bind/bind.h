@@ -69,6 +69,7 @@ typedef struct {
     struct mk_lender *lender;
     void (*take_back)(struct mk_lender *lender);
     lua_State *host_tasks;        /* the thread that they run on */
+    size_t host_task_count;       /* that are not yet done with */
     struct mk_recorder *recorder; /* record.c: NULL unless mk.record is running, and during a step */
 } mk_state;
 
@@ -119,6 +120,9 @@ void mk_define_functions(lua_State *L, const luaL_Reg *functions);
 
 /* Pushes a zeroed userdata with its metatable. Make it before the resource that it will own. */
 void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, int user_values);
+/* host_task.c. A closing state finalises its newest objects first. The herald is kept newer than all that a waiting
+ * host task may use, and its finaliser runs the tasks. */
+void mk_renew_herald(lua_State *L, mk_state *state);
 bool mk_has_class(lua_State *L, const mk_state *state, int index, mk_class class);
 MK_COLD void *mk_refuse_object(lua_State *L, const mk_state *state, int index, mk_class class);
 

@@ -39,7 +39,9 @@ static bool run(void *data, int call, mk_error *error) {
 }
 
 static void forget(void *data, int call) {
-    lua_State *L = ((mk_state *)data)->host_tasks;
+    mk_state *state = data;
+    lua_State *L = state->host_tasks;
+    state->host_task_count--;
     if (!lua_checkstack(L, 3)) return;
     lua_rawgeti(L, LUA_REGISTRYINDEX, call);
     lua_rawgeti(L, -1, COPIES);
@@ -77,8 +79,8 @@ static int finalise_herald(lua_State *L) {
     return 0;
 }
 
-/* A closing state finalises its newest objects first, so this one comes before all that host tasks have been given. */
-static void renew_herald(lua_State *L, mk_state *state) {
+void mk_renew_herald(lua_State *L, mk_state *state) {
+    luaL_checkstack(L, 2, NULL);
     mk_new_object(L, state, MK_CLASS_HERALD, 0, 0);
     lua_rawsetp(L, LUA_REGISTRYINDEX, &state->host_tasks);
 }
@@ -108,7 +110,7 @@ int mk_submit_lua_function(lua_State *L, mk_state *state) {
     lua_pushvalue(L, call + 1);
     lua_rawseti(L, call, COPIES);
     mk_task **handle = mk_push_task_handle(L, state);
-    renew_herald(L, state);
+    mk_renew_herald(L, state);
     mk_task_request request = {accesses, 0, options.priority, mk_caller(L, state), true, false};
 
     /* No finaliser runs from here on. One view that is passed twice has one copy. */
@@ -131,6 +133,7 @@ int mk_submit_lua_function(lua_State *L, mk_state *state) {
     if (!tasks) return mk_raise(L);
     lua_pushvalue(L, call);
     mk_host_call work = {run, forget, state, luaL_ref(L, LUA_REGISTRYINDEX)};
+    state->host_task_count++;
     return mk_return_task(L, handle, mk_submit_host_task(tasks, &request, work, copies, &state->error));
 }
 
