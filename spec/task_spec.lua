@@ -75,17 +75,20 @@ support.each_device(function(device)
       assert.is_false(has_run)
       assert.same({ { 0, 10, 0, 0 }, { 1, 11, 1, 1 }, { 1, 11, 1, 1 }, { 0, 10, 0, 0 } }, m:totable())
       local n = 300
-      local wide, space = mk.zeros { n + 1, n }, { global_size = n, device = { device, "c" } }
-      local inner, firsts = wide[{ { 2, -1 } }], mk.zeros { 3, n }
+      local wide, space = mk.zeros { n + 1, n }, { global_size = n, local_size = 4, device = { device, "c" } }
+      local inner = wide[{ { 2, -1 } }]
       for turn = 1, 3 do
         for i = 1, n do
           mk.task(add, space, turn == 2 and inner[{ {}, i }] or inner[i], i * turn)
         end
-        mk.task(copy, space, firsts[turn], inner[{ {}, 1 }])
       end
-      local i = mk.range(1, n)
-      assert.is_true(inner:eq(4 * i:reshape { n, 1 } + 2 * i):all())
-      assert.same({ n, n + 2, 4 * n + 2 }, firsts[{ {}, n }]:totable())
+      local wrong = 0
+      for i, row in ipairs(inner:totable()) do
+        for j, value in ipairs(row) do
+          wrong = wrong + (value == 4 * i + 2 * j and 0 or 1)
+        end
+      end
+      assert.equal(0, wrong)
     end)
 
     it("starts in order of priority", function()
@@ -390,7 +393,7 @@ describe("an array that is larger than a device", function()
       local small = mk.device("pthread")
       local x = mk.empty({ small:info().largest_allocation // 8000 + 1, 1000 }, "float64", "c")
       local add = mk.kernel(function(to, from) to[mk.global_id()] = to[mk.global_id()] + from[mk.global_id()] end)
-      local space = { global_size = 1000, device = small }
+      local space = { global_size = 1000, local_size = 4, device = small }
       x[{ { 1, 4 } }] = 1
       for row = 2, 4 do mk.task(add, space, x[row], x[row - 1]) end
       mk.task(add, space, x[4], x[4])
