@@ -469,10 +469,10 @@ local function packed_parameters(rows, vectors, lanes, depth, panel)
   return p
 end
 
---- Sums take three quarters of the registers, and a panel 256 KB for each 32 bytes of a vector.
+--- Sums take three quarters of the registers, and a panel 512 KB.
 function family.default(sizes)
   local size, parts, bytes, registers = element.of(sizes.lane).size, sizes.parts, find_registers()
-  local p = packed_parameters(registers * 3 // 8, 2 // parts, bytes // size, 256, 16)
+  local p = packed_parameters(registers * 3 // 8, 2 // parts, bytes // size, 256, 1024 // bytes)
   if sizes.a_along == "outer" then p.block = 16 end -- for longer runs of neighbours
   if sizes.m <= THIN or sizes.k == 0 then
     local rows = sizes.m == 1 and 1 or 2
