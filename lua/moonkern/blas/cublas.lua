@@ -28,8 +28,7 @@ end
 
 local named = require("moonkern.core.system").variable "MOONKERN_CUBLAS"
 
-local cublas =
-  { CANDIDATE = { kernel = "cublas" }, mode = check_mode(named or "on", "MOONKERN_CUBLAS") }
+local cublas = { CANDIDATE = { kernel = "cublas" }, mode = check_mode(named or "on", "MOONKERN_CUBLAS") }
 
 ---@param mode moonkern.cublas_mode
 ---@return moonkern.cublas_mode previous
