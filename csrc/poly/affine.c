@@ -113,9 +113,27 @@ static isl_pw_aff *choice(region *r, mk_node *node, isl_set *where, int *bits) {
     return isl_pw_aff_free(then);
 }
 
+/* `x % n` at a periodic boundary, where x is never more than n away from the range. */
+static isl_pw_aff *wrapped(region *r, mk_node *node, isl_set *where, int *bits) {
+    int other = 0;
+    isl_pw_aff *x =
+        mk_poly_is_invariant(r, node->children[0]) ? NULL : mk_poly_affine(r, node->children[0], where, bits);
+    isl_pw_aff *n = x ? mk_poly_affine(r, node->children[1], where, &other) : NULL;
+    if (!n) return isl_pw_aff_free(x);
+    isl_pw_aff *raised = isl_pw_aff_add(COPY(x), COPY(n)), *lowered = isl_pw_aff_sub(COPY(x), COPY(n));
+    isl_set *near = isl_set_intersect(isl_pw_aff_nonneg_set(COPY(raised)), isl_pw_aff_lt_set(COPY(lowered), COPY(n)));
+    bool is_near = mk_poly_no_points(isl_set_subtract(COPY(where), isl_set_intersect(near, isl_pw_aff_pos_set(n))));
+    *bits = MK_MAX(*bits, other);
+    isl_set *is_above = isl_pw_aff_nonneg_set(COPY(lowered)), *is_natural = isl_pw_aff_nonneg_set(COPY(x));
+    x = isl_pw_aff_cond(isl_set_indicator_function(is_natural),
+                        isl_pw_aff_cond(isl_set_indicator_function(is_above), lowered, x), raised);
+    return is_near ? isl_pw_aff_gist(x, COPY(where)) : isl_pw_aff_free(x);
+}
+
 static isl_pw_aff *binary(region *r, mk_node *node, isl_set *where, int *bits) {
     mk_op op = node->op;
     const mk_node *by = node->children[1];
+    if (op == MK_MOD && by->op != MK_CONSTANT) return wrapped(r, node, where, bits);
     bool shifts = op == MK_SHL || op == MK_SAR, divides = op >= MK_FLOOR_DIV && op <= MK_REM;
     bool masks = op == MK_BIT_AND && by->op == MK_CONSTANT && by->integer > 0 && by->integer < 4096 &&
                  !(by->integer & (by->integer + 1));

@@ -111,11 +111,14 @@ static step *schedule_group(region *r, nest n, bool is_accumulating) {
     bool is_vector = vector == 0 && count == 1;
     if (is_vector && n.statements.count > 1 && !is_flat(r, n, free[0])) return schedule_parts(r, n, false);
     dimension *d = free[vector == 0 && count > 1];
+    nest inside = mk_poly_inside(r, n, d);
+    step *body = accumulates ? schedule_group(r, inside, true) : schedule_parts(r, inside, !is_vector);
+    /* Under a skewed loop, one of the source's may leave nothing to the next. */
+    if (vector >= 0 && body && body->kind == STEP_STATEMENT && !body->next)
+        is_vector = !d->link || (accumulates && d->reduces);
     /* Lanes would take a statement's own loops across the rows that those run along. */
     for (int i = 0; i < n.statements.count; i++)
         is_vector &= !(d->is_strided && n.statements.items[i]->code->traits & MK_HAS_LOOP);
-    nest inside = mk_poly_inside(r, n, d);
-    step *body = accumulates ? schedule_group(r, inside, true) : schedule_parts(r, inside, !is_vector);
     return mk_poly_new_step(r, (step){STEP_LOOP, n.statements, body, .dimension = d, .is_vector = is_vector,
                                       .accumulates = accumulates && !is_accumulating});
 }

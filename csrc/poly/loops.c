@@ -22,7 +22,22 @@ static void emit_lanes(const looping *l, mk_node *body, mk_node *lane, mk_node *
     planner *p = l->r->p;
     size_t mark = p->out.count;
     emit_body_at(l, body, mk_poly_compute(p, MK_ADD, first, lane));
-    mk_poly_repeat(p, mark, lane, count, MK_LOOP_INDEPENDENT | MK_LOOP_IN_LANES);
+    mk_poly_repeat(p, mark, lane, count, MK_LOOP_INDEPENDENT | (l->step->dimension->is_strided ? 0 : MK_LOOP_IN_LANES));
+}
+
+typedef struct {
+    mk_builder *b;
+    mk_node *total;
+} totalling;
+
+/* Compilers make vector code of a choice more readily than of a store under a condition. */
+static mk_node *always_storing(void *data, mk_node *node) {
+    const totalling *t = data;
+    const mk_node *then = node->op == MK_IF && !node->children[2]->count ? node->children[1] : NULL;
+    if (!then || then->count != 1 || then->children[0]->op != MK_ASSIGN || then->children[0]->children[0] != t->total)
+        return NULL;
+    return MK_MAKE(t->b, MK_ASSIGN, t->total,
+                   MK_MAKE(t->b, MK_SELECT, node->children[0], then->children[0]->children[1], t->total));
 }
 
 /* Runs whole batches with a total for each lane, and returns where the rest starts. */
@@ -45,6 +60,7 @@ static mk_node *emit_batches(const looping *l, mk_node *body, mk_node *first, mk
             b, MK_INDEX, mk_poly_fixed_array(p, "totals", target->place->type, (int64_t)lanes, MK_SPACE_PRIVATE), lane);
         mk_append(b, &starts, MK_MAKE(b, MK_ASSIGN, own, mk_poly_identity(p, target)));
         mk_append(b, &ends, mk_poly_combine(p, target, target->total, own));
+        body = mk_rewrite(b, body, &(mk_rewriter){.before = always_storing, .data = &(totalling){b, target->total}});
         body = mk_poly_replace(p, body, target->total, own);
     }
     size_t mark = p->out.count;

@@ -10,6 +10,8 @@
 
 #include "poly/model.h"
 
+enum { LIGHT = 40 };
+
 static bool is_flow(const dependence *d) {
     return d->from && d->from->is_write && !d->to->is_write;
 }
@@ -153,6 +155,9 @@ static bool gains_from_snapshot(region *r, const statement *s, const access *rea
     const array *a = read->array;
     if (read->is_write || read->is_row || a->is_variable || a->stride_count || a->symbol->type->kind != MK_TYPE_VIEW ||
         !read->is_direct)
+        return false;
+    /* A CPU would spend as long on the copy. */
+    if (r->p->options->is_cpu && s->depth <= (int)a->symbol->type->length && mk_poly_own_weight(s->code) < LIGHT)
         return false;
     bool gains = false;
     for (int i = 0; i < r->dependences.count; i++) {

@@ -113,7 +113,10 @@ static mk_node *element_at(region *r, const array *a, mk_node *const *point) {
                                                    : element;
 }
 
+enum { HEAVIEST_WRAPPED = 8 };
+
 typedef struct {
+    mk_builder *b;
     const statement *s;
     mk_map replacements;
 } instance;
@@ -127,6 +130,19 @@ static mk_node *replace(void *data, mk_node *node) {
     return mk_map_get(&at->replacements, node).pointer;
 }
 
+/* Most remainders by a size are those of a periodic boundary, which need no division inside it. */
+static mk_node *without_division(void *data, mk_node *node, mk_node *const *children) {
+    mk_builder *b = ((const instance *)data)->b;
+    node = mk_rebuild(b, node, children, node->count);
+    if (!node || node->op != MK_MOD || node->type != &mk_int64 || children[1]->op == MK_CONSTANT ||
+        children[0]->weight > HEAVIEST_WRAPPED || children[0]->traits & MK_MAY_FAULT ||
+        children[1]->traits & MK_MAY_FAULT)
+        return node;
+    mk_node *is_inside = MK_MAKE(b, MK_AND, MK_MAKE(b, MK_GE, children[0], mk_weak_integer(b, 0)),
+                                 MK_MAKE(b, MK_LT, children[0], children[1]));
+    return MK_MAKE(b, MK_SELECT, is_inside, children[0], node);
+}
+
 static mk_node *counter_at(region *r, const loop *l, mk_node *value, const mk_map *outer) {
     planner *p = r->p;
     int64_t by = l->node->children[3]->integer;
@@ -138,7 +154,7 @@ static mk_node *counter_at(region *r, const loop *l, mk_node *value, const mk_ma
 
 mk_node *mk_poly_instance(region *r, const statement *s, mk_node *code, mk_node *const *point) {
     mk_error *error = r->b->error;
-    instance at = {s, {0}};
+    instance at = {r->b, s, {0}};
     for (int i = 0; i < s->depth; i++) {
         mk_node *counter = s->loops[i]->node->children[0];
         mk_node *value = mk_cast(r->b, counter_at(r, s->loops[i], point[i], &at.replacements), counter->type);
@@ -151,7 +167,8 @@ mk_node *mk_poly_instance(region *r, const statement *s, mk_node *code, mk_node 
         if (a->array->rank) mk_map_set(&at.replacements, a->array->symbol, element_at(r, a->array, point), error);
         if (!mk_poly_is_proved(a)) mk_map_set_number(&r->p->checked, storage, true, error);
     }
-    code = mk_poly_has_failed(r) ? NULL : mk_rewrite(r->b, code, &(mk_rewriter){.before = replace, .data = &at});
+    code =
+        mk_poly_has_failed(r) ? NULL : mk_rewrite(r->b, code, &(mk_rewriter){replace, without_division, .data = &at});
     mk_map_free(&at.replacements);
     return code;
 }
