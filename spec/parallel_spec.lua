@@ -313,6 +313,18 @@ support.each_device(function()
     end
   end)
 
+  it("skips the rows of a block that have no iterations", function()
+    agrees(function(n, a)
+      for _ = 1, 2 do
+        for i = 2, n do
+          for j = i, n do
+            a[i][j] = math.sin(a[i - 1][j] + a[i][j])
+          end
+        end
+      end
+    end, 300, matrix(300, 300))
+  end)
+
   it("works inside a recording, with numbers that change", function()
     local factor, x = mk.scalar(2.0), mk.ones(5)
     local recording <close> = mk.record(function() mk.parallel(scale)(5, factor, x) end)

@@ -50,8 +50,7 @@ static mk_node *emit_batches(const looping *l, mk_node *body, mk_node *first, mk
     size_t lanes = MK_MIN(MOST_TOTALS, TOTALS_BYTES / widest / (s->reductions.count > 1 ? 2 : 1));
     mk_node *width = mk_poly_number(p, (int64_t)lanes), *batch = mk_symbol(b, "batch", &mk_int64),
             *lane = mk_symbol(b, "lane", &mk_int64);
-    mk_node *batches = mk_poly_variable(
-        p, "batches", mk_poly_compute(p, MK_QUOT, mk_poly_compute(p, MK_MAX, count, mk_poly_number(p, 0)), width));
+    mk_node *batches = mk_poly_variable(p, "batches", mk_poly_compute(p, MK_QUOT, count, width));
     mk_nodes starts = {0}, ends = {0};
     size_t all = p->out.count;
     for (size_t i = 0; i < s->reductions.count; i++) {
@@ -90,8 +89,10 @@ static bool has_totals(const step *s) {
     return own->reductions.count && own->reductions.items[0]->total;
 }
 
+/* Never negative, which a loop in lanes relies on. */
 static mk_node *steps_in(planner *p, mk_node *first, mk_node *last) {
-    return mk_poly_compute(p, MK_ADD, mk_poly_compute(p, MK_SUB, last, first), mk_poly_number(p, 1));
+    mk_node *count = mk_poly_compute(p, MK_ADD, mk_poly_compute(p, MK_SUB, last, first), mk_poly_number(p, 1));
+    return mk_poly_compute(p, MK_MAX, count, mk_poly_number(p, 0));
 }
 
 static void emit_range(const looping *l, mk_node *first, mk_node *last, mk_node *by, mk_node *body) {
@@ -101,7 +102,7 @@ static void emit_range(const looping *l, mk_node *first, mk_node *last, mk_node 
     bool is_dense = by->integer == 1;
     if (l->step == r->shared.in_blocks) {
         first = mk_poly_hold(p, "first", first);
-        mk_node *all = mk_poly_compute(p, MK_MAX, steps_in(p, first, last), mk_poly_number(p, 0));
+        mk_node *all = steps_in(p, first, last);
         mk_node *size = mk_poly_divide_up(p, all, mk_poly_compute(p, MK_MUL, r->shared.blocks, by));
         size = mk_poly_variable(p, "share", mk_poly_compute(p, MK_MUL, size, by));
         first = mk_poly_variable(p, "start",
