@@ -1,6 +1,7 @@
 # `make setup` installs what is missing; `make` builds into build/. See the README for the other targets.
 PREFIX ?= /usr/local
 LUA ?= lua5.4
+SPEC_LUA ?= $(LUA)
 BUILD ?= build
 LUA_INCDIR ?= /usr/include/lua5.4
 INST_LIBDIR ?= $(PREFIX)/lib/lua/5.4
@@ -43,7 +44,7 @@ run: all
 	$(IN_TREE) $(LUA) examples/mandelbrot.lua
 
 test: all
-	$(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' MOONKERN_TUNING=off $(LUA) spec/run.lua $(SPECS)
+	$(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' MOONKERN_TUNING=off $(SPEC_LUA) spec/run.lua $(SPECS)
 
 install: install-module
 
@@ -65,6 +66,7 @@ include bench/bench.mk
 include embed/embed.mk
 include cblas/cblas.mk
 include command/command.mk
+include fuzz/fuzz.mk
 include image/image.mk
 include rockspec/rock.mk
 -include $(OBJECTS:.o=.d)

@@ -6,8 +6,8 @@ local support = require "spec.support"
 describe("code for a GPU, under Oclgrind", function()
   it("gives the same results, with no race, divergence or bad access", function()
     if not select(2, support.shell("oclgrind --version")) then return pending("Oclgrind is not installed") end
-    local command = "MOONKERN_DEVICE=opencl MOONKERN_TREES=12 MOONKERN_SEED=100 oclgrind --data-races "
-      .. "--build-options -cl-opt-disable lua5.4 spec/run.lua --filter-out=atomic "
+    local command = "MOONKERN_DEVICE=opencl MOONKERN_TREES=${MOONKERN_TREES:-12} MOONKERN_SEED=100 "
+      .. "oclgrind --data-races --build-options -cl-opt-disable lua5.4 spec/run.lua --filter-out=atomic "
       .. "--filter-out='ends loops' --filter-out=variants "
       .. "spec/cooperation_spec.lua spec/checks_spec.lua spec/random_trees_spec.lua"
     local said, succeeded = support.shell(command)

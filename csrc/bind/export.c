@@ -178,8 +178,9 @@ static int write_pair(lua_State *L) {
     const char *paths[] = {mk_check_text(L, 1, "a path"), mk_check_text(L, 3, "a path")}, *path = NULL;
     mk_replacement files[2] = {0};
     for (int i = 0; i < 2 && !error->status; i++)
-        if (mk_replacement_open(&files[i], path = paths[i], error))
-            mk_replacement_write(&files[i], lua_tostring(L, 2 * i + 2), lua_rawlen(L, 2 * i + 2), error);
+        if (mk_replacement_open(&files[i], path = paths[i], error) &&
+            mk_replacement_write(&files[i], lua_tostring(L, 2 * i + 2), lua_rawlen(L, 2 * i + 2), error))
+            mk_replacement_finish(&files[i], error);
     for (int i = 0; i < 2; i++) {
         if (!error->status && !mk_replacement_commit(&files[i], error)) path = paths[i];
         mk_replacement_close(&files[i]);

@@ -14,7 +14,15 @@ static int close_kernel(lua_State *L) {
     if (object->tree) mk_forget_interned(L, lua_touserdata(L, lua_upvalueindex(1)), object->tree, 1);
     if (object->kernel) object->kernel->destroy(object->kernel);
     mk_free(object->room);
-    *object = (mk_kernel_object){0};
+    *object = (mk_kernel_object){.kept = object->kept};
+    return 0;
+}
+
+static int collect_kernel(lua_State *L) {
+    close_kernel(L);
+    mk_kernel_object *object = lua_touserdata(L, 1);
+    mk_release(object->kept);
+    object->kept = NULL;
     return 0;
 }
 
@@ -49,7 +57,7 @@ static int kernel_tostring(lua_State *L) {
 
 void mk_open_kernels(lua_State *L) {
     static const luaL_Reg metamethods[] = {
-        {"__gc", close_kernel}, {"__close", close_kernel}, {"__tostring", kernel_tostring}, {NULL, NULL}};
+        {"__gc", collect_kernel}, {"__close", close_kernel}, {"__tostring", kernel_tostring}, {NULL, NULL}};
     static const luaL_Reg methods[] = {{"launch", mk_kernel_launch}, {"close", close_kernel}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"local_memory", mk_new_local_memory}, {NULL, NULL}};
     mk_define_class(L, MK_CLASS_KERNEL, "moonkern.kernel", metamethods, methods);

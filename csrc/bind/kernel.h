@@ -9,7 +9,8 @@ typedef struct {
     mk_kernel *kernel; /* NULL once closed */
     mk_node *tree;     /* the kernel's own, if it was made from one */
     void *room;        /* for one launch's arguments */
-    bool is_allowed; /* it is known to keep to the state's limits, or is exempt from them */
+    bool is_allowed;   /* it is known to keep to the state's limits, or is exempt from them */
+    mk_node *kept; /* the tree, until the collector comes: a call may be using it when a metamethod closes the kernel */
 } mk_kernel_object;
 
 /* Pushes a kernel object, and returns the place for the kernel that it will own. */

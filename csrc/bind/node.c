@@ -41,7 +41,7 @@ void mk_push_node(lua_State *L, mk_state *state, mk_node *node) {
     } else {
         mk_kernel_object *object = mk_new_object(L, state, MK_CLASS_KERNEL, sizeof *object, 0);
         if (!(object->kernel = mk_generated_kernel(state->context, node, &state->error))) return;
-        object->tree = node;
+        object->tree = object->kept = mk_retain(node);
     }
     mk_intern_top(L, state, node);
 }

@@ -170,6 +170,7 @@ static mk_node *check_divisor(mk_guard *g, const mk_node *node, mk_node *divisor
 }
 
 static mk_node *divide(mk_guard *g, const mk_node *node, mk_value left, mk_value right) {
+    if (!right.node) return NULL;
     mk_builder *b = g->b;
     mk_wide most = mk_integer_max(node->type);
     bool is_modulo = node->op == MK_MOD || node->op == MK_REM, truncates = node->op == MK_QUOT || node->op == MK_REM;

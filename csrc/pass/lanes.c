@@ -268,6 +268,8 @@ static mk_node *shift(mk_vectorizer *z, const mk_node *node, mk_node *value, mk_
 
 /* No CPU divides vectors of integers, but float64 holds the whole part of any quotient of int32. */
 static mk_node *divide(mk_vectorizer *z, mk_op op, mk_node *dividend, mk_node *divisor) {
+    z->gives_up |= !z->has_float64;
+    if (z->gives_up) return NULL;
     mk_builder *b = z->b;
     const mk_type *reals = mk_vector_type(b->types, &mk_float64, z->lanes, b->error);
     mk_node *zero = mk_weak_integer(b, 0);

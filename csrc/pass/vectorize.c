@@ -238,7 +238,7 @@ static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item,
         return NULL;
     statement = mk_rewrite(b, statement, &(mk_rewriter){.after = open_loop, .data = b, .traits = MK_HAS_LOOP});
     if (!statement) return NULL;
-    mk_vectorizer z = {.b = b, .lanes = MK_MOST_LANES, .has_learned = true};
+    mk_vectorizer z = {.b = b, .lanes = MK_MOST_LANES, .has_float64 = target->has_float64, .has_learned = true};
     mk_survey_variables(statement, &z.facts, b->error);
     mk_map_set_number(&z.shapes, item, MK_CONSECUTIVE, b->error);
     for (int round = 0; z.has_learned && !z.gives_up && round < MOST_ROUNDS; round++) {

@@ -31,7 +31,8 @@ typedef struct {
     mk_node *active;      /* the mask of lanes that run; some lane always does */
     size_t farthest_exit; /* the outermost level that a masked exit has gone to */
     size_t lanes;
-    bool is_wide; /* some lanes have 64 bits */
+    bool has_float64; /* the target has */
+    bool is_wide;     /* some lanes have 64 bits */
     bool has_halves;
     bool bends_integers; /* some have been clamped, wrapped or chosen */
     bool has_edges;      /* and have then served as subscripts */

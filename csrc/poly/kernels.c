@@ -143,12 +143,10 @@ static void size_tiles(region *r, const step *kernel, const grid *g, mk_node **s
     planner *p = r->p;
     mk_builder *b = r->b;
     assert(g->count >= 2 && g->count <= MOST_TILED);
+    bool is_stencil = kernel->untiled || (g->count > 2 && !has_reduction(kernel));
     mk_node *tiles = mk_real(b, &mk_float64, 1), *waves = mk_poly_number(p, 0);
     for (int i = 0; i < g->count; i++) {
-        int64_t usual =
-            (kernel->untiled || (g->count > 2 && !has_reduction(kernel)) ? stencils : others)[g->count - 2][i]
-                << p->options->tile >>
-            2;
+        int64_t usual = (is_stencil ? stencils[g->count - 2][i] : others[g->count - 2][i]) << p->options->tile >> 2;
         mk_node *size = mk_poly_number(p, usual);
         /* The outermost two decide how many tiles a wave has. */
         if (i + 2 >= g->count) {

@@ -22,8 +22,10 @@ static roster rosters[] = {{.backend = &mk_cuda_backend, .lock = PTHREAD_MUTEX_I
 static const mk_devices *devices_of(roster *own) {
     pthread_mutex_lock(&own->lock);
     if (!own->is_started) {
-        own->is_started = true;
         own->backend->discover(&own->devices, &own->absence);
+        /* A want of memory may pass. An empty error reads as one. */
+        own->is_started = own->devices.count || own->absence.status != MK_OUT_OF_MEMORY;
+        if (!own->is_started) mk_error_clear(&own->absence);
         for (size_t i = 0; i < own->devices.count; i++) {
             mk_device *device = (mk_device *)own->devices.items[i];
             device->backend = own->backend;

@@ -97,13 +97,17 @@ static void sync_folder(char path[static PATH_MAX]) {
     close(folder);
 }
 
-bool mk_replacement_commit(mk_replacement *file, mk_error *error) {
-    bool replaces = *file->temporary;
-    if (replaces && fsync(file->descriptor) != 0 && errno != EINVAL) return fail_with_errno(error);
+bool mk_replacement_finish(mk_replacement *file, mk_error *error) {
+    if (*file->temporary && fsync(file->descriptor) != 0 && errno != EINVAL) return fail_with_errno(error);
     file->is_open = false;
-    if (close(file->descriptor) != 0 || (replaces && rename(file->temporary, file->target) != 0))
-        return fail_with_errno(error);
-    if (replaces) sync_folder(file->temporary);
+    return close(file->descriptor) == 0 || fail_with_errno(error);
+}
+
+bool mk_replacement_commit(mk_replacement *file, mk_error *error) {
+    if (file->is_open && !mk_replacement_finish(file, error)) return false;
+    if (!*file->temporary) return true;
+    if (rename(file->temporary, file->target) != 0) return fail_with_errno(error);
+    sync_folder(file->temporary);
     *file->temporary = '\0';
     return true;
 }

@@ -18,6 +18,8 @@ typedef struct {
 /* The new file gets the old one's permissions. A pipe or a device cannot be replaced, and is written to directly. */
 bool mk_replacement_open(mk_replacement *file, const char *path, mk_error *error);
 bool mk_replacement_write(mk_replacement *file, const char *bytes, size_t size, mk_error *error);
+/* The part of a commit that a full disk can fail. Of files that belong together, finish all before committing any. */
+bool mk_replacement_finish(mk_replacement *file, mk_error *error);
 bool mk_replacement_commit(mk_replacement *file, mk_error *error);
 /* Always needed. Without a commit, it removes what was written. */
 void mk_replacement_close(mk_replacement *file);
