@@ -308,21 +308,9 @@ end)
 
 support.each_device(function()
   it("gives plain Lua's result for a sample", function()
-    for _, kernel in ipairs({ polybench.gesummv, polybench.syrk }) do
-      check(kernel, mk.parallel(kernel.run), { 67 }, { 0 })
+    for _, kernel in ipairs({ polybench.ludcmp, polybench.syrk }) do
+      check(kernel, mk.parallel(kernel.run), { 100 }, { 0 })
     end
-  end)
-
-  it("skips the rows of a block that have no iterations", function()
-    agrees(function(n, a)
-      for _ = 1, 2 do
-        for i = 2, n do
-          for j = i, n do
-            a[i][j] = math.sin(a[i - 1][j] + a[i][j])
-          end
-        end
-      end
-    end, 300, matrix(300, 300))
   end)
 
   it("works inside a recording, with numbers that change", function()

@@ -94,7 +94,7 @@ function support.check_nest(seed, make)
   local text = nests.generate(seed)
   local fn = assert(load(text, "=nest"))()
   local parallel = make(fn)
-  for _, sizes in ipairs({ { 7, nests.LARGEST }, { 11, 5 }, { 1, 0 }, { 0, 2 } }) do
+  for _, sizes in ipairs({ { 7, 12 }, { nests.LARGEST, 19 }, { 1, 0 }, { 0, 2 } }) do
     for i, shape in ipairs({
       { nests.SIDE, nests.SIDE },
       { nests.SIDE, nests.SIDE },

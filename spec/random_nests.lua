@@ -3,7 +3,7 @@
 -- Values are integers that wrap, so that any difference from plain Lua is a fault.
 local support = require "spec.support"
 
-local nests = { LARGEST = 12, SIDE = 96, LENGTH = 96 }
+local nests = { LARGEST = 37, SIDE = 120, LENGTH = 120 }
 
 function nests.generate(seed)
   local random, lines, names = support.random(seed), {}, 0
@@ -17,7 +17,7 @@ function nests.generate(seed)
   end
   local function counter() return #counters > 0 and pick(counters) or "n" end
 
-  -- Counters lie between -2 and 16.
+  -- Counters lie between 0 and LARGEST.
   local function subscript()
     local i = counter()
     if chance(0.72) then return ("%s + %d"):format(i, 40 + (chance(0.7) and 0 or random(-1, 1))) end

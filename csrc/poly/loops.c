@@ -4,7 +4,7 @@
 
 #include "poly/generate.h"
 
-enum { TOTALS_BYTES = 128, MOST_TOTALS = 32, HEAVIEST_UNROLLED = 400, UNROLLED = 8 };
+enum { TOTALS_BYTES = 128, MOST_TOTALS = 32, FEWEST_INTEGER_TOTALS = 16, HEAVIEST_UNROLLED = 400, UNROLLED = 8 };
 
 typedef struct {
     region *r;
@@ -48,6 +48,9 @@ static mk_node *emit_batches(const looping *l, mk_node *body, mk_node *first, mk
     size_t widest = 1;
     for (size_t i = 0; i < s->reductions.count; i++) widest = MK_MAX(widest, s->reductions.items[i]->place->type->size);
     size_t lanes = MK_MIN(MOST_TOTALS, TOTALS_BYTES / widest / (s->reductions.count > 1 ? 2 : 1));
+    /* gcc 12 loses terms of signed totals that are fewer than a vector's 32-bit lanes. */
+    for (size_t i = 0; i < s->reductions.count; i++)
+        if (mk_is_integer(s->reductions.items[i]->place->type)) lanes = MK_MAX(lanes, FEWEST_INTEGER_TOTALS);
     mk_node *width = mk_poly_number(p, (int64_t)lanes), *batch = mk_symbol(b, "batch", &mk_int64),
             *lane = mk_symbol(b, "lane", &mk_int64);
     mk_node *batches = mk_poly_variable(p, "batches", mk_poly_compute(p, MK_QUOT, count, width));

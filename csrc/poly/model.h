@@ -3,7 +3,7 @@
  * host.c walks the function and hands each loop that the host meets to region.c. model.c describes the region as
  * statements with integer sets of iterations and maps to the elements that they touch; whatever is not affine is
  * swallowed by a larger statement. rename.c removes dependences that only come from reusing memory, and schedule.c
- * orders the statements in a tree of steps. gpu.c, cpu.c and product.c make its kernels, with loops.c.
+ * orders the statements in a tree of steps. kernels.c, reduce.c and product.c make its kernels, with loops.c.
  *
  * isl passes NULL through, and a region is checked for its errors once, at the end. Functions here take no reference
  * to an isl argument unless they say so; what lives as long as the region is given to it with KEEP. */
