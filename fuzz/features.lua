@@ -80,7 +80,8 @@ return {
     local x, h = mk.ones(64, "float32"), mk.ones(64, "float16")
     kernel:launch(64, x, h, 3)
     lanes:launch(64, x)
-    return h[64] .. lanes:source("cuda", x) .. lanes:source("opencl", x) .. (h * 2):sum(1):source("cuda")]],
+    assert((h * 2):sum(1):source("cuda")) -- with no memory for a variable's name, it gets another
+    return h[64] .. lanes:source("cuda", x) .. lanes:source("opencl", x)]],
   interpreter = [[
     local x = mk.ones(2, "float32")
     mk.kernel(function(y) y[mk.global_id()] = y[mk.global_id()] / 4 end):interpret(2, x)
