@@ -66,7 +66,7 @@ fuzz:
 		CFLAGS='$(ADDRESS_FLAGS) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow'
 	for target in $(FUZZ_TARGETS); do folder='$(BUILD)/fuzzer/runs/'$$target; mkdir -p "$$folder/corpus"; \
 		$(BOUNDED) MOONKERN_FUZZ=$$target MOONKERN_CACHE="$$folder" $(BUILD)/fuzzer/fuzz/parsers -verbosity=0 \
-		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=2000 -detect_leaks=0 -print_final_stats=1 \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=2000 -detect_leaks=0 -print_funcs=0 -print_final_stats=1 \
 		-artifact_prefix="$$folder/" "$$folder/corpus" || exit; done
 
 SWEEP := $(CHECKED) $(LUA)
