@@ -119,8 +119,10 @@ static void release(void *handle, mk_buffer buffer) {
 
 static bool borrow(void *handle, mk_buffer *buffer, size_t size, bool is_on_device, mk_error *error) {
     (void)is_on_device;
-    return (IN_CONTEXT((stream *)handle, error, cuMemGetAddressRange, NULL, NULL, buffer->address) &&
-            IN_CONTEXT((stream *)handle, error, cuMemGetAddressRange, NULL, NULL, buffer->address + size - 1)) ||
+    uint64_t base;
+    size_t length;
+    return (IN_CONTEXT((stream *)handle, error, cuMemGetAddressRange, &base, &length, buffer->address) &&
+            IN_CONTEXT((stream *)handle, error, cuMemGetAddressRange, &base, &length, buffer->address + size - 1)) ||
            mk_error_prefix(error, "the view does not lie in CUDA's memory: ");
 }
 
