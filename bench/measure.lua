@@ -76,6 +76,11 @@ function measure.race(...) return race({ ... }, ROUNDS, SAMPLE_SECONDS) end
 ---@return bench.timing ...
 function measure.sprint(...) return race({ ... }, 5, SAMPLE_SECONDS / 2) end
 
+--- The briefest timing of one rival, for benchmarks of hundreds of cases.
+---@param rival fun(count: integer)
+---@return bench.timing
+function measure.glance(rival) return (race({ rival }, 3, SAMPLE_SECONDS / 4)) end
+
 --- A rival for `race` that repeats an action, then waits for the device.
 ---@param action function
 ---@return fun(count: integer)

@@ -37,6 +37,7 @@ local benchmarks = {
   { name = "submission", groups = { "tasks" }, on_device = tasks.submission },
   { name = "queues", groups = { "tasks" }, on_device = tasks.side_by_side },
   { name = "pipeline", groups = { "tasks" }, on_device = tasks.pipeline },
+  { name = "wide", on_device = require "bench.wide" },
   { name = "tuning", on_device = require "bench.tuning" },
   { name = "export", on_device = require "bench.export" },
   { name = "blas", on_device = require "bench.blas" },

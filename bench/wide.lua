@@ -1,0 +1,126 @@
+--- Times array operations on types and shapes that nothing was tuned on, beside their floors and the peers, and lists them
+--- with the widest gap first. MOONKERN_WIDE is a Lua pattern that picks cases, and MOONKERN_WIDE_SIZES may name some of
+--- "tiny usual large".
+local cases = require "bench.wide_cases"
+local measure = require "bench.measure"
+local mk = require "moonkern"
+local peer = require "bench.peer"
+local report = require "bench.report"
+
+local WIDEST_GAP <const> = 2
+local PERIOD <const> = 100003
+
+---@type table<string, fun(n: integer): integer[]>
+local SHAPES = {
+  line = function(n) return { n + 3 } end,
+  square = function(n) return { math.floor(n ^ 0.5) | 1, math.floor(n ^ 0.5) | 1 } end,
+  matrix = function(n) return { math.floor((n / 1.7) ^ 0.5) | 1, math.floor((n * 1.7) ^ 0.5) | 1 } end,
+  tall = function(n) return { n // 5 + 1, 5 } end,
+  image = function(n) return { math.floor((n / 4) ^ 0.5), math.floor((n / 2.25) ^ 0.5) | 1, 3 } end,
+  volume = function(n) return { math.floor(n ^ (1 / 3) * 0.7), math.floor(n ^ (1 / 3)), math.floor(n ^ (1 / 3) / 0.7) } end,
+  blocks = function(n) return { n // 49 + 1, 7, 7 } end,
+}
+
+---@param shape integer[]
+---@return integer
+local function count_of(shape) return shape[1] * (shape[2] or 1) * (shape[3] or 1) end
+
+--- The same numbers as `mixed` in peers/wide.py.
+local function mixed(count, seed)
+  local k = (mk.range(0, count - 1) + seed * 1009) % PERIOD
+  return k * k % PERIOD * k % PERIOD
+end
+
+local function values(shape, type, seed)
+  local numbers = mixed(count_of(shape), seed)
+  numbers = type:find("int") and numbers % 113 or numbers / 50002 - 1
+  if type:find("complex") then numbers = mk.complex(numbers, numbers * numbers) end
+  return numbers:astype(type):eval():reshape(shape)
+end
+
+---@type table<string, fun(shape: integer[], type: string): moonkern.array>
+local INPUTS = {
+  x = function(shape, type) return values(shape, type, 1) end,
+  y = function(shape, type) return values(shape, type, 2) end,
+  z = function(shape, type) return values(shape, type, 3) end,
+  out = function(shape, type) return values(shape, type, 4) end,
+  row = function(shape, type) return values({ shape[#shape] }, type, 5) end,
+  column = function(shape, type) return values({ shape[1] }, type, 6) end,
+  mask = function(shape) return (mixed(count_of(shape), 7) % 2):eq(0):eval():reshape(shape) end,
+  picks = function(shape) return ((mixed(shape[1], 8) * 7919 + mk.range(0, shape[1] - 1)) % shape[1] + 1):eval() end,
+}
+
+local function bytes_of(x) return mk.is_array(x) and x:size() * mk.sizeof(x:dtype()) or 0 end
+
+--- Gives the work as a function, and the bytes of the inputs that it names.
+local function prepare(case, shape)
+  local names, inputs, bytes = { "mk", "n" }, { mk, count_of(shape) }, 0
+  for name, make in pairs(INPUTS) do
+    if case.lua:find("%f[%w]" .. name .. "%f[%W]") then
+      names[#names + 1], inputs[#inputs + 1] = name, make(shape, case.type)
+      local is_read = name ~= "out" and case.lua:gsub("x:shape", ""):gsub("#x%)", ""):find("%f[%w]" .. name .. "%f[%W]")
+      bytes = bytes + (is_read and bytes_of(inputs[#inputs]) or 0)
+    end
+  end
+  local text = "local %s = ... return function() local result = %s if mk.is_array(result) then result:eval() end return result end"
+  return assert(load(text:format(table.concat(names, ", "), case.lua)))(table.unpack(inputs)), case.more.reads or bytes
+end
+
+--- The seconds of a small fill, and of each byte that a large copy reads or writes.
+local function measure_floors(count)
+  local small, from, to = mk.empty(1), mk.ones(count), mk.empty(count)
+  local launch, copy = measure.sprint(
+    measure.repeating(function() small:assign(0) end),
+    measure.repeating(function() to:assign(from) end)
+  )
+  return launch.best, copy.best / (2 * bytes_of(from))
+end
+
+---@return table row
+local function time_case(case, shape, peers, floor_of)
+  local work, bytes = prepare(case, shape)
+  mk.wait()
+  local result
+  local first = measure.once(function()
+    result = work()
+    mk.wait()
+  end)
+  local samples, size = peer.samples(result), table.concat(shape, "x")
+  local row = { label = ("%s, %s %s"):format(case.lua, case.type, size), first = first }
+  row.floor = floor_of(bytes + bytes_of(result))
+  row.peer = peer.time_all("wide", peers, case.numpy, case.type, size)[1]
+  local tolerance = case.type == "float16" and 1e-2 or 1e-3
+  local difference = row.peer and not case.more.differs and peer.compare(samples, row.peer.samples, tolerance)
+  if difference then row.label = ("%s DIFFERS: %s"):format(row.label, difference) end
+  row.seconds = measure.glance(measure.repeating(work)).best
+  row.gap = row.peer and row.seconds / row.peer.best or 0
+  return row, difference
+end
+
+---@param device moonkern.device
+return function(device)
+  local is_cpu, rows, differences = device:info().is_cpu, {}, 0
+  local usual = is_cpu and 700000 or 5000000
+  local sizes, peers = { tiny = 200, usual = usual, large = 10 * usual }, { is_cpu and "numpy" or "cupy" }
+  local launch, per_byte = measure_floors(sizes.large)
+  local function floor_of(bytes) return math.max(launch, bytes * per_byte) end
+  for name in (os.getenv("MOONKERN_WIDE_SIZES") or "tiny usual large"):gmatch("%a+") do
+    for _, case in ipairs(cases) do
+      local is_wanted = ("%s, %s %s"):format(case.lua, case.type, case.shape):find(os.getenv("MOONKERN_WIDE") or "")
+      if is_wanted and not (case.more.is_cubic and name == "large") then
+        local row, difference = time_case(case, SHAPES[case.shape](sizes[name]), peers, floor_of)
+        rows[#rows + 1], differences = row, differences + (difference and 1 or 0)
+        collectgarbage()
+      end
+    end
+  end
+  table.sort(rows, function(a, b) return a.gap > b.gap end)
+  print(("%7s %7s %10s %10s %10s  %s"):format("/ peer", "/ floor", "us", peers[1], "first ms", "operation"))
+  for _, row in ipairs(rows) do
+    local theirs = row.peer and ("%10.1f"):format(row.peer.best * 1e6) or ("%10s"):format("-")
+    local line = "%7.2f %7.1f %10.1f %s %10.0f  %s"
+    print(line:format(row.gap, row.seconds / row.floor, row.seconds * 1e6, theirs, row.first * 1e3, row.label))
+    if row.gap > WIDEST_GAP then report.misses = report.misses + 1 end
+  end
+  assert(differences == 0, "some results differ from the peer's")
+end
