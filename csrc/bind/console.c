@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "bind/limits.h"
+#include "runtime/cache.h"
 #include "runtime/event.h"
 #include "runtime/raw.h"
 #include "task/graph.h"
@@ -77,6 +78,16 @@ static int names_in(lua_State *L) {
     return mk_push_text(L, state);
 }
 
+/* (clears): the cache's folder, and the number and bytes of its entries; nothing if it is off. */
+static int survey_cache(lua_State *L) {
+    mk_cache_contents found;
+    if (!mk_cache_survey(lua_toboolean(L, 1), &found, &mk_state_of(L)->error)) return mk_raise(L);
+    lua_pushstring(L, found.folder);
+    lua_pushinteger(L, (lua_Integer)found.count);
+    lua_pushinteger(L, (lua_Integer)found.bytes);
+    return *found.folder ? 3 : 0;
+}
+
 static int host_task_thread(lua_State *L) {
     lua_State *thread = mk_state_of(L)->host_tasks;
     lua_pushthread(thread);
@@ -92,8 +103,11 @@ void mk_open_console(lua_State *L) {
                  {MK_CLASS_PROGRAM, program_tostring},
                  {MK_CLASS_TASK, task_tostring},
                  {MK_CLASS_RECORDING, recording_tostring}};
-    static const luaL_Reg internal[] = {
-        {"screen", screen}, {"host_task_thread", host_task_thread}, {"names_in", names_in}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"screen", screen},
+                                        {"survey_cache", survey_cache},
+                                        {"host_task_thread", host_task_thread},
+                                        {"names_in", names_in},
+                                        {NULL, NULL}};
     const mk_state *state = lua_touserdata(L, 1);
     for (size_t i = 0; i < MK_COUNT(texts); i++) {
         lua_rawgeti(L, LUA_REGISTRYINDEX, state->classes[texts[i].class].reference);

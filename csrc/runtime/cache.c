@@ -4,6 +4,7 @@
 #include "runtime/cache.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -17,7 +18,7 @@
 #include "base/memory.h"
 #include "runtime/file.h"
 
-enum { FORMAT = 1, FOLDER_LIMIT = 32 << 20, KEY_DIGITS = 32 };
+enum { FORMAT = 1, FOLDER_COUNT = 16, FOLDER_LIMIT = 32 << 20, KEY_DIGITS = 32 };
 #define UNFINISHED ".XXXXXX"
 
 mk_cache_key mk_cache_key_of(const char *const *parts, size_t count) {
@@ -34,7 +35,7 @@ static uint64_t checksum(mk_cache_key key, const char *bytes, size_t size) {
 }
 
 /* False if the cache is turned off or has no place. */
-static bool entry_path(mk_cache_key key, const char *suffix, char path[static PATH_MAX]) {
+static bool root_path(char path[static PATH_MAX]) {
     const char *root = secure_getenv("MOONKERN_CACHE"), *below = "";
     if (root && !strcmp(root, "off")) return false;
     if (!root || !*root) {
@@ -45,9 +46,13 @@ static bool entry_path(mk_cache_key key, const char *suffix, char path[static PA
             below = "/.cache/moonkern";
         }
     }
-    return root && *root &&
-           snprintf(path, PATH_MAX, "%s%s/%x/%016" PRIx64 "%016" PRIx64 "%s", root, below, (unsigned)(key.high >> 60),
-                    key.high, key.low, suffix) < PATH_MAX;
+    return root && *root && snprintf(path, PATH_MAX, "%s%s", root, below) < PATH_MAX;
+}
+
+static bool entry_path(mk_cache_key key, const char *suffix, char path[static PATH_MAX]) {
+    char root[PATH_MAX];
+    return root_path(root) && snprintf(path, PATH_MAX, "%s/%x/%016" PRIx64 "%016" PRIx64 "%s", root,
+                                       (unsigned)(key.high >> 60), key.high, key.low, suffix) < PATH_MAX;
 }
 
 bool mk_cache_read(mk_cache_key key, mk_text *contents) {
@@ -96,17 +101,24 @@ static bool is_ours(const char *name) {
     return !name[KEY_DIGITS] || (name[KEY_DIGITS] == '.' && strlen(name + KEY_DIGITS) == strlen(UNFINISHED));
 }
 
+/* Moves to the folder's next entry. */
+static const char *next_entry(DIR *folder, struct stat *status) {
+    for (struct dirent *file; (file = readdir(folder));)
+        if (is_ours(file->d_name) && fstatat(dirfd(folder), file->d_name, status, 0) == 0 && S_ISREG(status->st_mode))
+            return file->d_name;
+    return NULL;
+}
+
 static void trim(const char *path) {
     DIR *folder = opendir(path);
     if (!folder) return;
     MK_LIST(entry) entries = {0};
     mk_error error = {0};
-    for (struct dirent *file; !error.status && (file = readdir(folder));) {
-        struct stat status;
-        if (!is_ours(file->d_name) || fstatat(dirfd(folder), file->d_name, &status, 0) != 0) continue;
+    struct stat status;
+    for (const char *name; !error.status && (name = next_entry(folder, &status));) {
         entry found = {.used = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec * 1e-9,
                        .size = status.st_size};
-        memcpy(found.name, file->d_name, strlen(file->d_name));
+        memcpy(found.name, name, strlen(name));
         (void)MK_PUSH(&entries, &error, found);
     }
     if (entries.count) qsort(entries.items, entries.count, sizeof(entry), newest_first);
@@ -132,4 +144,24 @@ void mk_cache_write(mk_cache_key key, const char *bytes, size_t size) {
     mk_text_free(&file);
     *strrchr(path, '/') = '\0';
     trim(path);
+}
+
+bool mk_cache_survey(bool clears, mk_cache_contents *found, mk_error *error) {
+    *found = (mk_cache_contents){0};
+    if (!root_path(found->folder)) *found->folder = '\0';
+    for (unsigned i = 0; *found->folder && i < FOLDER_COUNT && !error->status; i++) {
+        char path[PATH_MAX + 16];
+        snprintf(path, sizeof path, "%s/%x", found->folder, i);
+        DIR *folder = opendir(path);
+        if (!folder && errno != ENOENT) return mk_fail(error, "cannot read %s: %s", path, strerror(errno));
+        struct stat status;
+        for (const char *name; folder && (name = next_entry(folder, &status));) {
+            if (clears && unlinkat(dirfd(folder), name, 0) != 0 && errno != ENOENT)
+                mk_fail(error, "cannot remove %s/%s: %s", path, name, strerror(errno));
+            found->count++;
+            found->bytes += (uint64_t)status.st_size;
+        }
+        if (folder) closedir(folder);
+    }
+    return !error->status;
 }

@@ -7,6 +7,7 @@ local USAGE <const> = [[
 usage: moonkern [options]                    a prompt, with mk and help loaded
        moonkern [options] script.lua [args]  runs a script; - is standard input
        moonkern devices                      lists the devices, and says how to get the missing ones
+       moonkern cache [clear]                shows or empties the cache of compiled programs
        moonkern [options] tune [MxNxK...]    tunes matrix products
                 [--type TYPE] [--budget SECONDS] [--fresh]
 
@@ -18,7 +19,7 @@ options:
   -h, --help]]
 
 local STATUSES = { done = 0, failed = 1, misused = 2, interrupted = 130 }
-local SUBCOMMANDS = { devices = true, tune = true }
+local SUBCOMMANDS = { cache = true, devices = true, tune = true }
 
 local command = {}
 
