@@ -145,5 +145,7 @@ int luaopen_moonkern_terminal(lua_State *L) {
                                          {"default_path", default_path},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
+    lua_pushlightuserdata(L, (void *)&unanswered);
+    lua_setfield(L, -2, "interruption");
     return 1;
 }

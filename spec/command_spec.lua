@@ -247,6 +247,35 @@ describe("the prompt, in a terminal,", function()
     expect("signal%s+2\n>$")
   end)
 
+  it("gives up a wait for a device or a task, and leaves while its kernel runs", function()
+    if not mk.device "opencl" then return pending("no device is asynchronous") end
+    start("MOONKERN_DEVICE=opencl")
+    local spin = "spin = mk.kernel(function(x, n) local s = 1 for _ = 1, n do s = s * s + 1 end x[1] = s end)"
+    enter(spin .. " x = mk.zeros(1, 'int64') spin:launch(1, x, 3) return x[1]", "\n26\n>$")
+    enter("y = mk.zeros(1, 'int64') mk.event() spin:launch(1, x, 1 << 40) after = mk.event()", "\n>$")
+    enter("task = mk.task(spin, 1, y, 1 << 40)", "\n>$")
+    for number, wait in ipairs {
+      "mk.wait()",
+      "return x[1]",
+      "return x",
+      "after:wait()",
+      "mk.frombytes(('a'):rep(800))",
+      "for _ = 1, 1e9 do spin:launch(1, x, 1) end",
+      "task:wait()",
+      "return y[1]",
+    } do
+      enter(("print(%d) %s"):format(number, wait), "\n" .. number .. "$")
+      os.execute("sleep 0.05")
+      press("C-c")
+      expect("\ninterrupted\n>$")
+    end
+    enter("after, mk.ones(2, nil, 'c'):totable()", "not done%s+{ 1.0, 1.0 }\n>$")
+    press("C-d")
+    os.execute("sleep 0.2")
+    press("C-c")
+    expect("status 130$")
+  end)
+
   it("offers to quit what cannot be stopped", function()
     start()
     enter("print(1) string.rep('a', 99):find(('a*'):rep(20) .. 'b')", "\n1$")

@@ -88,6 +88,13 @@ static int survey_cache(lua_State *L) {
     return *found.folder ? 3 : 0;
 }
 
+/* (the address of a flag that a signal's handler sets) */
+static int allow_interruption(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TLIGHTUSERDATA);
+    mk_state_of(L)->context->interruption = lua_touserdata(L, 1);
+    return 0;
+}
+
 static int host_task_thread(lua_State *L) {
     lua_State *thread = mk_state_of(L)->host_tasks;
     lua_pushthread(thread);
@@ -104,6 +111,7 @@ void mk_open_console(lua_State *L) {
                  {MK_CLASS_TASK, task_tostring},
                  {MK_CLASS_RECORDING, recording_tostring}};
     static const luaL_Reg internal[] = {{"screen", screen},
+                                        {"allow_interruption", allow_interruption},
                                         {"survey_cache", survey_cache},
                                         {"host_task_thread", host_task_thread},
                                         {"names_in", names_in},

@@ -6,6 +6,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/fault.h"
+#include "runtime/interrupt.h"
 #include "runtime/learn.h"
 #include "runtime/mapping.h"
 #include "runtime/window.h"
@@ -96,6 +97,7 @@ mk_queue *mk_context_default_queue(mk_context *context, mk_error *error) {
 }
 
 static bool wait_for_stream(mk_queue *queue, mk_error *error) {
+    if (!mk_poll_until_idle(queue, error)) return false;
     queue->finished = queue->commands;
     return queue->device->backend->wait(queue->stream, error);
 }

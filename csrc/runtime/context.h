@@ -3,6 +3,8 @@
 #ifndef MK_RUNTIME_CONTEXT_H
 #define MK_RUNTIME_CONTEXT_H
 
+#include <signal.h>
+
 #include "base/map.h"
 #include "runtime/device.h"
 
@@ -21,8 +23,8 @@ typedef struct mk_queue {
     struct mk_pool *pool;        /* storage.c */
     struct mk_windows *windows;  /* window.c */
     struct mk_staging *staging;  /* mapping.c */
-    struct mk_foreign *foreign; /* foreign.c */
-    bool is_adopted; /* its stream is the host's, and its device its own */
+    struct mk_foreign *foreign;  /* foreign.c */
+    bool is_adopted;             /* its stream is the host's, and its device its own */
     mk_words lessons;            /* learn.c */
     uint64_t commands, finished; /* how many it has been given, and how many of them are known to have ended */
     struct mk_queue *next;
@@ -61,11 +63,12 @@ struct mk_context {
         _Atomic uint64_t compiles; /* tasks compile on threads of their own */
     } stats;
     uint64_t foreign_bytes; /* of those bytes, the host's own */
-    uint64_t memory_quota; /* for the rest; 0 if there is none */
+    uint64_t memory_quota;  /* for the rest; 0 if there is none */
     bool forbids_c;
     uintptr_t changed_arrays;                         /* how many have been closed or given another buffer */
     void (*log)(void *log_data, const char *message); /* NULL: nothing is logged or timed */
     void *log_data;
+    const volatile sig_atomic_t *interruption; /* NULL, or see interrupt.h */
     /* For the tuner: what the pool kept of a right result must not hide a wrong one. */
     bool spoils_new_memory;
     mk_capture *capture;

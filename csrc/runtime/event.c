@@ -2,6 +2,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/fault.h"
+#include "runtime/interrupt.h"
 
 bool mk_event_record(mk_event *event, mk_queue *queue, mk_error *error) {
     if (!mk_context_finish_tasks(queue->context, "timing", error)) return false;
@@ -26,7 +27,8 @@ bool mk_event_poll(const mk_event *event, bool *is_done, mk_error *error) {
 
 static bool reach(const mk_event *event, mk_error *error) {
     bool is_done;
-    return event->queue->device->backend->reach(event->queue->stream, event->mark, true, &is_done, error);
+    return mk_poll_until_mark(event->queue, event->mark, error) &&
+           event->queue->device->backend->reach(event->queue->stream, event->mark, true, &is_done, error);
 }
 
 bool mk_event_wait(const mk_event *event, mk_error *error) {

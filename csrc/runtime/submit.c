@@ -5,6 +5,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/fault.h"
+#include "runtime/interrupt.h"
 #include "runtime/profile.h"
 #include "runtime/window.h"
 
@@ -121,6 +122,7 @@ bool mk_submit(mk_queue *queue, const mk_command *command, mk_error *error) {
         if (!divert(queue, command, &is_taken, error)) return false;
         if (is_taken) return true;
     }
+    if (context->interruption && !mk_poll_before(queue, command, error)) return false;
     queue->commands++;
     for (size_t i = 0; i < command->region_count; i++) mk_stamp(&command->regions[i], queue->commands);
     return run(queue, command, error);

@@ -1,8 +1,10 @@
 /* The context's thread waits for tasks, and meanwhile runs those of the host. */
+#include "runtime/interrupt.h"
 #include "runtime/window.h"
 #include "task/ledger.h"
 
 enum { HELD_BYTES = 128 << 20 };
+static const double GLANCE_SECONDS = 0.05;
 
 /* The work that the call left on its copies must end before the tasks that were waiting for them start. */
 static bool settle_copy(mk_storage *storage, mk_error *error) {
@@ -43,31 +45,43 @@ static void run_host_task(mk_tasks *tasks) {
     mk_complete(tasks, task, NULL);
 }
 
-static void sleep_until_news(mk_tasks *tasks, mk_task *task) {
+/* A signal's handler cannot wake it, so with `glances` it returns now and then. */
+static void sleep_until_news(mk_tasks *tasks, mk_task *task, bool glances) {
     tasks->awaited = task;
     tasks->is_waiting = true;
     tasks->has_news = false;
     pthread_mutex_unlock(&tasks->lock);
     mk_spin_until(&tasks->has_news, MK_WAKING_SECONDS);
     pthread_mutex_lock(&tasks->lock);
-    while (!tasks->has_news) pthread_cond_wait(&tasks->progress, &tasks->lock);
+    if (glances && !tasks->has_news) {
+        double end = mk_now() + GLANCE_SECONDS;
+        pthread_cond_clockwait(&tasks->progress, &tasks->lock, CLOCK_MONOTONIC,
+                               &(struct timespec){(time_t)end, (long)((end - (double)(time_t)end) * 1e9)});
+    }
+    while (!glances && !tasks->has_news) pthread_cond_wait(&tasks->progress, &tasks->lock);
     tasks->is_waiting = false;
     tasks->awaited = NULL;
 }
 
-bool mk_await(mk_tasks *tasks, mk_task *task, bool runs_hosts) {
+/* With an error to fill, it can be interrupted. */
+static bool await(mk_tasks *tasks, mk_task *task, bool runs_hosts, mk_error *error) {
+    bool may_stop = error && tasks->context->interruption;
     pthread_mutex_lock(&tasks->lock);
-    while (!task || !task->is_done) {
+    while ((!task || !task->is_done) && (!may_stop || mk_check_interruption(tasks->context, error))) {
         if (runs_hosts && tasks->host.ready.count)
             run_host_task(tasks);
         else if (tasks->moving)
-            sleep_until_news(tasks, task);
+            sleep_until_news(tasks, task, may_stop);
         else
             break;
     }
     pthread_mutex_unlock(&tasks->lock);
     mk_reap(tasks);
     return !task || task->is_done;
+}
+
+bool mk_await(mk_tasks *tasks, mk_task *task, bool runs_hosts) {
+    return await(tasks, task, runs_hosts, NULL);
 }
 
 static void mark_reported(mk_tasks *tasks, mk_task *failed) {
@@ -98,7 +112,8 @@ bool mk_report(mk_tasks *tasks, const mk_task *task, mk_error *error) {
 /* A host task that waits for everything cannot mean itself or what follows it, and others' failures are not its own. */
 bool mk_finish_tasks(mk_context *context, bool reports, mk_error *error) {
     mk_tasks *tasks = context->tasks;
-    mk_await(tasks, NULL, !tasks->running_hosts);
+    await(tasks, NULL, !tasks->running_hosts, error);
+    if (error->status) return false;
     if (!reports || tasks->running_hosts || !tasks->unreported) return true;
     mk_task *first = NULL;
     size_t others = tasks->unreported - 1;
@@ -148,7 +163,7 @@ bool mk_task_poll(mk_tasks *tasks, mk_task *task) {
 
 bool mk_wait_for_end(mk_tasks *tasks, mk_task *task, mk_error *error) {
     return mk_refuse_in_capture(tasks->context, "waiting", error) &&
-           (mk_await(tasks, task, task->follows_host) ||
+           (await(tasks, task, task->follows_host, error) ||
             mk_fail(error, "a host task cannot wait for what comes after it: pass it the array as an argument"));
 }
 

@@ -57,6 +57,7 @@ end
 function repl.loop()
   local editor = terminal.editor(history_path())
   local outcome, lines_read, text, unfinished = "done", 0, nil, nil
+  if editor then require("moonkern.core.console").allow_interruption(terminal.interruption) end
   if editor then print(("moonkern %s. Type help for help, and Ctrl-D to leave."):format(mk.version)) end
   while outcome ~= "interrupted" do
     local line
