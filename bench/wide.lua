@@ -62,17 +62,16 @@ local function prepare(case, shape)
       bytes = bytes + (is_read and bytes_of(inputs[#inputs]) or 0)
     end
   end
-  local text = "local %s = ... return function() local result = %s if mk.is_array(result) then result:eval() end return result end"
+  local text =
+    "local %s = ... return function() local result = %s if mk.is_array(result) then result:eval() end return result end"
   return assert(load(text:format(table.concat(names, ", "), case.lua)))(table.unpack(inputs)), case.more.reads or bytes
 end
 
 --- The seconds of a small fill, and of each byte that a large copy reads or writes.
 local function measure_floors(count)
   local small, from, to = mk.empty(1), mk.ones(count), mk.empty(count)
-  local launch, copy = measure.sprint(
-    measure.repeating(function() small:assign(0) end),
-    measure.repeating(function() to:assign(from) end)
-  )
+  local launch, copy =
+    measure.sprint(measure.repeating(function() small:assign(0) end), measure.repeating(function() to:assign(from) end))
   return launch.best, copy.best / (2 * bytes_of(from))
 end
 

@@ -62,7 +62,9 @@ local cases = {
   case("float32", "line", "mk.isnan(x)", "xp.isnan(x)"),
 }
 
-for name, theirs in ("sqrt exp log sin tan tanh asin:arcsin atan:arctan sinh log1p expm1 cbrt floor rint"):gmatch("(%w+):?(%w*)") do
+for name, theirs in
+  ("sqrt exp log sin tan tanh asin:arcsin atan:arctan sinh log1p expm1 cbrt floor rint"):gmatch("(%w+):?(%w*)")
+do
   for _, type in ipairs { "float32", "float64" } do
     local form = (name == "sqrt" or name == "log") and "%s.%s(x + 2)" or name == "asin" and "%s.%s(x / 2)" or "%s.%s(x)"
     form = name == "log1p" and "%s.%s(x / 2)" or form
@@ -134,7 +136,13 @@ for _, more in ipairs {
   case("float64", "line", "mk.blas.dot(x, y)", "float(x @ y)"),
   case("float32", "tall", "mk.blas.dot(x[{ {}, 1 }], y[{ {}, 2 }])", "float(x[:, 0] @ y[:, 1])"),
   case("float32", "line", "mk.blas.asum(x)", "float(abs(x).sum())"),
-  case("float64", "matrix", "mk.blas.ger(0.5, column, row, out)", "add(out, 0.5 * xp.outer(column, row))", { differs = true }),
+  case(
+    "float64",
+    "matrix",
+    "mk.blas.ger(0.5, column, row, out)",
+    "add(out, 0.5 * xp.outer(column, row))",
+    { differs = true }
+  ),
 } do
   cases[#cases + 1] = more
 end

@@ -45,7 +45,9 @@ static bool prepare_writes(const mk_command *command, mk_error *error) {
     for (const mk_region *region = command->regions; region < command->regions + command->region_count; region++) {
         if (!region->is_written) continue;
         bool has_gaps = mk_is_launch(command) || (command->kind == MK_COMMAND_WRITE && command->transfer->rows > 1);
-        if (!note_write(region, error) || (!command->has_spared_readers && !mk_spare_readers(region, !region->is_read && !has_gaps, error))) return false;
+        if (!note_write(region, error) ||
+            (!command->has_spared_readers && !mk_spare_readers(region, !region->is_read && !has_gaps, error)))
+            return false;
     }
     return true;
 }
