@@ -106,7 +106,7 @@ return function(device)
   for name in (os.getenv("MOONKERN_WIDE_SIZES") or "tiny usual large"):gmatch("%a+") do
     for _, case in ipairs(cases) do
       local is_wanted = ("%s, %s %s"):format(case.lua, case.type, case.shape):find(os.getenv("MOONKERN_WIDE") or "")
-      if is_wanted and not (case.more.is_cubic and name == "large") then
+      if is_wanted and not (case.more.is_slow and name == "large") then
         local row, difference = time_case(case, SHAPES[case.shape](sizes[name]), peers, floor_of)
         rows[#rows + 1], differences = row, differences + (difference and 1 or 0)
         collectgarbage()

@@ -3,7 +3,7 @@
 --- Both see the inputs `x`, `y` and `z` of that type and shape, the vectors `row` and `column` that fit its last and first
 --- dimension, the `mask` of about half of `x`, and `picks`, as many scattered indices as `x` has rows. `out` is like `x`, and
 --- `n` is its number of elements. A fifth item may say that the results `differs`, that
---- it `reads` so many bytes, or that it `is_cubic`, which leaves out the largest size.
+--- it `reads` so many bytes, or that it `is_slow`, which leaves out the largest size.
 local function case(type, shape, lua, numpy, more)
   return { type = type, shape = shape, lua = lua, numpy = numpy or nil, more = more or {} }
 end
@@ -34,7 +34,7 @@ local cases = {
   case("float64", "line", "(100 * x):astype('int32')", "(100 * x).astype('int32')"),
   case("uint8", "image", "x:astype('float32') / 255", "x.astype('float32') / 255"),
   case("float32", "line", "#x:tobytes()", "len(x.tobytes())"),
-  case("float64", "tall", "#x:totable()", "len(x.tolist())"),
+  case("float64", "tall", "#x:totable()", "len(x.tolist())", { is_slow = true }),
   case("float64", "matrix", "x[2][2]", "float(x[1, 1])", { reads = 0 }),
 
   case("float64", "line", "x + y", "x + y"),
@@ -131,8 +131,8 @@ for _, more in ipairs {
   case("float32", "tall", "x:matmul(row)", "x @ row"),
   case("float32", "tall", "x:transpose():matmul(y)", "x.T @ y"),
   case("float64", "blocks", "x:matmul(y)", "x @ y"),
-  case("float32", "square", "x:matmul(y)", "x @ y", { is_cubic = true }),
-  case("complex64", "square", "x:matmul(y:transpose())", "x @ y.T", { is_cubic = true }),
+  case("float32", "square", "x:matmul(y)", "x @ y", { is_slow = true }),
+  case("complex64", "square", "x:matmul(y:transpose())", "x @ y.T", { is_slow = true }),
   case("float64", "line", "mk.blas.dot(x, y)", "float(x @ y)"),
   case("float32", "tall", "mk.blas.dot(x[{ {}, 1 }], y[{ {}, 2 }])", "float(x[:, 0] @ y[:, 1])"),
   case("float32", "line", "mk.blas.asum(x)", "float(abs(x).sum())"),
