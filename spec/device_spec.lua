@@ -10,6 +10,26 @@ local FIRST_RESULT = [[
   print(out[1], mk.stats().compiles)
 ]]
 
+describe("the c device's threads", function()
+  it("run each group once, and cover a copy and a fill that end inside a piece", function()
+    local visit = mk.kernel(function(visits, rounds)
+      for _ = 1, rounds do
+        mk.atomic_add(visits, mk.global_id(), 1)
+      end
+    end)
+    for _, count in ipairs { 1, 2, 3, 17, 1001, 300007 } do
+      local visits = mk.full(count, 5, "int32", "c")
+      visit:launch({ global_size = count, local_size = 1 }, visits, 2)
+      assert.is_true(visits:copy():tobytes() == ("i4"):pack(7):rep(count), count)
+    end
+  end)
+
+  it("are as few as OMP_NUM_THREADS says", function()
+    local script = "print(mk.device():info().compute_units, mk.range(1000000):sum())"
+    assert.equal("1\t500000500000\n", (run_lua(script, { MOONKERN_DEVICE = "c", OMP_NUM_THREADS = "1" })))
+  end)
+end)
+
 describe("devices", function()
   it("are found by selector or by part of a name, as one object each", function()
     for _, device in ipairs(mk.devices()) do

@@ -47,15 +47,18 @@ static void survey(mk_printer *p, const mk_node *node, const mk_node *own, int64
 }
 
 /* The `c` device calls every kernel in one way: with the address of each argument. */
-static const char *print_entry(mk_printer *p, const mk_node *function) {
-    const char *name = mk_name_at_top(p, NULL, "mk_entry", false);
-    mk_text_format(&p->out, "\nvoid %s(void *const *arguments) {\n    %s(", name, mk_name_of(p, function));
-    for (uint32_t i = 0; i + 1 < function->count; i++) {
+static const char *print_entry(mk_printer *p, const mk_node *function, bool takes_range) {
+    const char *name = mk_name_at_top(p, NULL, takes_range ? MK_RANGE_ENTRY : "mk_entry", false);
+    mk_text_format(&p->out,
+                   takes_range ? "\nint64_t %s(void *const *arguments, int64_t first, int64_t end) {\n    return %s("
+                               : "\nvoid %s(void *const *arguments) {\n    %s(",
+                   name, mk_name_of(p, function));
+    for (uint32_t i = 0; i + (takes_range ? 3 : 1) < function->count; i++) {
         mk_put(p, i ? ",\n        *(" : "*(");
         mk_print_declarator(p, function->children[i]->type, "*", false);
         mk_text_format(&p->out, ")arguments[%u]", i);
     }
-    mk_put(p, ");\n}\n");
+    mk_put(p, takes_range ? ", first, end);\n}\n" : ");\n}\n");
     return name;
 }
 
@@ -115,7 +118,7 @@ bool mk_print_lowered(mk_builder *b, const mk_lowered *lowered, const mk_target 
     if (!root) return false;
     const char *name = mk_name_at_top(&p, root, root->text, true);
     print_with_callees(&p, root, root->op == MK_KERNEL ? dialect->kernel : entry ? dialect->helper : dialect->exported);
-    if (entry) mk_text_add(entry, root->op == MK_KERNEL ? name : print_entry(&p, root));
+    if (entry) mk_text_add(entry, root->op == MK_KERNEL ? name : print_entry(&p, root, lowered->takes_range));
     p.out.failed |= entry && entry->failed;
     check_needs(&p);
     return finish(&p, out);

@@ -30,7 +30,7 @@ bool mk_form_make(mk_form *form, mk_builder *b, mk_node *kernel, mk_target targe
             mk_proof_set_input(proof, i, typical_input(mk_proof_at(proof, proof->inputs.items[i]), variant.rank));
         mk_proof_run(proof, form->failed);
     }
-    return mk_lower(b, kernel, &(mk_request){MK_LOWER_LAUNCH, target, variant, proof, form->failed}, &form->lowered);
+    return mk_lower(b, kernel, &(mk_request){MK_LOWER_EXPORT, target, variant, proof, form->failed}, &form->lowered);
 }
 
 void mk_form_free(mk_form *form) {

@@ -1,4 +1,5 @@
-/* The C form of a kernel: a function that runs one group, and one that shares the groups among OpenMP's threads. */
+/* The C form of a kernel: a function that runs one group, and one that runs a range of them for the device's
+ * threads or shares them all among OpenMP's. */
 #include "base/text.h"
 #include "pass/lowering.h"
 
@@ -38,18 +39,35 @@ mk_node *mk_loop_over_groups(mk_lowering *l, const mk_attributes *attributes, mk
         total = i ? mk_exact(b, MK_MUL, total, count) : count;
         items = i ? mk_exact(b, MK_MUL, items, size) : size;
     }
-    mk_node *loop =
-        mk_counting_loop(b, group, mk_weak_integer(b, 0), total, mk_build(b, MK_CALL, NULL, call.items, call.count), 0);
     int64_t cost = mk_item_cost(l->root);
     bool loops = cost == MK_UNKNOWN_COST;
     mk_node *is_small =
         loops ? MK_MAKE(b, MK_EQ, total, one) : MK_MAKE(b, MK_LE, items, mk_weak_integer(b, MK_UNKNOWN_COST / cost));
-    /* Work-items that loop may differ widely in cost. */
-    mk_node *parallel = mk_build(
-        b, MK_PRAGMA, &(mk_attributes){.text = loops ? "parallel for schedule(dynamic)" : "parallel for"}, &loop, 1);
-    mk_append(b, &statements, MK_MAKE(b, MK_IF, is_small, loop, parallel));
+    mk_node *run = mk_build(b, MK_CALL, NULL, call.items, call.count), *zero = mk_weak_integer(b, 0);
+    mk_attributes own = *attributes;
+    /* A kernel's own directives and calls of OpenMP count on OpenMP's threads. */
+    l->result->takes_range =
+        l->request->purpose == MK_LOWER_LAUNCH && !(l->root->traits & (MK_HAS_PRAGMA | MK_HAS_VERBATIM));
+    if (l->result->takes_range) {
+        mk_node *first = mk_symbol(b, "first", &mk_int64), *end = mk_symbol(b, "end", &mk_int64);
+        mk_node *limit = mk_symbol(b, "limit", &mk_int64);
+        mk_append(b, parameters, first);
+        mk_append(b, parameters, end);
+        mk_append(
+            b, &statements,
+            MK_MAKE(b, MK_DECLARE, limit,
+                    MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_AND, MK_MAKE(b, MK_EQ, end, zero), is_small), total, end)));
+        mk_append(b, &statements, mk_counting_loop(b, group, first, limit, run, 0));
+        mk_append(b, &statements, MK_MAKE(b, MK_RETURN, mk_exact(b, MK_SUB, total, limit)));
+        own.type = &mk_int64;
+    } else {
+        mk_node *loop = mk_counting_loop(b, group, zero, total, run, 0);
+        /* Work-items that loop may differ widely in cost. */
+        mk_attributes directive = {.text = loops ? "parallel for schedule(dynamic)" : "parallel for"};
+        mk_append(b, &statements, MK_MAKE(b, MK_IF, is_small, loop, mk_build(b, MK_PRAGMA, &directive, &loop, 1)));
+    }
     mk_node *function =
-        mk_function(b, MK_FUNCTION, attributes, parameters->items, parameters->count, mk_take_block(b, &statements, 0));
+        mk_function(b, MK_FUNCTION, &own, parameters->items, parameters->count, mk_take_block(b, &statements, 0));
     mk_free(statements.items);
     mk_free(call.items);
     return function;

@@ -21,6 +21,7 @@ typedef struct {
         MK_LOWER_CHECKED_LISTING, /* with every check that only a launch could prove needless */
         MK_LOWER_SURVEY,          /* only fills and seals the proof */
         MK_LOWER_LAUNCH,          /* relies on the claims of a sealed proof that are not in `failed` */
+        MK_LOWER_EXPORT,          /* the same, but C starts its own threads */
     } purpose;
     mk_target target;
     mk_variant variant; /* a listing ignores it */
@@ -49,6 +50,7 @@ typedef struct {
     size_t local_memory, reserved_local_memory, private_memory;
     int64_t largest_group; /* 0: the device's */
     bool runs_whole_groups, takes_passes;
+    bool takes_range; /* it has two more parameters, as MK_RANGE_ENTRY has */
 } mk_lowered;
 
 /* `root` is a KERNEL, or for a listing a FUNCTION too. Free the result whether or not this succeeds. */

@@ -14,6 +14,11 @@ typedef struct {
     bool passes_addresses; /* a pointer argument can point inside a buffer; otherwise its offset is passed beside it */
 } mk_target;
 
+/* The name of a C kernel that leaves threads to its caller. It takes the addresses of its arguments, the first group to
+ * run and the one past the last, and returns how many lie beyond. An end of 0 runs all if they are too little to share.
+ */
+#define MK_RANGE_ENTRY "mk_run_groups"
+
 /* The `c` device keeps local memory on its threads' stacks. */
 enum { MK_CPU_LOCAL_MEMORY = 256 * 1024, MK_CPU_LARGEST_GROUP = 1024 };
 

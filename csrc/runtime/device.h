@@ -1,5 +1,5 @@
-/* Devices, and the launches that they take. Devices are shared by every state and never freed, but for those made over a host's queue; a back end's driver is
- * first touched when its devices are asked for. */
+/* Devices, and the launches that they take. Devices are shared by every state and never freed, but for those made over
+ * a host's queue; a back end's driver is first touched when its devices are asked for. */
 #ifndef MK_RUNTIME_DEVICE_H
 #define MK_RUNTIME_DEVICE_H
 
@@ -43,7 +43,7 @@ typedef struct {
 } mk_entry;
 
 /* On the `c` back end an entry is `void name(void *const *arguments)`, given the address of each argument's value, and
- * the rest of the launch but `threads` is ignored: the function holds its own loops. */
+ * the rest of the launch but `threads` is ignored: the function holds its own loops. MK_RANGE_ENTRY differs. */
 typedef struct {
     const char *name; /* for messages and the log */
     mk_entry *entry;

@@ -3,7 +3,8 @@
 #include "task/lane.h"
 
 #include <math.h>
-#include <signal.h>
+
+#include "base/thread.h"
 
 enum { GPU_LANES = 8 };
 static const double RUN_SECONDS = 200e-6, GATHERING_SECONDS = 20e-6;
@@ -125,19 +126,11 @@ static void *serve(void *data) {
     return NULL;
 }
 
-/* The host's signals are for its own threads. */
 static bool start_lane(mk_crew *crew, mk_error *error) {
     mk_lane *lane = mk_allocate(sizeof *lane, error);
     if (!lane) return false;
     *lane = (mk_lane){crew, .number = crew->lane_count + 1};
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
-    for (size_t i = 0; i < MK_COUNT(faults); i++) sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    bool has_started = !pthread_create(&lane->thread, NULL, serve, lane);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!has_started) {
+    if (!mk_start_thread(&lane->thread, serve, lane)) {
         mk_free(lane);
         return mk_fail(error, "cannot start a thread for tasks");
     }

@@ -1,20 +1,23 @@
 /* The `c` back end: the host's own memory and cores. Every command has finished when it returns. */
 #include <dlfcn.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "runtime/c/compiler.h"
+#include "runtime/c/pool.h"
 
 enum { ALIGNMENT = 128, HUGE_PAGE = 2 << 20, LARGEST_GROUP = 1024, LOCAL_MEMORY = 256 << 10 };
+/* Threads share a copy or a fill in pieces, each a whole number of patterns. */
+enum { PIECE = 128 << 10, FEWEST_SHARED = 4 };
 
 static mk_device host;
 static char *host_identity;
 
 typedef struct {
     mk_entry_head head;
+    mk_range_work *run_groups; /* or else: */
     void (*function)(void *const *arguments);
     void (*set_threads)(int count); /* OpenMP's, for the calling thread; NULL if the function starts none */
 } entry;
@@ -39,7 +42,6 @@ static void describe_processor(mk_text *identity) {
 }
 
 static bool discover(mk_devices *found, mk_error *error) {
-    cpu_set_t cores;
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     host = (mk_device){
         .name = "C with OpenMP",
@@ -48,8 +50,7 @@ static bool discover(mk_devices *found, mk_error *error) {
                    .has_float64 = true,
                    .has_int64_atomics = true,
                    .passes_addresses = true},
-        .compute_units =
-            sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : (int)sysconf(_SC_NPROCESSORS_ONLN),
+        .compute_units = mk_pool_cores(),
         .memory = memory,
         .largest_allocation = memory,
         .local_memory = LOCAL_MEMORY,
@@ -88,6 +89,11 @@ static bool wait_stream(void *stream, mk_error *error) {
 static bool launch_function(void *stream, const mk_launch *launch, mk_error *error) {
     (void)stream, (void)error;
     const entry *own = (const entry *)launch->entry;
+    if (own->run_groups) {
+        int64_t left = own->run_groups(launch->addresses, 0, 0);
+        if (left) mk_pool_run(own->run_groups, launch->addresses, left, launch->threads);
+        return true;
+    }
     if (launch->threads && own->set_threads) own->set_threads(launch->threads);
     own->function(launch->addresses);
     return true;
@@ -117,13 +123,25 @@ static void transfer_rows(char *address, const mk_transfer *transfer, bool write
         memcpy(writes ? address : row, writes ? row : address, transfer->row_size);
 }
 
+/* Copies or fills some pieces of a command's first region. */
+static int64_t move_pieces(void *const *arguments, int64_t first, int64_t end) {
+    const mk_command *command = *arguments;
+    size_t start = (size_t)first * PIECE, size = MK_MIN((size_t)end * PIECE, command->regions->size) - start;
+    char *to = address_of(command->regions) + start;
+    if (command->kind == MK_COMMAND_COPY)
+        memcpy(to, address_of(&command->regions[1]) + start, size);
+    else
+        fill(to, size, command->pattern.bytes, command->pattern.size);
+    return 0;
+}
+
 static bool move(void *stream, const mk_command *command, mk_error *error) {
     (void)stream, (void)error;
     char *address = address_of(command->regions);
-    size_t size = command->regions->size;
+    int64_t pieces = mk_divide_up((int64_t)command->regions->size, PIECE);
     switch (command->kind) {
-    case MK_COMMAND_COPY: memcpy(address, address_of(&command->regions[1]), size); break;
-    case MK_COMMAND_FILL: fill(address, size, command->pattern.bytes, command->pattern.size); break;
+    case MK_COMMAND_COPY:
+    case MK_COMMAND_FILL: mk_pool_run(move_pieces, &(void *){(void *)command}, pieces, pieces < FEWEST_SHARED); break;
     case MK_COMMAND_READ:
     case MK_COMMAND_WRITE: transfer_rows(address, command->transfer, command->kind == MK_COMMAND_WRITE); break;
     case MK_COMMAND_MAP: *command->mapped = address; break;
@@ -185,7 +203,7 @@ static mk_entry_head *new_entry(const mk_device *device, void *module, const cha
     entry *own = symbol ? mk_allocate(sizeof *own, error) : NULL;
     if (!own) return NULL;
     own->head.entry.largest_group = device->largest_group;
-    memcpy(&own->function, &symbol, sizeof symbol);
+    memcpy(strcmp(name, MK_RANGE_ENTRY) ? (void *)&own->function : (void *)&own->run_groups, &symbol, sizeof symbol);
     symbol = dlsym(module, "omp_set_num_threads");
     memcpy(&own->set_threads, &symbol, sizeof symbol);
     return &own->head;
