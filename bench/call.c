@@ -1,5 +1,5 @@
-/* Prints the best seconds for one launch on wrapped memory: from a loop in Lua; from a host that calls a script each time;
- * and both again, where the result is waited for. */
+/* Prints the best seconds for one launch on wrapped memory: from a loop in Lua; from a host that calls a script each
+ * time; and both again, where the result is waited for. */
 #define _POSIX_C_SOURCE 200809L
 
 #include <lauxlib.h>

@@ -55,7 +55,8 @@ typedef struct {
 } limits;
 
 static void set_limits(lua_State *L, mk_state *state, void *data) {
-    _Static_assert(MOONKERN_NO_UNSAFE == 2 * MK_NO_C_DEVICE - 1 && (int)MOONKERN_NO_FILES == MK_NO_FILES, "the same bits");
+    _Static_assert(MOONKERN_NO_UNSAFE == 2 * MK_NO_C_DEVICE - 1 && (int)MOONKERN_NO_FILES == MK_NO_FILES,
+                   "the same bits");
     const limits *given = data;
     mk_context *context = state->context;
     if (given->forbidden & ~(unsigned)MOONKERN_NO_UNSAFE) mk_raise_format(L, "there is no such limit");

@@ -33,8 +33,8 @@ struct DLManagedTensorVersioned {
 static const struct {
     uint8_t code;
     const mk_type *type;
-} types[] = {{0, &mk_int8},    {0, &mk_int16},   {0, &mk_int32},   {0, &mk_int64},     {1, &mk_uint8},
-             {1, &mk_uint16},  {1, &mk_uint32},  {1, &mk_uint64},  {2, &mk_float16},   {2, &mk_float32},
+} types[] = {{0, &mk_int8},    {0, &mk_int16},     {0, &mk_int32},      {0, &mk_int64},   {1, &mk_uint8},
+             {1, &mk_uint16},  {1, &mk_uint32},    {1, &mk_uint64},     {2, &mk_float16}, {2, &mk_float32},
              {2, &mk_float64}, {5, &mk_complex64}, {5, &mk_complex128}, {6, &mk_bool}};
 
 static const mk_type *type_of(lua_State *L, const tensor *t) {
@@ -148,15 +148,22 @@ static lent *lend(lua_State *L, mk_state *state, bool tells_read_only) {
 
     const mk_device *device = array->storage->queue->device;
     int kind = device->backend == &mk_cuda_backend ? ON_CUDA : device->backend == &mk_c_backend ? ON_CPU : ON_OPENCL;
-    tensor t = {NULL, kind, device->ordinal, array->rank, types[which].code, (uint8_t)(8 * array->type->size), 1,
+    tensor t = {NULL,
+                kind,
+                device->ordinal,
+                array->rank,
+                types[which].code,
+                (uint8_t)(8 * array->type->size),
+                1,
                 memcpy(own->shape, array->shape, sizeof own->shape),
-                memcpy(own->strides, array->strides, sizeof own->strides), 0};
+                memcpy(own->strides, array->strides, sizeof own->strides),
+                0};
     size_t offset;
     mk_describe_on_device(array, &t.data, &offset);
     t.byte_offset = offset;
     own->plain = (struct DLManagedTensor){t, own, return_plain};
-    own->versioned =
-        (struct DLManagedTensorVersioned){MAJOR_VERSION, 0, own, return_versioned, is_read_only ? READ_ONLY_FLAG : 0, t};
+    own->versioned = (struct DLManagedTensorVersioned){
+        MAJOR_VERSION, 0, own, return_versioned, is_read_only ? READ_ONLY_FLAG : 0, t};
     return own;
 }
 

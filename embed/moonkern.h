@@ -42,7 +42,7 @@ int moonkern_set_log(struct lua_State *L, void (*log)(void *data, const char *me
 enum { MOONKERN_MAX_RANK = 8 };
 
 typedef struct moonkern_view {
-    void *data;       /* the first element; or a cl_mem, in which that is at `offset` bytes */
+    void *data; /* the first element; or a cl_mem, in which that is at `offset` bytes */
     size_t offset;
     const char *type; /* such as "float32" */
     int rank;

@@ -47,7 +47,8 @@ static void wrap(lua_State *L, mk_state *state, void *data) {
     mk_push_wrapped(L, state, mk_default_queue(L, state), &layout, &loan);
 }
 
-int moonkern_wrap(lua_State *L, const moonkern_view *memory, unsigned flags, void (*release)(void *owner), void *owner) {
+int moonkern_wrap(lua_State *L, const moonkern_view *memory, unsigned flags, void (*release)(void *owner),
+                  void *owner) {
     return mk_call_for_host(L, wrap, &(wrapping){memory, flags, {release, owner}}, 0, 1);
 }
 

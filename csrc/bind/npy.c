@@ -1,8 +1,8 @@
 /* `mk.save` and `mk.load`. */
 #include "npy/npy.h"
 
-#include "bind/limits.h"
 #include "bind/array.h"
+#include "bind/limits.h"
 
 static int refuse(lua_State *L, mk_state *state, const char *verb, const char *path) {
     mk_error_prefix(&state->error, "cannot %s '%s': ", verb, path);

@@ -1,8 +1,8 @@
 /* `moonkern.core.profile`: the samples that mk.profile reports. */
 #include "runtime/profile.h"
 
-#include "bind/limits.h"
 #include "bind/array.h"
+#include "bind/limits.h"
 #include "runtime/replace.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* mk.program: source written by hand, and the kernels in it. */
 #include "bind/array.h"
-#include "bind/limits.h"
 #include "bind/kernel.h"
+#include "bind/limits.h"
 #include "runtime/raw.h"
 
 enum { MOST_PARAMETERS = 4096 };

@@ -2,8 +2,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "bind/limits.h"
 #include "bind/array.h"
+#include "bind/limits.h"
 #include "tune/compare.h"
 #include "tune/journal.h"
 

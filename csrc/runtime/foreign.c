@@ -107,7 +107,8 @@ static bool borrow(foreign *f, mk_array *view, mk_queue *queue, const mk_loan *l
     *storage = (mk_storage){.references = 1, .queue = queue, .buffer = {.address = f->base}, .size = e->high - f->base};
     if (e->space) storage->buffer.handle = e->space;
     const mk_backend *backend = queue->device->backend;
-    if (backend->borrow && !backend->borrow(queue->stream, &storage->buffer, storage->size, loan->is_on_device, error)) {
+    if (backend->borrow &&
+        !backend->borrow(queue->stream, &storage->buffer, storage->size, loan->is_on_device, error)) {
         mk_free(storage);
         return false;
     }

@@ -169,7 +169,8 @@ static void copy_row(char *to, int64_t to_step, const char *from, int64_t from_s
 }
 
 /* Moves the elements from `dimension` down between the mapping and `packed`, and returns the end of those. */
-static char *exchange(const mk_mapping *mapping, const mk_array *array, int dimension, char *mapped, char *packed, bool unpacks) {
+static char *exchange(const mk_mapping *mapping, const mk_array *array, int dimension, char *mapped, char *packed,
+                      bool unpacks) {
     int64_t count = array->shape[dimension], stride = mapping->strides[dimension], size = (int64_t)array->type->size;
     if (dimension < array->rank - 1) {
         for (int64_t i = 0; i < count; i++)

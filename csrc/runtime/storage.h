@@ -12,11 +12,11 @@ typedef struct mk_storage {
     size_t size;
     bool is_internal;
     bool is_read_only;
-    bool is_shared; /* with code that may write it at any time, so no copy of its elements is kept on the host */
+    bool is_shared;   /* with code that may write it at any time, so no copy of its elements is kept on the host */
     bool has_changed; /* set by every write */
     struct mk_foreign *foreign; /* NULL unless it is the host's memory, or a copy of that */
-    bool is_fault_record; /* its own commands are never held back */
-    size_t pins;          /* open mappings, kept commands and a ledger: while it has any, it keeps its buffer */
+    bool is_fault_record;       /* its own commands are never held back */
+    size_t pins;                /* open mappings, kept commands and a ledger: while it has any, it keeps its buffer */
     uint64_t last_command, last_write; /* of its queue, that used the buffer; that wrote this storage */
     struct mk_ledger *ledger;          /* what tasks do with it; NULL if none has since it was last at rest */
     struct mk_expression *readers;     /* the pending expressions' leaves */

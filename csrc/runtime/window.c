@@ -146,7 +146,8 @@ static bool awaits_tasks(mk_storage *storage, size_t at, size_t size) {
 /* An element may lie across pages. */
 static bool access_element(const mk_array *array, int64_t offset, char *host, bool writes, mk_error *error) {
     size_t at = (size_t)offset * array->type->size;
-    if (array->storage->queue->context->capture || array->storage->is_shared || (writes && array->storage->foreign) || (!writes && awaits_tasks(array->storage, at, array->type->size)))
+    if (array->storage->queue->context->capture || array->storage->is_shared || (writes && array->storage->foreign) ||
+        (!writes && awaits_tasks(array->storage, at, array->type->size)))
         return writes ? mk_storage_write(array->storage, at, array->type->size, host, error)
                       : mk_storage_read(array->storage, at, array->type->size, host, error);
     for (size_t left = array->type->size; left;) {

@@ -35,7 +35,8 @@ static void reload_if_changed(lua_State *L, const char *path) {
 }
 
 static int wrap(lua_State *L, void *pixels, unsigned flags) {
-    moonkern_view view = {.data = pixels, .type = "uint8", .rank = 3, .shape = {HEIGHT, WIDTH, 3}, .strides = {PITCH, 3, 1}};
+    moonkern_view view = {
+        .data = pixels, .type = "uint8", .rank = 3, .shape = {HEIGHT, WIDTH, 3}, .strides = {PITCH, 3, 1}};
     return succeeded(L, moonkern_wrap(L, &view, flags, NULL, NULL));
 }
 

@@ -1,5 +1,5 @@
-/* Heat spreads over a plate that is cut into a strip for each MPI rank. Each rank has a Lua state and its own device, and
- * the host exchanges the rows along the cuts.
+/* Heat spreads over a plate that is cut into a strip for each MPI rank. Each rank has a Lua state and its own device,
+ * and the host exchanges the rows along the cuts.
  *
  *     mpicc heat.c $(pkg-config --cflags --libs moonkern) && mpiexec -n 3 ./a.out heat.lua
  */

@@ -183,7 +183,8 @@ mk_cl_device *mk_cl_device_of(cl_command_queue queue, mk_error *error) {
     cl_int status = clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), (void *)&own->context, NULL);
     if (!status) status = clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), (void *)&own->id, NULL);
     if (!status) status = clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
-    if (!status) status = clGetDeviceInfo(own->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), (void *)&own->platform, NULL);
+    if (!status)
+        status = clGetDeviceInfo(own->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), (void *)&own->platform, NULL);
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) mk_fail(error, "the queue must run its commands in order");
     if (mk_cl_check(status, "asking about the queue", error) && !error->status && describe(own, error)) {
         clRetainContext(own->context);

@@ -11,7 +11,7 @@ enum {
 typedef struct {
     mk_cl_device *device;
     cl_command_queue queue;
-    int queued;   /* commands since the queue was last known to be empty */
+    int queued; /* commands since the queue was last known to be empty */
     bool is_adopted;
     cl_mem stamp; /* what marks write to; NULL until the first */
 } stream;
@@ -240,7 +240,8 @@ static bool borrow(void *handle, mk_buffer *buffer, size_t size, bool is_on_devi
     const stream *own = handle;
     cl_int status;
     if (!is_on_device) {
-        buffer->handle = clCreateBuffer(own->device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, buffer->handle, &status);
+        buffer->handle = clCreateBuffer(own->device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size,
+                                        buffer->handle, &status);
         return mk_cl_check(status, "clCreateBuffer", error);
     }
     cl_context context = NULL;
@@ -248,7 +249,8 @@ static bool borrow(void *handle, mk_buffer *buffer, size_t size, bool is_on_devi
     status = clGetMemObjectInfo(buffer->handle, CL_MEM_CONTEXT, sizeof(cl_context), (void *)&context, NULL);
     if (!status) status = clGetMemObjectInfo(buffer->handle, CL_MEM_SIZE, sizeof capacity, &capacity, NULL);
     if (!mk_cl_check(status, "clGetMemObjectInfo", error)) return false;
-    if (context != own->device->context) return mk_fail(error, "the buffer is of another OpenCL context than the device");
+    if (context != own->device->context)
+        return mk_fail(error, "the buffer is of another OpenCL context than the device");
     if (size > capacity) return mk_fail(error, "the view needs %zu bytes, and the buffer has %zu", size, capacity);
     return mk_cl_check(clRetainMemObject(buffer->handle), "clRetainMemObject", error);
 }
@@ -271,11 +273,13 @@ static bool start_timing(stream *own, mk_error *error) {
     cl_command_queue_properties properties = 0;
     clGetCommandQueueInfo(own->queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
     if (!(properties & CL_QUEUE_PROFILING_ENABLE)) {
-        if (own->is_adopted) return mk_fail(error, "timing needs the application's queue to have CL_QUEUE_PROFILING_ENABLE");
-    cl_command_queue queue = wait_stream(own, error) ? new_queue(own->device, CL_QUEUE_PROFILING_ENABLE, error) : NULL;
-    if (!queue) return false;
-    release_queue(own);
-    own->queue = queue;
+        if (own->is_adopted)
+            return mk_fail(error, "timing needs the application's queue to have CL_QUEUE_PROFILING_ENABLE");
+        cl_command_queue queue =
+            wait_stream(own, error) ? new_queue(own->device, CL_QUEUE_PROFILING_ENABLE, error) : NULL;
+        if (!queue) return false;
+        release_queue(own);
+        own->queue = queue;
     }
     own->stamp = new_buffer(own, 0, sizeof(cl_int), error);
     return own->stamp;
