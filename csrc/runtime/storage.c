@@ -1,5 +1,5 @@
 /* Sizes are rounded up to one of four classes in each doubling, and released storages wait in a list for their class.
- * The idle ones are bounded; a storage too large to be kept is allocated at its exact size. */
+ * The idle ones are bounded, and go once they are stale; one too large to be kept is allocated at its exact size. */
 #include "runtime/storage.h"
 
 #include <inttypes.h>
@@ -18,6 +18,8 @@ enum {
 struct mk_pool {
     uint64_t held; /* bytes taken from the driver, idle or not */
     uint64_t idle_weight, idle_limit;
+    double swept_at;
+    uint64_t swept_commands; /* the queue's, at that time */
     mk_storage *idle[CLASS_COUNT];
 };
 
@@ -52,17 +54,34 @@ static void destroy(mk_storage *storage) {
     mk_free(storage);
 }
 
-static mk_storage *take_idle(struct mk_pool *pool, size_t class) {
-    mk_storage *storage = pool->idle[class];
-    pool->idle[class] = storage->next_idle;
-    pool->idle_weight -= weight_of(class);
+static mk_storage *take_idle(struct mk_pool *pool, mk_storage **link) {
+    mk_storage *storage = *link;
+    *link = storage->next_idle;
+    pool->idle_weight -= weight_of(class_of(storage->size));
     return storage;
 }
 
 /* Frees idle storages, largest first, until they weigh no more than `limit`. */
 static void trim(struct mk_pool *pool, uint64_t limit) {
     for (size_t class = CLASS_COUNT; pool->idle_weight > limit; class --)
-        while (pool->idle[class - 1] && pool->idle_weight > limit) destroy(take_idle(pool, class - 1));
+        while (pool->idle[class - 1] && pool->idle_weight > limit) destroy(take_idle(pool, &pool->idle[class - 1]));
+}
+
+/* As sizes change, each class would come to keep the most that it ever needed. So before the pool grows, it frees now
+ * and then what has not been used since the last time. */
+static void sweep(const mk_queue *queue) {
+    enum { STALE_SECONDS = 2 };
+    struct mk_pool *pool = queue->pool;
+    double now = mk_now();
+    if (now - pool->swept_at < STALE_SECONDS) return;
+    for (size_t class = 0; class < CLASS_COUNT; class ++)
+        for (mk_storage **link = &pool->idle[class]; *link;)
+            if ((*link)->last_command <= pool->swept_commands)
+                destroy(take_idle(pool, link));
+            else
+                link = &(*link)->next_idle;
+    pool->swept_at = now;
+    pool->swept_commands = queue->commands;
 }
 
 void mk_pool_free(mk_queue *queue) {
@@ -99,6 +118,7 @@ static bool allocate(mk_queue *queue, size_t size, mk_buffer *buffer, mk_error *
                        device->selector, device->largest_allocation);
     size_t capacity = capacity_for(queue->pool, size);
     mk_error first = {0};
+    sweep(queue);
     if (try_allocate(queue, capacity, buffer, &first)) return true;
     mk_error_clear(&first);
     if (queue->context->tasks) queue->context->task_hooks->free_memory(queue);
@@ -113,7 +133,7 @@ static mk_storage *take_from_pool(mk_queue *queue, size_t size, mk_error *error)
     if (!queue->pool && !start_pool(queue, error)) return NULL;
     mk_storage *storage;
     if (is_pooled(queue->pool, size) && queue->pool->idle[class_of(size)]) {
-        storage = take_idle(queue->pool, class_of(size));
+        storage = take_idle(queue->pool, &queue->pool->idle[class_of(size)]);
     } else {
         storage = mk_allocate(sizeof *storage, error);
         if (!storage || (size && !allocate(queue, size, &storage->buffer, error))) {
@@ -131,7 +151,8 @@ static mk_storage *take_from_pool(mk_queue *queue, size_t size, mk_error *error)
 }
 
 static bool is_within_quota(const mk_context *context, size_t size) {
-    return !context->memory_quota || size <= context->memory_quota - MK_MIN(context->memory_quota, context->stats.bytes - context->foreign_bytes);
+    return !context->memory_quota ||
+           size <= context->memory_quota - MK_MIN(context->memory_quota, context->stats.bytes - context->foreign_bytes);
 }
 
 static bool check_quota(mk_queue *queue, size_t size, mk_error *error) {
@@ -139,14 +160,17 @@ static bool check_quota(mk_queue *queue, size_t size, mk_error *error) {
     if (is_within_quota(context, size)) return true;
     if (context->tasks) context->task_hooks->free_memory(queue);
     return is_within_quota(context, size) ||
-           mk_fail_memory(error, "cannot allocate %zu bytes: arrays already take %" PRIu64 " of this application's quota of %" PRIu64,
+           mk_fail_memory(error,
+                          "cannot allocate %zu bytes: arrays already take %" PRIu64
+                          " of this application's quota of %" PRIu64,
                           size, context->stats.bytes - context->foreign_bytes, context->memory_quota);
 }
 
 static mk_storage *new_storage(mk_queue *queue, size_t size, bool is_internal, mk_error *error) {
     mk_capture *capture = queue->context->capture;
     mk_storage *storage = capture && capture->reuse ? capture->reuse(capture, queue, size, is_internal) : NULL;
-    if (storage || !(is_internal || check_quota(queue, size, error)) || !(storage = take_from_pool(queue, size, error))) return storage;
+    if (storage || !(is_internal || check_quota(queue, size, error)) || !(storage = take_from_pool(queue, size, error)))
+        return storage;
     storage->is_internal = is_internal;
     if (!is_internal) mk_context_retain(queue->context)->stats.bytes += size;
     if (capture && capture->note_new) capture->note_new(capture, storage);
