@@ -3,6 +3,7 @@ SEED ?= 1
 ROUNDS ?= 10
 STRIDE ?= 1
 FUZZ_SECONDS ?= 60
+ENDURANCE_SECONDS ?= 3600
 FUZZ_TARGETS ?= bytecode source npy cache types tuning
 THREADED_SPECS ?= spec/task_spec.lua spec/record_spec.lua
 
@@ -12,7 +13,7 @@ FUZZ_SOURCES := $(HOST_SOURCES) fuzz/parsers.c
 
 TEST_PACKAGES += libclang-rt-dev
 
-.PHONY: test-address test-threads test-failures test-sweeps fuzz test-all address-host
+.PHONY: test-address test-threads test-failures test-sweeps test-endurance fuzz test-all address-host
 
 test: $(HOST)
 tidy: $(FUZZ_SOURCES:%.c=$(BUILD)/%.tidy)
@@ -47,7 +48,7 @@ test-threads: all
 	$(MAKE) BUILD='$(BUILD)/thread' CFLAGS='-O1 -g -fsanitize=thread' LDFLAGS=fuzz/jump.c \
 		$(addprefix $(BUILD)/thread/,fuzz/host hosts/threads hosts/check)
 	$(CHECKED) $(BUILD)/thread/hosts/threads
-	$(CHECKED) $(BUILD)/thread/hosts/check closing > /dev/null
+	$(CHECKED) $(BUILD)/thread/hosts/check closing
 	$(CHECKED) $(BUILD)/thread/fuzz/host spec/run.lua $(THREADED_SPECS)
 
 test-failures: address-host all
@@ -80,6 +81,9 @@ test-sweeps: all cblas
 	$(SWEEP) spec/parallel_sweep.lua $(SEED) $$(($(SEED) + 200))
 	MOONKERN_TREES=200 $(MAKE) test SPECS='spec/random_trees_spec.lua spec/simulator_spec.lua'
 
+test-endurance: all
+	$(SWEEP) fuzz/endurance.lua $(ENDURANCE_SECONDS) $(SEED)
+
 # One after another: each uses every core.
 test-all:
-	for part in test test-address test-threads test-failures fuzz test-sweeps; do $(MAKE) $$part || exit; done
+	for part in test test-address test-threads test-failures fuzz test-sweeps test-endurance; do $(MAKE) $$part || exit; done
