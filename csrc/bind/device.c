@@ -58,7 +58,7 @@ static int list_devices(lua_State *L) {
 static int select_device(lua_State *L) {
     mk_state *state = mk_state_of(L);
     const mk_device *device = find_device(L, state, 1);
-    if (device) {
+    if (device && mk_check_may_use(state->context, device, &state->error)) {
         mk_push_device(L, state, device);
         return 1;
     }

@@ -1,6 +1,7 @@
 /* The builders of host code in `mk.ast`, and what runs a host function. */
 #include "ast/host.h"
 #include "bind/kernel.h"
+#include "bind/limits.h"
 #include "bind/node.h"
 #include "bind/value.h"
 #include "host/run.h"
@@ -57,6 +58,7 @@ static int runs_on_host(lua_State *L) {
 static int prepare(lua_State *L) {
     mk_state *state = mk_state_of(L);
     mk_node *function = mk_check_node(L, state, 1);
+    if (state->forbidden) mk_check_tree_allowed(L, state, function);
     mk_kernel **kernel = mk_push_kernel(L, state);
     return (*kernel = mk_host_function(state->context, function, &state->error)) ? 1 : mk_raise(L);
 }

@@ -51,6 +51,10 @@ bool mk_may_use(const mk_context *context, const mk_device *device) {
     return !context->forbids_c || device->backend != &mk_c_backend;
 }
 
+bool mk_check_may_use(const mk_context *context, const mk_device *device, mk_error *error) {
+    return mk_may_use(context, device) || mk_fail(error, "this application forbids the `c` device");
+}
+
 const mk_device *mk_context_find(const mk_context *context, const char *selector, mk_error *error) {
     for (const mk_queue *queue = context->queues; queue; queue = queue->next)
         if (queue->is_adopted && !strcmp(queue->device->selector, selector)) return queue->device;
@@ -74,11 +78,7 @@ mk_queue *mk_context_adopt(mk_context *context, const mk_backend *backend, void 
 }
 
 mk_queue *mk_context_queue(mk_context *context, const mk_device *device, mk_error *error) {
-    if (!device) return NULL;
-    if (!mk_may_use(context, device)) {
-        mk_fail(error, "this application forbids the `c` device");
-        return NULL;
-    }
+    if (!device || !mk_check_may_use(context, device, error)) return NULL;
     for (mk_queue *queue = context->queues; queue; queue = queue->next)
         if (queue->device == device) return queue;
     mk_queue *queue = mk_allocate(sizeof *queue, error);

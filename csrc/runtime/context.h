@@ -91,6 +91,7 @@ mk_queue *mk_context_queue(mk_context *context, const mk_device *device, mk_erro
 /* A queue over one of the host's: see mk_backend. */
 mk_queue *mk_context_adopt(mk_context *context, const mk_backend *backend, void *native, mk_error *error);
 bool mk_may_use(const mk_context *context, const mk_device *device);
+bool mk_check_may_use(const mk_context *context, const mk_device *device, mk_error *error);
 /* As mk_device_find, but the context's own devices have selectors too. */
 const mk_device *mk_context_find(const mk_context *context, const char *selector, mk_error *error);
 mk_queue *mk_context_default_queue(mk_context *context, mk_error *error);
