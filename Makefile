@@ -63,10 +63,10 @@ clean:
 	rm -rf $(BUILD)
 
 include bench/bench.mk
+include image/image.mk
 include embed/embed.mk
 include cblas/cblas.mk
 include command/command.mk
 include fuzz/fuzz.mk
-include image/image.mk
 include rockspec/rock.mk
 -include $(OBJECTS:.o=.d)

@@ -1,6 +1,6 @@
-# libmoonkern.a: the core, the functions of moonkern.h, and the files under lua/.
+# libmoonkern.a: the core, the image codecs, the functions of moonkern.h, and the files under lua/.
 EMBED_SOURCES := $(wildcard embed/*.c)
-LUA_FILES := $(sort $(shell find lua -type f ! -path 'lua/moonkern/meta/*'))
+LUA_FILES := $(sort $(shell find lua -type f))
 EMBEDDED := $(OBJECTS) $(EMBED_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/embed/files.o
 STATIC_LIBRARY := $(BUILD)/libmoonkern.a
 LUA_LIBRARY ?= -llua5.4
@@ -17,10 +17,10 @@ tidy: $(EMBED_SOURCES:%.c=$(BUILD)/%.tidy)
 $(BUILD)/embed/files.o: tools/embed.lua $(LUA_FILES) | $(MODULE)
 	@mkdir -p $(@D)
 	@$(LUA) $^ > $(@:.o=.c)
-	$(CC) -Iembed -fPIC -fvisibility=hidden -c -o $@ $(@:.o=.c)
+	$(CC) -Icsrc -fPIC -fvisibility=hidden -c -o $@ $(@:.o=.c)
 
 # One object, in which only the header's names are global, so that none can clash with the host's.
-$(STATIC_LIBRARY): $(EMBEDDED)
+$(STATIC_LIBRARY): $(EMBEDDED) $(IMAGE_OBJECTS)
 	$(LD) -r -o $(@:.a=.o) $^
 	objcopy --localize-hidden $(@:.a=.o)
 	rm -f $@ && $(AR) rcs $@ $(@:.a=.o)
@@ -32,7 +32,7 @@ install-embed: $(STATIC_LIBRARY)
 	install -d '$(DESTDIR)$(PREFIX)/lib/pkgconfig'
 	printf '%s\n' "prefix=$$(printf %s '$(PREFIX)' | sed 's/ /\\ /g')" '' 'Name: moonkern' \
 		'Description: GPU programming for Lua 5.4' 'Version: $(VERSION)' 'Requires: lua5.4' \
-		'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lmoonkern $(LIBRARIES)' \
+		'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lmoonkern $(LIBRARIES) $(IMAGE_LIBRARIES)' \
 		> '$(DESTDIR)$(PREFIX)/lib/pkgconfig/moonkern.pc'
 
 -include $(EMBED_SOURCES:%.c=$(BUILD)/%.d)

@@ -1,55 +1,36 @@
-/* luaopen_moonkern. The library's Lua runs with globals, libraries and modules of its own. So it needs none of the host's,
- * and scripts reach only a copy of its face: not `debug`, nor the functions that exempt its kernels from the limits. */
+/* luaopen_moonkern. The library's Lua runs with globals, libraries and modules of its own. So it needs none of the
+ * host's, and scripts reach only a copy of its face: not `debug`, nor the functions that exempt its kernels from the
+ * limits. */
 #include <lualib.h>
-#include <string.h>
 
-#include "bind/limits.h"
+#include "bind/embedded.h"
 #include "embed.h"
-#include "sources.h"
 
 int luaopen_moonkern_core(lua_State *L);
+/* The CBLAS library leaves it out. */
+__attribute__((weak)) int luaopen_moonkern_codecs(lua_State *L);
 
-enum { STATE = 1, MODULES, GLOBALS };
+enum { STATE = 1, MODULES, GLOBALS }; /* places on the stack, while it opens */
 static const char require_key, face_key;
 
-static const mk_embedded_file *find_file(const char *path) {
-    const mk_embedded_file *file = mk_embedded_files;
-    while (file->path && strcmp(file->path, path) != 0) file++;
-    return file->path ? file : NULL;
-}
-
-static int push_file(lua_State *L, const char *path) {
-    const mk_embedded_file *file = find_file(path);
-    if (file) lua_pushlstring(L, (const char *)file->text, file->size);
-    return file != NULL;
-}
-
-/* A part that needs other libraries, such as the image codecs, is left to the host's `require`. */
-static int require_from_host(lua_State *L, const char *name) {
-    mk_check_allowed(L, mk_state_of(L), MK_NO_FILES);
-    if (lua_getglobal(L, "require") != LUA_TFUNCTION) return mk_raise_format(L, "this application has no %s", name);
-    lua_pushstring(L, name);
-    lua_call(L, 1, 1);
-    return 1;
-}
-
+/* Its upvalues are the modules and the globals. */
 static int require(lua_State *L) {
     const char *name = luaL_checkstring(L, 1);
-    if (lua_getfield(L, lua_upvalueindex(MODULES), name) != LUA_TNIL) return 1;
+    if (lua_getfield(L, lua_upvalueindex(1), name) != LUA_TNIL) return 1;
     const char *stem = luaL_gsub(L, name, ".", "/");
-    const mk_embedded_file *file = find_file(lua_pushfstring(L, "lua/%s.lua", stem));
-    if (!file) file = find_file(lua_pushfstring(L, "lua/%s/init.lua", stem));
-    if (!file) return require_from_host(L, name);
+    const mk_embedded_file *file = mk_find_embedded(mk_embedded_files, lua_pushfstring(L, "lua/%s.lua", stem));
+    if (!file) file = mk_find_embedded(mk_embedded_files, lua_pushfstring(L, "lua/%s/init.lua", stem));
+    if (!file) return luaL_error(L, "the library has no module %s", name);
     const char *chunk_name = lua_pushfstring(L, "%c%s", MK_EMBEDDED_MARK, file->path);
     if (luaL_loadbufferx(L, (const char *)file->text, file->size, chunk_name, "t") != LUA_OK) return lua_error(L);
-    lua_pushvalue(L, lua_upvalueindex(GLOBALS));
+    lua_pushvalue(L, lua_upvalueindex(2));
     lua_setupvalue(L, -2, 1);
     lua_pushvalue(L, 1);
     lua_pushvalue(L, -3);
     lua_call(L, 2, 1);
     if (lua_isnil(L, -1)) lua_pushboolean(L, true);
     lua_pushvalue(L, -1);
-    lua_setfield(L, lua_upvalueindex(MODULES), name);
+    lua_setfield(L, lua_upvalueindex(1), name);
     return 1;
 }
 
@@ -94,7 +75,7 @@ static void open_libraries(lua_State *L) {
     lua_pop(L, 1);
 }
 
-/* What is the host's business stays the host's: its `print` and its globals, and its `io` and `os` if it has them. */
+/* What is the host's business stays the host's: its `print` and its globals. */
 static void look_through_to_host(lua_State *L) {
     static const char *const names[] = {"print", "_G", "dofile", "loadfile"};
     for (size_t i = 0; i < MK_COUNT(names); i++) {
@@ -111,8 +92,8 @@ static void look_through_to_host(lua_State *L) {
     lua_setfield(L, GLOBALS, "package");
 }
 
-/* The core registers its parts among the loaded modules, and learns there which functions are Lua's own. So meanwhile the
- * registry has a table that shows the host's modules, and the library's where the host has none. */
+/* The core registers its parts among the loaded modules, and learns there which functions are Lua's own. So meanwhile
+ * the registry has a table that shows the host's modules, and the library's where the host has none. */
 static void open_core(lua_State *L) {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     int loaded = lua_gettop(L);
@@ -138,8 +119,9 @@ static void open_core(lua_State *L) {
 }
 
 static void install_require(lua_State *L, mk_state *state) {
-    for (int i = STATE; i <= GLOBALS; i++) lua_pushvalue(L, i);
-    lua_pushcclosure(L, require, GLOBALS);
+    lua_pushvalue(L, MODULES);
+    lua_pushvalue(L, GLOBALS);
+    lua_pushcclosure(L, require, 2);
     lua_pushvalue(L, -1);
     lua_setfield(L, GLOBALS, "require");
     lua_pushvalue(L, -1);
@@ -163,10 +145,14 @@ int luaopen_moonkern(lua_State *L) {
     look_through_to_host(L);
 
     mk_state *state = lua_touserdata(L, STATE);
-    state->push_embedded_file = push_file;
+    state->embedded_files = mk_embedded_files;
     state->lender = lender;
     state->take_back = mk_take_tensors_back;
     install_require(L, state);
+    if (luaopen_moonkern_codecs) {
+        luaopen_moonkern_codecs(L);
+        lua_setfield(L, MODULES, "moonkern.codecs");
+    }
     mk_require_embedded(L, "moonkern.face");
     lua_pushvalue(L, STATE);
     mk_accept_host_calls(L);

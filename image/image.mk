@@ -1,5 +1,7 @@
 # `moonkern.codecs`, behind mk.image.
 IMAGE_SOURCES := $(wildcard image/*.c)
+IMAGE_OBJECTS := $(IMAGE_SOURCES:%.c=$(BUILD)/%.o)
+IMAGE_LIBRARIES := -lpng -ljpeg
 CODECS := $(BUILD)/moonkern/codecs.so
 
 PACKAGES += libpng-dev libjpeg-dev
@@ -7,9 +9,9 @@ TEST_PACKAGES += imagemagick
 
 all: $(CODECS)
 
-$(CODECS): $(IMAGE_SOURCES:%.c=$(BUILD)/%.o) $(addprefix $(BUILD)/csrc/,base/error.o base/memory.o base/text.o runtime/replace.o)
+$(CODECS): $(IMAGE_OBJECTS) $(addprefix $(BUILD)/csrc/,base/error.o base/memory.o base/text.o runtime/replace.o)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $^ -lpng -ljpeg -lm
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $^ $(IMAGE_LIBRARIES) -lm
 
 .PHONY: install-codecs
 install-module: install-codecs

@@ -126,6 +126,7 @@ describe("an object's text", function()
       assert.matches("^closed %a+$", tostring(object))
     end
     assert_texts("^event on c:1, done$", mk.event "c")
+    assert.equal("local memory for 8 of int16", tostring(mk.local_memory("int16", 8)))
     assert_texts("^recording", (mk.record(function() end)))
     local task = mk.task(function() error("broken", 0) end)
     assert.matches("^task on the host from spec/command_spec.lua:%d+, not done$", tostring(task))

@@ -16,6 +16,12 @@ local function check(device, name, host)
   assert.equal("passed\n", run(device, ("%s%s %s"):format(HOSTS, host or "check", name)))
 end
 
+local function check_script(device, name, text)
+  local folder <close> = support.folder()
+  support.write_file(folder.path .. "/script.lua", text)
+  check(device, ("%s < %s"):format(name, support.quote(folder.path .. "/script.lua")))
+end
+
 -- Each part of the library that is written in Lua.
 local TOUR = [[
   local x, m = mk.array({ 3, 1, 2 }, "float32"), mk.array({ { 2, 1 }, { 0, 4 } }, "float32")
@@ -35,10 +41,8 @@ support.each_device(function(device)
     it("closes a thousand states on four threads, with work in flight", function() check(device, "closing") end)
 
     it("runs the library with no io, os, debug or package, and every limit on", function()
-      local folder <close> = support.folder()
       local more = "mk.kernel(function(y) y[1] = 5 end):interpret(1, x) assert(x[1] == 5)"
-      support.write_file(folder.path .. "/tour.lua", TOUR .. more)
-      check(device, "script < " .. support.quote(folder.path .. "/tour.lua"))
+      check_script(device, "script", TOUR .. more)
     end)
   end)
 end)
@@ -90,6 +94,43 @@ end)
 
 describe("a host", function()
   it("may be written in C++", function() check(mk.device("c"), "wrapping", "check++") end)
+
+  it(
+    "has help, the tuner, parallel loops and host functions under every limit",
+    function()
+      check_script(
+        mk.device("c"),
+        "script",
+        [[
+      function print(text) said = text end
+      local A, x = mk.ast, mk.zeros(4, "int32")
+      for subject, words in pairs { [mk.sort] = "^mk.sort%(x", [mk] = "^mk\n", [mk.blas] = "gemm", [x] = "^array" } do
+        mk.help(subject)
+        assert(said:find(words), said)
+      end
+      local count = mk.parallel(function(y) for i = 1, #y do y[i] = y[i] + i end end)
+      local p = A.symbol("p", "int32*")
+      local host = A.func("host", { p }, "void", A.launch(A.kernel("k", { p }, A.assign(p[0], 7)), 1, p))
+      mk.tune({ name = "n", space = { k = { 1 } }, default = { k = 1 }, run = function(_, y) count(y) end }, x)
+      host:run(x)
+      count(x)
+      assert(x[1] == 8 and x[4] == 4)
+    ]]
+      )
+    end
+  )
+
+  it("reads and writes files with no io or os", function()
+    local folder <close> = support.folder()
+    check_script(mk.device("c"), "files", ("local folder = %q"):format(folder.path) .. [[
+      local x = mk.array({ { 1, 2 }, { 3, 4 } }, "uint8")
+      mk.image.save(folder .. "/x.png", x)
+      mk.save(folder .. "/x.npy", mk.image.load(folder .. "/x.png"))
+      assert(mk.load(folder .. "/x.npy"):tobytes() == x:tobytes())
+      mk.export(mk.kernel(function(y) y[1][1] = 1 end), { name = "made", dialect = "c", directory = folder }, x)
+    ]])
+    assert.matches("int made%(", support.read_file(folder.path .. "/made.h"))
+  end)
 
   it("works as the manual shows", function()
     local folder <close> = support.folder()

@@ -1,9 +1,9 @@
---- Writes files as the C table that embed/sources.h declares.
+--- Writes files as the C table that csrc/bind/embedded.h declares.
 ---
 ---     lua5.4 tools/embed.lua FILE...
 local entries = {}
 
-print('#include "sources.h"\n')
+print('#include "bind/embedded.h"\n')
 for k, path in ipairs(arg) do
   local file <close> = assert(io.open(path, "rb"))
   local bytes = file:read("a"):gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)

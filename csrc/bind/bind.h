@@ -63,17 +63,14 @@ typedef struct {
     mk_lifting lifting;
     int require;        /* registry reference to the function that loads the library's Lua modules */
     unsigned forbidden; /* see limits.h */
-    /* Set where the host has opened it through moonkern.h. The first is for a path that follows MK_EMBEDDED_MARK, and
-     * pushes nothing if there is no such file. The last ends the loans that have come back on other threads. */
-    int (*push_embedded_file)(lua_State *L, const char *path);
+    /* Set where the host has opened it through moonkern.h. The last ends the loans that came back on other threads. */
+    const struct mk_embedded_file *embedded_files;
     struct mk_lender *lender;
     void (*take_back)(struct mk_lender *lender);
     lua_State *host_tasks;        /* the thread that they run on */
     size_t host_task_count;       /* that are not yet done with */
     struct mk_recorder *recorder; /* record.c: NULL unless mk.record is running, and during a step */
 } mk_state;
-
-#define MK_EMBEDDED_MARK '@'
 
 /* Pushes one of the library's Lua modules. */
 void mk_require(lua_State *L, const mk_state *state, const char *name);

@@ -1,10 +1,9 @@
 /* For a person at a prompt: the texts of the objects that only stand for work, and `moonkern.core.console`, which has
  * what `mk.show`, `mk.help` and the command need of the system and the state. */
-#include <dirent.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "bind/limits.h"
+#include "bind/kernel.h"
 #include "runtime/cache.h"
 #include "runtime/event.h"
 #include "runtime/raw.h"
@@ -59,6 +58,13 @@ static int recording_tostring(lua_State *L) {
     return 1;
 }
 
+static int local_memory_tostring(lua_State *L) {
+    const mk_local_memory *memory = mk_check_object(L, mk_state_of(L), 1, MK_CLASS_LOCAL_MEMORY);
+    lua_pushfstring(L, "local memory for %I of %s", (lua_Integer)(memory->bytes / memory->type->size),
+                    memory->type->name);
+    return 1;
+}
+
 /* Whether standard output is a terminal, and its columns and rows, or else the customary ones. */
 static int screen(lua_State *L) {
     struct winsize size = {0};
@@ -66,16 +72,6 @@ static int screen(lua_State *L) {
     lua_pushinteger(L, size.ws_col ? size.ws_col : 80);
     lua_pushinteger(L, size.ws_row ? size.ws_row : 24);
     return 3;
-}
-
-/* The names in a folder, each followed by a slash; none if it cannot be read. */
-static int names_in(lua_State *L) {
-    mk_state *state = mk_state_of(L);
-    mk_check_allowed(L, state, MK_NO_FILES);
-    DIR *folder = opendir(mk_check_text(L, 1, "a folder"));
-    for (struct dirent *file; folder && (file = readdir(folder));) mk_text_format(&state->text, "%s/", file->d_name);
-    if (folder) closedir(folder);
-    return mk_push_text(L, state);
 }
 
 /* (clears): the cache's folder, and the number and bytes of its entries; nothing if it is off. */
@@ -109,12 +105,12 @@ void mk_open_console(lua_State *L) {
     } texts[] = {{MK_CLASS_EVENT, event_tostring},
                  {MK_CLASS_PROGRAM, program_tostring},
                  {MK_CLASS_TASK, task_tostring},
+                 {MK_CLASS_LOCAL_MEMORY, local_memory_tostring},
                  {MK_CLASS_RECORDING, recording_tostring}};
     static const luaL_Reg internal[] = {{"screen", screen},
                                         {"allow_interruption", allow_interruption},
                                         {"survey_cache", survey_cache},
                                         {"host_task_thread", host_task_thread},
-                                        {"names_in", names_in},
                                         {NULL, NULL}};
     const mk_state *state = lua_touserdata(L, 1);
     for (size_t i = 0; i < MK_COUNT(texts); i++) {

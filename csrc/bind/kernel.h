@@ -39,6 +39,11 @@ int mk_push_source(lua_State *L, mk_state *state, mk_node *tree, int dialect, bo
 
 /* launch.c: the methods themselves. */
 int mk_kernel_launch(lua_State *L);
+
+typedef struct {
+    const mk_type *type;
+    size_t bytes;
+} mk_local_memory;
 int mk_new_local_memory(lua_State *L);
 
 #endif

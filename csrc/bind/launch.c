@@ -3,17 +3,12 @@
 
 #include "bind/array.h"
 #include "bind/kernel.h"
-#include "bind/record.h"
 #include "bind/limits.h"
+#include "bind/record.h"
 #include "bind/value.h"
 #include "runtime/learn.h"
 
 #define LARGEST_SPACE ((int64_t)1 << 60)
-
-typedef struct {
-    const mk_type *type;
-    size_t bytes;
-} local_memory;
 
 static int64_t check_size(lua_State *L, int index, const char *kernel, const char *what) {
     int is_integer = 0;
@@ -170,8 +165,8 @@ int mk_new_local_memory(lua_State *L) {
         return mk_raise_format(L, "mk.local_memory takes a number of elements, got %s", mk_describe(L, 2));
     if ((size_t)count > SIZE_MAX / 4096 / type->size)
         return mk_raise_format(L, "no device has local memory for %lld elements", (long long)count);
-    *(local_memory *)mk_new_object(L, state, MK_CLASS_LOCAL_MEMORY, sizeof(local_memory), 0) =
-        (local_memory){type, (size_t)count * type->size};
+    *(mk_local_memory *)mk_new_object(L, state, MK_CLASS_LOCAL_MEMORY, sizeof(mk_local_memory), 0) =
+        (mk_local_memory){type, (size_t)count * type->size};
     return 1;
 }
 
@@ -181,7 +176,7 @@ static bool holds(const mk_type *element, const mk_type *given) {
 }
 
 static bool read_local_memory(lua_State *L, mk_state *state, int index, const mk_type *element, mk_argument *argument) {
-    const local_memory *memory = mk_test_object(L, state, index, MK_CLASS_LOCAL_MEMORY);
+    const mk_local_memory *memory = mk_test_object(L, state, index, MK_CLASS_LOCAL_MEMORY);
     if (!memory)
         return mk_fail(&state->error, "expected mk.local_memory(\"%s\", n), got %s", element->name,
                        mk_describe(L, index));

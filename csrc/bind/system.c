@@ -1,9 +1,11 @@
 /* `moonkern.core.system`: the little that the library's Lua needs of `os`, `io` and `debug`, which a state may lack. */
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "bind/embedded.h"
 #include "bind/limits.h"
 
 static int variable(lua_State *L) {
@@ -31,11 +33,36 @@ static int push_failure(lua_State *L, int cause) {
     return 2;
 }
 
-/* (path): its text; nothing if there is no such file; or nil and the reason. The library's own may be inside it. */
+static bool is_embedded(const mk_state *state, const char *path) {
+    return state->embedded_files && *path == MK_EMBEDDED_MARK;
+}
+
+/* (folder): the names in it, each followed by a slash; none if it cannot be read. */
+static int names_in(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    const char *path = mk_check_text(L, 1, "a folder");
+    if (is_embedded(state, path)) {
+        size_t length = strlen(++path);
+        for (const mk_embedded_file *file = state->embedded_files; file->path; file++)
+            if (!strncmp(file->path, path, length) && strrchr(file->path, '/') == file->path + length)
+                mk_text_format(&state->text, "%s/", file->path + length + 1);
+        return mk_push_text(L, state);
+    }
+    mk_check_allowed(L, state, MK_NO_FILES);
+    DIR *folder = opendir(path);
+    for (struct dirent *file; folder && (file = readdir(folder));) mk_text_format(&state->text, "%s/", file->d_name);
+    if (folder) closedir(folder);
+    return mk_push_text(L, state);
+}
+
+/* (path): its text; nothing if there is no such file; or nil and the reason. */
 static int read_file(lua_State *L) {
     mk_state *state = mk_state_of(L);
     const char *path = mk_check_text(L, 1, "a path");
-    if (state->push_embedded_file && *path == MK_EMBEDDED_MARK) return state->push_embedded_file(L, path + 1);
+    if (is_embedded(state, path)) {
+        const mk_embedded_file *own = mk_find_embedded(state->embedded_files, path + 1);
+        return own && lua_pushlstring(L, (const char *)own->text, own->size);
+    }
     mk_check_allowed(L, state, MK_NO_FILES);
     FILE **file = mk_new_object(L, state, MK_CLASS_STREAM, sizeof(FILE *), 0);
     lua_toclose(L, -1);
@@ -81,9 +108,10 @@ static int is_running_at(lua_State *L) {
 
 void mk_open_system(lua_State *L) {
     static const luaL_Reg metamethods[] = {{"__close", close_stream}, {"__gc", close_stream}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"variable", variable}, {"has_files", has_files}, {"read_file", read_file},
-                                         {"remove", remove_file}, {"show", show}, {"warn", warn},
-                                         {"is_running_at", is_running_at}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"variable", variable},   {"has_files", has_files},         {"names_in", names_in},
+        {"read_file", read_file}, {"remove", remove_file},          {"show", show},
+        {"warn", warn},           {"is_running_at", is_running_at}, {NULL, NULL}};
     mk_define_class(L, MK_CLASS_STREAM, "moonkern.stream", metamethods, NULL);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);

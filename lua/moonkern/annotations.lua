@@ -1,6 +1,5 @@
 --- Reads the LuaCATS annotations that editors use, so that `mk.help` has no texts of its own.
 local arguments = require "moonkern.arguments"
-local console = require "moonkern.core.console"
 local system = require "moonkern.core.system"
 
 --- A function, a field, a class or an alias.
@@ -14,6 +13,8 @@ local system = require "moonkern.core.system"
 ---@field generics table<string, string> what each of its type variables may be
 ---@field members table<string, moonkern.annotation> of a class
 ---@field parents string[]
+
+local FOLDER <const> = tostring(select(2, ...)):match(".*/") or "./"
 
 local annotations = {}
 
@@ -105,15 +106,14 @@ local known ---@type table<string, moonkern.annotation>?
 ---@return table<string, moonkern.annotation>
 function annotations.types()
   if known then return known end
-  local folder = debug.getinfo(1, "S").source:match("^@(.*/)") or "./"
   local paths, types = {}, {}
-  for name in console.names_in(folder .. "meta"):gmatch("([^/]+%.lua)/") do
+  for name in system.names_in(FOLDER .. "meta"):gmatch("([^/]+%.lua)/") do
     paths[#paths + 1] = "meta/" .. name
   end
-  if not paths[1] then arguments.fail("help reads the annotations in %smeta, which are not there", folder) end
+  if not paths[1] then arguments.fail("help reads the annotations in %smeta, which are not there", FOLDER) end
   table.sort(paths)
   for _, path in ipairs { "init.lua", "ast.lua", "parallel.lua", "random.lua", table.unpack(paths) } do
-    read(system.read_file(folder .. path) or "", types, {})
+    read(system.read_file(FOLDER .. path) or "", types, {})
   end
   known = types
   return types
@@ -141,7 +141,7 @@ end
 ---@return moonkern.annotation?
 function annotations.above(path, line)
   local functions = {}
-  read(system.read_file(path) or "", { moonkern = new("moonkern", {}) }, functions)
+  read(system.has_files() and system.read_file(path) or "", { moonkern = new("moonkern", {}) }, functions)
   return functions[line]
 end
 

@@ -12,18 +12,22 @@ local function fill(original, into)
   return into
 end
 
---- For a table that makes its fields as they are read.
+--- Its name is the class that annotates the original, for `mk.help`.
 ---@param original table
+---@param name string
 ---@return table
-local function stand_in(original)
+local function copy(original, name)
+  if not getmetatable(original) then return setmetatable(fill(original, {}), { __name = name }) end
+  -- This one makes its fields as they are read.
   return setmetatable({}, {
+    __name = name,
     __index = function(_, key) return original[key] end,
     __pairs = function(own) return next, fill(original, own) end,
   })
 end
 
-local face = {}
+local face = setmetatable({}, { __name = "moonkern" })
 for key, value in pairs(mk) do
-  face[key] = type(value) ~= "table" and value or getmetatable(value) and stand_in(value) or fill(value, {})
+  face[key] = type(value) == "table" and copy(value, "moonkern." .. key) or value
 end
 return face

@@ -1,5 +1,5 @@
-/* A host that tries moonkern.h, in C that is C++ too. Its argument names a check; `script` runs standard input in a state
- * without io, os, debug or package, under every limit but that on `c`. */
+/* A host that tries moonkern.h, in C that is C++ too. Its argument names a check; `script` runs standard input in a
+ * state without io, os, debug or package, under every limit but that on `c`, and `files` under none. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -36,14 +36,18 @@ static void fail(int line, const char *what) {
 #define CHECK(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
 #define OK(status) ((status) == LUA_OK ? (void)0 : fail(__LINE__, lua_tostring(L, -1)))
 #define RUN(text) OK(luaL_loadstring(L, text) || lua_pcall(L, 0, LUA_MULTRET, 0))
-#define FAILS(status, words) (CHECK((status) != LUA_OK), strstr(lua_tostring(L, -1), words) ? lua_pop(L, 1) : fail(__LINE__, lua_tostring(L, -1)))
+#define FAILS(status, words)    \
+    (CHECK((status) != LUA_OK), \
+     strstr(lua_tostring(L, -1), words) ? lua_pop(L, 1) : fail(__LINE__, lua_tostring(L, -1)))
 #define REFUSES(text, words) FAILS(luaL_dostring(L, text), words)
 
 static lua_State *open_state(void) {
-    static const luaL_Reg libraries[] = {{LUA_GNAME, luaopen_base}, {"math", luaopen_math}, {"string", luaopen_string},
-        {"table", luaopen_table}, {"coroutine", luaopen_coroutine}, {"mk", luaopen_moonkern}};
+    static const luaL_Reg libraries[] = {{LUA_GNAME, luaopen_base},        {"math", luaopen_math},
+                                         {"string", luaopen_string},       {"table", luaopen_table},
+                                         {"coroutine", luaopen_coroutine}, {"mk", luaopen_moonkern}};
     lua_State *L = luaL_newstate();
-    for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++) luaL_requiref(L, libraries[i].name, libraries[i].func, 1);
+    for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)
+        luaL_requiref(L, libraries[i].name, libraries[i].func, 1);
     lua_settop(L, 0);
     return L;
 }
@@ -91,7 +95,8 @@ static void check_wrapping(void) {
     CHECK(!is_cpu || memory[0][3] == 0);
     RUN("row, later = x[1], x + 1");
     OK(moonkern_unwrap(L, 1));
-    CHECK(releases == 1 && memory[0][3] == 0 && memory[38][3] == 5 && memory[39][1] == 2 && memory[39][2] == 39 * 70 + 2);
+    CHECK(releases == 1 && memory[0][3] == 0 && memory[38][3] == 5 && memory[39][1] == 2 &&
+          memory[39][2] == 39 * 70 + 2);
     memset(memory, 0, sizeof memory);
     RUN("assert(row[1] == 2 and later[2][2] == 6) row[1] = 3 mk.wait()");
     CHECK(memory[39][1] == 0);
@@ -176,7 +181,8 @@ static void check_dlpack(void) {
 
 static const char on_own_device[] =
     "assert(mk.device():selector():find ':host1' and mk.device(mk.device():selector()) == x:device()) "
-    "pending = x + 0 mk.task(mk.kernel(function(y) local i, j = mk.global_id() y[i][j] = y[i][j] * 2 end), x:shape(), x) "
+    "pending = x + 0 mk.task(mk.kernel(function(y) local i, j = mk.global_id() y[i][j] = y[i][j] * 2 end), x:shape(), "
+    "x) "
     "local step <close> = mk.record(function() x:assign(x + 1) x:assign(x - 0.5) end) step:replay(2) "
     "assert(mk.matmul(mk.ones { 512, 512 }, mk.ones { 512, 512 }):sum() == 512 ^ 3)";
 
@@ -210,7 +216,8 @@ static void check_opencl(void) {
         lua_close(L);
         cl_uint references;
         clGetMemObjectInfo(buffer, CL_MEM_REFERENCE_COUNT, sizeof references, &references, NULL);
-        CHECK(references == 1 && !clReleaseMemObject(buffer) && !clReleaseCommandQueue(queue) && !clReleaseContext(context));
+        CHECK(references == 1 && !clReleaseMemObject(buffer) && !clReleaseCommandQueue(queue) &&
+              !clReleaseContext(context));
     }
 }
 
@@ -262,9 +269,13 @@ static void check_limits(void) {
     int launches = 0, is_c = is_true(L, "return mk.device():backend() == 'c'");
     OK(moonkern_set_limits(L, MOONKERN_NO_UNSAFE & ~(is_c ? MOONKERN_NO_C_DEVICE : 0), 1 << 20));
     RUN("assert(not (io or os or debug or package or require)) A, x = mk.ast, mk.zeros(4, 'int32') "
-        "p = A.symbol('p', 'int32*') function launch(body, options) A.kernel('k', { p }, body, options):launch(1, x) end");
+        "p = A.symbol('p', 'int32*') function launch(body, options) A.kernel('k', { p }, body, options):launch(1, x) "
+        "end");
     REFUSES("mk.program 'kernel void k() {}'", "forbids raw source");
     REFUSES("launch(A.verbatim { text = 'abort()' })", "forbids verbatim");
+    REFUSES("local k = A.kernel('k', { p }, A.verbatim { text = 'abort()' }) A.func('f', { p }, 'void', A.launch(k, 1, "
+            "p)):run(x)",
+            "forbids verbatim");
     REFUSES("launch(A.assign((p + 9)[0], 1))", "forbids pointer arithmetic");
     REFUSES("local q = A.symbol('q', 'int32*') launch { A.declare(q, p), A.assign(q[9], 1) }", "forbids pointer");
     REFUSES("launch(A.assign(p[9], 1), { checked = false })", "forbids unchecked");
@@ -274,7 +285,7 @@ static void check_limits(void) {
     REFUSES("mk.image.load('x.png')", "forbids file access");
     REFUSES("mk.profile(function() end, { trace = 'x.json', print = false })", "forbids file access");
     REFUSES("mk.export(A.kernel('k', { p }, {}), { name = 'k', dialect = 'c', directory = '.' })", "forbids file");
-    if (!is_c) REFUSES("mk.zeros(1, 'int32', 'c')", "forbids the `c` device");
+    if (!is_c) REFUSES("assert(not mk.device 'c') mk.zeros(1, 'int32', 'c')", "forbids the `c` device");
     REFUSES("local a, b = mk.zeros(100000), mk.zeros(100000)", "quota of 1048576");
     RUN("for _ = 1, 20 do mk.zeros(100000) end launch(A.assign(p[3], 1)) "
         "A.assign, A.kernel, math.min = error, error, error assert(x:sort()[4] == 1)");
@@ -284,11 +295,19 @@ static void check_limits(void) {
     lua_close(L);
 }
 
-static void run_script(void) {
+static void run_input(unsigned forbidden) {
     lua_State *L = open_state();
-    OK(moonkern_set_limits(L, MOONKERN_NO_UNSAFE & ~MOONKERN_NO_C_DEVICE, 0));
+    OK(moonkern_set_limits(L, forbidden, 0));
     OK(luaL_loadfile(L, NULL) || lua_pcall(L, 0, 0, 0));
     lua_close(L);
+}
+
+static void run_script(void) {
+    run_input(MOONKERN_NO_UNSAFE & ~MOONKERN_NO_C_DEVICE);
+}
+
+static void run_with_files(void) {
+    run_input(0);
 }
 
 static void *open_and_close(void *rounds) {
@@ -302,7 +321,7 @@ static void *open_and_close(void *rounds) {
             "for k = 1, 8 do add:launch(8, x[k]) end");
         if (round % 2)
             RUN("local add = mk.kernel(function(y) local i = mk.global_id() y[i] = y[i] + 1 end) "
-                "for k = 1, 16 do task = mk.task(add, 8, y) end mk.task(print, nil, y) "
+                "for k = 1, 16 do task = mk.task(add, 8, y) end mk.task(tostring, nil, y) "
                 "recording, pending, event = mk.record(add.launch, add, 8, x[1]), x + 1");
         lua_close(L);
         CHECK(releases == 1);
@@ -348,8 +367,9 @@ int main(int count, char **arguments) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {{"wrapping", check_wrapping}, {"dlpack", check_dlpack}, {"opencl", check_opencl}, {"cuda", check_cuda},
-                  {"limits", check_limits}, {"script", run_script}, {"closing", check_closing}, {"process", check_process}};
+    } checks[] = {{"wrapping", check_wrapping}, {"dlpack", check_dlpack},   {"opencl", check_opencl},
+                  {"cuda", check_cuda},         {"limits", check_limits},   {"script", run_script},
+                  {"files", run_with_files},    {"closing", check_closing}, {"process", check_process}};
     for (size_t i = 0; count == 2 && i < sizeof checks / sizeof *checks; i++) {
         if (strcmp(arguments[1], checks[i].name) != 0) continue;
         checks[i].run();

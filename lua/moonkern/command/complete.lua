@@ -1,7 +1,7 @@
 --- What Tab does. It follows names through tables and to objects' methods, and calls none of the user's code.
-local console = require "moonkern.core.console"
 local interface = require "moonkern.interface"
 local scope = require "moonkern.command.scope"
+local system = require "moonkern.core.system"
 
 ---@param value any
 ---@return table
@@ -40,7 +40,7 @@ end
 ---@return table
 local function files_in(folder)
   local names = {}
-  for name in console.names_in(folder == "" and "." or folder):gmatch("[^/]+") do
+  for name in system.names_in(folder == "" and "." or folder):gmatch("[^/]+") do
     if name ~= "." and name ~= ".." then names[name] = true end
   end
   return names
