@@ -93,7 +93,7 @@ static bool is_native_vector_operation(const legalizer *l, const mk_node *node) 
     if (op == MK_SELECT || avoids_16_bits(l, lane)) return false;
     if (op == MK_CAST) return node->integer || lane->kind == MK_TYPE_FLOAT || mk_is_integer(operand->element);
     if (node->integer || (op >= MK_NEG && op <= MK_DIV) || (op >= MK_BIT_NOT && op <= MK_BIT_XOR)) return true;
-    if (lane->kind != MK_TYPE_FLOAT) return false;
+    if (lane->kind != MK_TYPE_FLOAT) return l->target->is_cpu && (op == MK_MIN || op == MK_MAX);
     return op == MK_FLOOR_DIV || (op >= MK_FMIN && op <= MK_REMAINDER && (is_built_in || op != MK_RSQRT)) ||
            (op == MK_ABS && is_built_in);
 }

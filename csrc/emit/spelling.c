@@ -82,6 +82,8 @@ static const mk_spelling spellings[] = {
     {MK_ABS, FLOAT, NULL, "fabs$f($1)", MATH},
     {MK_MIN, INTEGER | OPENCL | CUDA, NULL, "min($1, $2)", 0},
     {MK_MAX, INTEGER | OPENCL | CUDA, NULL, "max($1, $2)", 0},
+    {MK_MIN, VECTOR | C, "min", "#pragma omp simd\nfor (int i = 0; i < $L; i++) a[i] = b[i] < a[i] ? b[i] : a[i];\nreturn a;", 0},
+    {MK_MAX, VECTOR | C, "max", "#pragma omp simd\nfor (int i = 0; i < $L; i++) a[i] = a[i] < b[i] ? b[i] : a[i];\nreturn a;", 0},
     {MK_MIN, 0, "min", "return b < a ? b : a;", 0},
     {MK_MAX, 0, "max", "return a < b ? b : a;", 0},
     {MK_POPCOUNT, OPENCL, NULL, "popcount($1)", 0},
