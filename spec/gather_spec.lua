@@ -199,8 +199,12 @@ support.each_device(function(device)
   if device:backend() == "c" then
     describe("scatter, as a GPU does it,", function()
       local traits = axis.info(device)
-      setup(function() traits.is_cpu = false end)
-      teardown(function() traits.is_cpu = true end)
+      local function pretend(is_cpu)
+        traits.is_cpu = is_cpu
+        require("moonkern.core.host").forget_plans()
+      end
+      setup(function() pretend(false) end)
+      teardown(function() pretend(true) end)
       scatters()
     end)
   end

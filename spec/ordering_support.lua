@@ -13,6 +13,7 @@ local function describe_as(title, device, changes, body, setting)
       for key, value in pairs(values) do
         axis.info(device)[key] = value
       end
+      require("moonkern.core.host").forget_plans()
     end
     busted.before_each(function() change(changes) end)
     busted.after_each(function() change(device:info()) end)

@@ -182,6 +182,7 @@ void mk_open_operations(lua_State *L);
 void mk_open_products(lua_State *L);
 void mk_open_events(lua_State *L);
 void mk_open_limits(lua_State *L); /* after the host's module */
+void mk_open_plans(lua_State *L);  /* likewise */
 void mk_open_system(lua_State *L);
 void mk_open_tasks(lua_State *L);
 void mk_open_profiles(lua_State *L);

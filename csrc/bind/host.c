@@ -58,24 +58,6 @@ static int layout_key(lua_State *L) {
     return 1;
 }
 
-/* A string that stands for which arguments are arrays, and for their devices, types and shapes. It computes none. */
-static int outline_key(lua_State *L) {
-    mk_state *state = mk_state_of(L);
-    int count = lua_gettop(L);
-    luaL_Buffer key;
-    luaL_buffinit(L, &key);
-    for (int i = 1; i <= count; i++) {
-        if (!mk_test_array_object(L, state, i)) continue;
-        const mk_array_object *object = mk_check_array_object(L, state, i);
-        mk_array array = *mk_outline_of(object);
-        int64_t head[] = {(intptr_t)mk_queue_of(object), (intptr_t)array.type, (int64_t)i * 16 + array.rank};
-        luaL_addlstring(&key, (const char *)head, sizeof head);
-        luaL_addlstring(&key, (const char *)array.shape, (size_t)array.rank * sizeof *array.shape);
-    }
-    luaL_pushresult(&key);
-    return 1;
-}
-
 static void push_layout(lua_State *L, mk_state *state, const mk_type *type) {
     static const char *const kinds[] = {
         [MK_TYPE_BOOL] = "bool",     [MK_TYPE_SIGNED] = "integer",  [MK_TYPE_UNSIGNED] = "integer",
@@ -169,7 +151,6 @@ void mk_open_host(lua_State *L) {
                                          {"is_contiguous", is_contiguous},
                                          {"strides", strides},
                                          {"layout_key", layout_key},
-                                         {"outline_key", outline_key},
                                          {"may_overlap", may_overlap},
                                          {"index_from_one", index_from_one},
                                          {"prefetch", prefetch},

@@ -46,11 +46,11 @@ int luaopen_moonkern_core(lua_State *L) {
     state->builder = (mk_builder){.types = &state->context->types, .error = &state->error};
 
     static void (*const parts[])(lua_State *) = {
-        mk_open_types,      mk_open_devices,  mk_open_arrays,     mk_open_npy,         mk_open_ast,
-        mk_open_kernels,    mk_open_events,   mk_open_scalars,    mk_open_tasks,       mk_open_profiles,
-        mk_open_recordings, mk_open_programs, mk_open_math,       mk_open_host,        mk_open_limits,
-        mk_open_system,     mk_open_lifting,  mk_open_operations, mk_open_interpreter, mk_open_tuning,
-        mk_open_export,     mk_open_products, mk_open_cublas,     mk_open_parallel,    mk_open_console};
+        mk_open_types,       mk_open_devices, mk_open_arrays, mk_open_npy,      mk_open_ast,        mk_open_kernels,
+        mk_open_events,      mk_open_scalars, mk_open_tasks,  mk_open_profiles, mk_open_recordings, mk_open_programs,
+        mk_open_math,        mk_open_host,    mk_open_limits, mk_open_system,   mk_open_lifting,    mk_open_operations,
+        mk_open_interpreter, mk_open_tuning,  mk_open_export, mk_open_products, mk_open_cublas,     mk_open_parallel,
+        mk_open_console,     mk_open_plans};
     lua_newtable(L);
     for (size_t i = 0; i < MK_COUNT(parts); i++) {
         parts[i](L);

@@ -62,41 +62,49 @@ local function check_shapes(name, parts, free)
   end
 end
 
-local function assign_slice(out, dimension, slice, value)
-  local slices = {}
-  for d = 1, dimension do
-    slices[d] = d == dimension and slice or {}
+--- Gives the function that makes an array, and assigns part `k` to its `slice_of(k)` along a dimension.
+local function joining(name, models, shape, dimension, slice_of)
+  local element, device, keys = common_type(name, models), models[1]:device(), {}
+  for k = 1, #models do
+    keys[k] = {}
+    for d = 1, dimension do
+      keys[k][d] = d == dimension and slice_of(k) or {}
+    end
   end
-  out[slices] = value
+  return function(first, ...)
+    local parts, out = type(first) == "table" and first or { first, ... }, mk.empty(shape, element, device)
+    for k = 1, #keys do
+      out[keys[k]] = parts[k]
+    end
+    return out
+  end
 end
 
-local function concat(...)
+local function plan_concat(...)
   local parts, dimension = read_parts("concat", ...)
-  local shape = parts[1]:shape()
+  local shape, slices = parts[1]:shape(), {}
   dimension = arguments.dimension(dimension, #shape)
   check_shapes("concat", parts, dimension)
-  for k = 2, #parts do
-    shape[dimension] = shape[dimension] + parts[k]:size(dimension)
+  shape[dimension] = 0
+  for k, part in ipairs(parts) do
+    slices[k] = { shape[dimension] + 1, shape[dimension] + part:size(dimension) }
+    shape[dimension] = slices[k][2]
   end
-  local out, filled = mk.empty(shape, common_type("concat", parts), parts[1]:device()), 0
-  for _, part in ipairs(parts) do
-    assign_slice(out, dimension, { filled + 1, filled + part:size(dimension) }, part)
-    filled = filled + part:size(dimension)
-  end
-  return out
+  return joining("concat", parts, shape, dimension, function(k) return slices[k] end)
 end
 
-local function stack(...)
+local function plan_stack(...)
   local parts, dimension = read_parts("stack", ...)
   local shape = parts[1]:shape()
   dimension = arguments.dimension(dimension, #shape + 1)
   check_shapes("stack", parts)
-  local out =
-    mk.empty(splice(shape, dimension, dimension - 1, { #parts }), common_type("stack", parts), parts[1]:device())
-  for k, part in ipairs(parts) do
-    assign_slice(out, dimension, k, part)
-  end
-  return out
+  return joining(
+    "stack",
+    parts,
+    splice(shape, dimension, dimension - 1, { #parts }),
+    dimension,
+    function(k) return k end
+  )
 end
 
 local function read_repeats(repeats)
@@ -139,8 +147,8 @@ local function tile_in_steps(out, x, shape, repeats)
   end
 end
 
-local function tile(x, repeats)
-  local shape, counts = arguments.array(x, "tile's first argument"), read_repeats(repeats)
+local function plan_tile(model, repeats)
+  local shape, counts = arguments.array(model, "tile's first argument"), read_repeats(repeats)
   local rank, tiled = math.max(#shape, #counts), {}
   shape, counts = widen(shape, rank), widen(counts, rank)
   for d, size in ipairs(shape) do
@@ -149,26 +157,33 @@ local function tile(x, repeats)
     end
     tiled[d] = size * counts[d]
   end
-  local out = mk.empty(tiled, x:dtype(), x:device())
-  if out:size() == 0 then return out end
-  local split, source = split_by_repeats(shape, counts)
-  if #split > arguments.MAX_RANK then
-    tile_in_steps(out, x, shape, counts)
-  else
-    local hold <close> = arguments.temporaries()
-    hold(out:reshape(split)):assign(hold(x:reshape(source)))
+  local type, device, split, source = model:dtype(), model:device(), split_by_repeats(shape, counts)
+  return function(x)
+    local out = mk.empty(tiled, type, device)
+    if out:size() == 0 then return out end
+    if #split > arguments.MAX_RANK then
+      tile_in_steps(out, x, shape, counts)
+    else
+      local copies <close> = out:reshape(split)
+      local one <close> = x:reshape(source)
+      copies:assign(one)
+    end
+    return out
   end
-  return out
 end
 
-local function matrix_with_diagonal(x, offset)
+local function plan_matrix_with_diagonal(model, offset)
   if offset > 1 << 31 or offset < -(1 << 31) then fail("diag: the offset %d makes too large a matrix", offset) end
-  local side = #x + math.abs(offset)
-  local out = mk.zeros({ side, side }, x:dtype(), x:device())
-  if #x == 0 then return out end
-  local flat <close>, first = out:reshape(side * side), offset >= 0 and offset + 1 or -offset * side + 1
-  flat[{ { first, first + (#x - 1) * (side + 1), side + 1 } }] = x
-  return out
+  local type, device, side = model:dtype(), model:device(), #model + math.abs(offset)
+  local shape, first = { side, side }, offset >= 0 and offset + 1 or -offset * side + 1
+  local diagonal = #model > 0 and { { first, first + (#model - 1) * (side + 1), side + 1 } }
+  return function(x)
+    local out = mk.zeros(shape, type, device)
+    if not diagonal then return out end
+    local flat <close> = out:reshape(side * side)
+    flat[diagonal] = x
+    return out
+  end
 end
 
 local function diagonal_of(x, offset)
@@ -180,11 +195,19 @@ local function diagonal_of(x, offset)
   return hold(hold(x[{ { above + 1, above + count } }]):gather(indices, 2, { along = true })):reshape(count)
 end
 
-local function diag(x, offset)
-  local shape = arguments.array(x, "diag's first argument")
+local function plan_diag(model, offset)
+  local shape = arguments.array(model, "diag's first argument")
   offset = offset == nil and 0 or arguments.integer(offset, "an offset")
   if #shape > 2 then fail("diag takes a vector or a matrix, got %s elements", spell(shape)) end
-  return (#shape == 1 and matrix_with_diagonal or diagonal_of)(x, offset)
+  if #shape == 1 then return plan_matrix_with_diagonal(model, offset) end
+  return function(x) return diagonal_of(x, offset) end
 end
 
-return { concat = concat, stack = stack, tile = tile, diag = diag }
+local planned = host.planned
+
+return {
+  concat = planned(plan_concat),
+  stack = planned(plan_stack),
+  tile = planned(plan_tile),
+  diag = planned(plan_diag),
+}

@@ -2,7 +2,7 @@
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
 
-local describe, fail = host.describe, element.fail
+local describe, fail, is_contiguous = host.describe, element.fail, host.is_contiguous
 
 local axis = {}
 
@@ -48,14 +48,22 @@ end
 ---@param x moonkern.array
 ---@return moonkern.array
 function axis.flatten(x)
-  if host.is_contiguous(x) then return x:reshape(x:size()) end
+  if is_contiguous(x) then return x:reshape(x:size()) end
   local copy <close> = x:copy()
   return copy:reshape(copy:size())
 end
 
+--- Gives a function that flattens arrays like this one, but gives false for one that is flat already.
+---@param model moonkern.array
+---@return fun(x: moonkern.array): moonkern.array|false
+function axis.flattener(model)
+  if #model:shape() > 1 then return axis.flatten end
+  return function(x) return not is_contiguous(x) and x:copy() end
+end
+
 local known = {} ---@type table<moonkern.device, moonkern.device_info>
 
---- `device:info()`, kept. The specs change it, to run a GPU's kernels on a CPU.
+--- `device:info()`, kept. The specs change it, and forget all plans, to run a GPU's kernels on a CPU.
 ---@param device moonkern.device
 ---@return moonkern.device_info
 function axis.info(device)

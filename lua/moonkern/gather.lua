@@ -5,6 +5,7 @@ local kernels = require "moonkern.gather_kernels"
 local mk = require "moonkern.core"
 
 local fail, spell, splice, widen = arguments.fail, arguments.spell, arguments.splice, arguments.widen
+local empty, is_array, may_overlap = mk.empty, mk.is_array, host.may_overlap
 
 local OPTIONS = { gather = { along = true }, scatter = { along = true, add = true } }
 
@@ -44,22 +45,28 @@ local function check_listed(list, depth, dimension, size)
   end
 end
 
---- The indices as an array on x's device, and their shape as given. Those from Lua are checked at once.
----@return moonkern.array, integer[]
-local function read_indices(form, x, indices, hold)
-  if type(indices) == "number" or type(indices) == "table" then
-    local list = type(indices) == "table" and indices or { arguments.integer(indices, "an index") }
-    local array = hold(mk.array(list, "int64", x:device()))
-    check_listed(list, #array:shape(), form.dimension, x:size(form.dimension))
-    return array, list == indices and array:shape() or {}
+--- Indices from Lua, which are checked at once.
+---@return moonkern.array
+local function read_listed(name, x, indices, dimension, options)
+  dimension = read_form(name, x, dimension, options).dimension
+  if type(indices) ~= "number" and type(indices) ~= "table" then
+    fail("indices must be an array or a list, got %s", host.describe(indices))
   end
-  if not mk.is_array(indices) then fail("indices must be an array or a list, got %s", host.describe(indices)) end
+  local list = type(indices) == "table" and indices or { arguments.integer(indices, "an index") }
+  local array = mk.array(list, "int64", x:device())
+  check_listed(list, #array:shape(), dimension, x:size(dimension))
+  return array
+end
+
+--- Completes a form, and gives the shape of the indices as they were given.
+---@return integer[]
+local function read_indices(form, indices, is_single)
   form.index_type = tostring(indices:dtype())
   if not form.index_type:find("^u?int%d+$") then
     local hint = form.index_type == "bool" and "; for a mask, use select or where" or ""
     fail("indices must be integers, got an array of %s%s", form.index_type, hint)
   end
-  return indices:device() == x:device() and indices or hold(indices:to(x:device())), indices:shape()
+  return is_single and {} or indices:shape()
 end
 
 --- The shape of the elements that the indices choose. With `along`, a gather broadcasts x too.
@@ -95,25 +102,23 @@ local function reshaped(array, shape, hold)
   return hold(ok and result or hold(array:copy()):reshape(shape))
 end
 
-local function line_up(form, indices, hold)
-  if form.along or (form.rank == 1 and #indices:shape() == 1) then return indices end
-  local shape = widen({}, form.rank)
-  shape[form.dimension] = indices:size()
-  return reshaped(indices, shape, hold)
+--- The shape of the indices as the kernels take them, and a function that makes them so, unless they are.
+---@return integer[]
+---@return (fun(indices: moonkern.array, hold: moonkern.temporaries): moonkern.array)?
+local function line_up(form, model, device)
+  local shape, is_here = form.along and model:shape() or { model:size() }, model:device() == device
+  if is_here and #model:shape() == #shape then return shape end
+  return shape,
+    function(indices, hold) return reshaped(is_here and indices or hold(indices:to(device)), shape, hold) end
 end
 
---- The values as an array of x's type, on its device, that shares no memory with it.
-local function read_values(form, x, values, hold)
-  if type(values) ~= "table" and not mk.is_array(values) then return hold(mk.full(1, values, form.type, x:device())) end
-  if type(values) == "table" then
-    -- A compound element is a table too. One more level of list makes an array of it, and does no harm to a list.
-    local is_scalar = host.type_layout(form.type).length == 0
-    return hold(mk.array(is_scalar and values or { values }, form.type, x:device()))
-  end
-  if values:dtype() == form.type and values:device() == x:device() and not host.may_overlap(values, x) then
-    return values
-  end
-  return hold(mk.empty(values:shape(), form.type, x:device())):assign(values)
+--- Values from Lua.
+---@return moonkern.array
+local function read_values(x, values)
+  local element = x:dtype()
+  if type(values) ~= "table" then return mk.full(1, values, element, x:device()) end
+  -- A compound element is a table too. One more level of list makes an array of it, and does no harm to a list.
+  return mk.array(host.type_layout(element).length == 0 and values or { values }, element, x:device())
 end
 
 --- The values' shape with one size for each of the target's, once it is known to broadcast to that.
@@ -127,49 +132,79 @@ local function broadcast_shape(shape, target)
 end
 
 --- The indices' dimensions become one. Values that repeat along only some of them must be written out first.
-local function line_up_values(form, values, shape, index_shape, hold)
-  if form.along then return reshaped(values, shape, hold) end
+---@return integer[] lined
+---@return integer[]? full
+local function line_up_values(form, shape, index_shape)
+  if form.along then return shape end
   local first, last, count, wanted = form.dimension, form.dimension + #index_shape - 1, 1, 1
   for d = first, last do
     count, wanted = count * shape[d], wanted * index_shape[d - first + 1]
   end
-  if count ~= 1 and count ~= wanted then
-    local full = hold(mk.empty(splice(shape, first, last, index_shape), form.type, values:device()))
-    values, count = full:assign(hold(values:reshape(shape))), wanted
-  end
-  return reshaped(values, splice(shape, first, last, { count }), hold)
+  if count == 1 or count == wanted then return splice(shape, first, last, { count }) end
+  return splice(shape, first, last, { wanted }), splice(shape, first, last, index_shape)
 end
 
-local function gather(x, indices, dimension, options)
-  local form = read_form("gather", x, dimension, options)
-  local hold <close> = arguments.temporaries()
-  local shape, array, index_shape = x:shape(), read_indices(form, x, indices, hold)
-  local chosen = chosen_shape(form, shape, index_shape, true)
-  local out = mk.empty(#chosen > 0 and chosen or 1, form.type, x:device())
-  if out:size() == 0 then return out end
-  local target = out
-  if not form.along and #index_shape ~= 1 then
-    shape[form.dimension] = array:size()
-    target = hold(out:reshape(shape))
+local function plan_gather(model, model_indices, dimension, options, is_single)
+  local form, shape, device = read_form("gather", model, dimension, options), model:shape(), model:device()
+  local chosen = chosen_shape(form, shape, read_indices(form, model_indices, is_single), true)
+  local lines, prepare = line_up(form, model_indices, device)
+  local lined, type = form.along and chosen or splice(shape, form.dimension, form.dimension, lines), form.type
+  local launch = kernels.gather(form, lined, device)
+  if not (prepare or is_single) then
+    return function(x, indices)
+      local out = empty(chosen, type, device)
+      launch(x, indices, out)
+      return out
+    end
   end
-  kernels.gather(form, x, line_up(form, array, hold), target)
-  return out
+  return function(x, indices)
+    local out, hold <close> = empty(chosen[1] and chosen or 1, type, device), arguments.temporaries()
+    launch(x, prepare and prepare(indices, hold) or indices, hold(out:reshape(lined)))
+    return out
+  end
+end
+
+local function plan_scatter(model, model_indices, model_values, dimension, options, is_single)
+  local form, device = read_form("scatter", model, dimension, options), model:device()
+  if form.adds and type(form.type) ~= "string" then fail("scatter cannot add elements of %s", form.type) end
+  local index_shape = read_indices(form, model_indices, is_single)
+  local target, given = chosen_shape(form, model:shape(), index_shape, false), model_values:shape()
+  local shape = broadcast_shape(given, target)
+  for d, size in ipairs(target) do
+    if size == 0 then
+      return function() end
+    end
+    form.broadcasts = form.broadcasts or shape[d] ~= size
+  end
+  local lines, prepare = line_up(form, model_indices, device)
+  local lined, full = line_up_values(form, shape, index_shape)
+  local converts = model_values:dtype() ~= form.type or model_values:device() ~= device
+  local launch = kernels.scatter(form, model:shape(), lines, device)
+  local is_ready = not (prepare or converts or full) and spell(given) == spell(lined)
+  return function(x, indices, values)
+    if is_ready and not (may_overlap(indices, x) or may_overlap(values, x)) then return launch(x, indices, values) end
+    local hold <close> = arguments.temporaries()
+    if may_overlap(indices, x) then indices = hold(indices:copy()) end
+    if converts or may_overlap(values, x) then values = hold(empty(given, form.type, device)):assign(values) end
+    if full then values = hold(empty(full, form.type, device)):assign(hold(values:reshape(shape))) end
+    launch(x, prepare and prepare(indices, hold) or indices, reshaped(values, lined, hold))
+  end
+end
+
+-- A fault names the calling line, which is therefore part of a plan.
+local gather_array, scatter_array = host.planned(plan_gather, nil, true), host.planned(plan_scatter, nil, true)
+
+local function gather(x, indices, dimension, options)
+  if is_array(indices) then return gather_array(x, indices, dimension, options) end
+  local array <close> = read_listed("gather", x, indices, dimension, options)
+  return gather_array(x, array, dimension, options, type(indices) == "number")
 end
 
 local function scatter(x, indices, values, dimension, options)
-  local form = read_form("scatter", x, dimension, options)
-  if form.adds and type(form.type) ~= "string" then fail("scatter cannot add elements of %s", form.type) end
-  local hold <close> = arguments.temporaries()
-  local array, index_shape = read_indices(form, x, indices, hold)
-  local target = chosen_shape(form, x:shape(), index_shape, false)
-  local source = read_values(form, x, values, hold)
-  local shape = broadcast_shape(source:shape(), target)
-  for d, size in ipairs(target) do
-    if size == 0 then return x end
-    form.broadcasts = form.broadcasts or shape[d] ~= size
-  end
-  if host.may_overlap(array, x) then array = hold(array:copy()) end
-  kernels.scatter(form, x, line_up(form, array, hold), line_up_values(form, source, shape, index_shape, hold))
+  local listed <close> = not is_array(indices) and read_listed("scatter", x, indices, dimension, options)
+  if not is_array(x) then arguments.array(x, "scatter's first argument") end
+  local source <close> = not is_array(values) and read_values(x, values)
+  scatter_array(x, listed or indices, source or values, dimension, options, type(indices) == "number")
   return x
 end
 

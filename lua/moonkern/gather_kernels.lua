@@ -1,5 +1,5 @@
---- The kernels behind gather and scatter. Every array here has x's rank, and the indices run along one dimension of it.
---- The other dimensions of the indices have size 1, or with `along`, either that or x's size.
+--- The kernels behind gather and scatter. The indices are a vector, for one dimension of x. With `along` they have x's
+--- rank, and in the other dimensions either its size or 1. Values and results have x's rank.
 local axis = require "moonkern.axis"
 local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
@@ -20,10 +20,16 @@ local A = require "moonkern.ast"
 
 local KEPT_KERNELS = 256
 local GOLDEN_RATIO = 0x9e3779b97f4a7c15
+local ROW_PART = 1 << 14 -- elements, so that cores can share a long row
 local SMALLEST_PART = 64 -- elements of a row, so that cores do not share cache lines
 
 local function view(form, name, type, is_written)
   return A.symbol(name, (is_written and "" or "const ") .. type .. ("[]"):rep(form.rank))
+end
+
+--- The form of the indices alone.
+local function lines_of(form)
+  return form.along and form or setmetatable({ rank = 1, dimension = 1 }, { __index = form })
 end
 
 local function extent(array, dimension) return A.extent(array, dimension - 1) end
@@ -87,12 +93,15 @@ end
 
 --- Item `item` of the line through `at`, in an array shaped like the indices.
 local function in_line(form, array, at, item)
+  if not form.along then return array[item] end
   local place = array
   for d, subscript in ipairs(at) do
-    place = place[d == form.dimension and item or form.along and A.min(subscript, extent(array, d) - 1) or 0]
+    place = place[d == form.dimension and item or A.min(subscript, extent(array, d) - 1)]
   end
   return place
 end
+
+local function line_length(form, array) return extent(array, lines_of(form).dimension) end
 
 local function read_index(form, indices, at, item) return A.cast(in_line(form, indices, at, item), "int64") end
 
@@ -100,17 +109,38 @@ local function add_to(form, place, value) return A.update(place, form.type:find(
 
 ---@type moonkern.gather_builder
 local function gather(form)
-  local x, indices = view(form, "x", form.type), view(form, "indices", form.index_type)
+  local x, indices = view(form, "x", form.type), view(lines_of(form), "indices", form.index_type)
   local out = view(form, "out", form.type, true)
   local at = position_in(form, out)
   local index = read_index(form, indices, at, at[form.dimension])
   return A.kernel("gather", { x, indices, out }, A.assign(element(out, at), chosen(form, x, at, index, form.along)))
 end
 
+--- For CPUs, where an index chooses whole rows. A work-item copies a part of one, and id 2 counts the parts.
+---@type moonkern.gather_builder
+local function gather_rows(form)
+  local x, indices = view(form, "x", form.type), view(lines_of(form), "indices", form.index_type)
+  local out, part_size = view(form, "out", form.type, true), A.symbol("part_size", "int64")
+  local at, rest = { [form.rank - 1] = A.get_global_id(0) }, A.get_global_id(1)
+  for d = form.rank - 2, 1, -1 do
+    at[d], rest = d > 1 and A.rem(rest, extent(out, d)) or rest, A.quot(rest, extent(out, d))
+  end
+  local index, first, column = A.symbol("index", "int64"), A.get_global_id(2) * part_size, A.symbol("column", "int64")
+  at[form.rank] = column
+  local copy = A.assign(element(out, at), chosen(form, x, at, index))
+  return A.kernel("gather", { x, indices, out, part_size }, {
+    A.declare(index, read_index(form, indices, at, at[form.dimension])),
+    A.for_range(column, first, A.min(first + part_size, extent(out, form.rank)), copy),
+  })
+end
+
 --- The parameters that every scatter starts with, and a work-item's position among the values.
 local function scatter_parts(form)
-  local x, indices = view(form, "x", form.type, true), view(form, "indices", form.index_type)
-  local at = position(form.rank, function(d) return extent(d == form.dimension and indices or x, d) end)
+  local x, indices = view(form, "x", form.type, true), view(lines_of(form), "indices", form.index_type)
+  local at = position(
+    form.rank,
+    function(d) return d == form.dimension and line_length(form, indices) or extent(x, d) end
+  )
   return x, indices, view(form, "values", form.type), at
 end
 
@@ -140,7 +170,7 @@ local function scatter_in_order(form)
     local limit = A.min((part + 1) * part_size, extent(x, dimension + 1))
     body = { A.for_range(at[dimension + 1], part * part_size, limit, body) }
   end
-  local loop = A.for_range(at[dimension], 0, extent(indices, dimension), { form.along and {} or read, body })
+  local loop = A.for_range(at[dimension], 0, line_length(form, indices), { form.along and {} or read, body })
   return A.kernel("scatter", { x, indices, values, part_size }, loop)
 end
 
@@ -156,7 +186,7 @@ end
 ---@param read fun(slot: moonkern.node): moonkern.node
 ---@return moonkern.node[] statements, moonkern.node owner, moonkern.node slot
 local function find_owner(form, indices, owners, at, index, size, read)
-  local slots, last = extent(owners, form.dimension), extent(indices, form.dimension) - 1
+  local slots, last = line_length(form, owners), line_length(form, indices) - 1
   local number, owner = A.symbol("slot", "int64"), A.symbol("owner", form.owner_type)
   local slot = in_line(form, owners, at, A.clamp(number, 0, slots - 1))
   local hash = A.mul_hi(A.cast(index * GOLDEN_RATIO, "uint64"), A.cast(slots, "uint64"))
@@ -174,6 +204,7 @@ end
 
 ---@type moonkern.gather_builder
 local function claim(form)
+  form = lines_of(form)
   local indices, owners = view(form, "indices", form.index_type), view(form, "owners", form.owner_type, true)
   local size, index, at = A.symbol("size", "int64"), A.symbol("index", "int64"), position_in(form, indices)
   local own = A.cast(at[form.dimension] + 1, form.owner_type)
@@ -192,7 +223,7 @@ end
 ---@type moonkern.gather_builder
 local function scatter_by_owners(form)
   local x, indices, values, at = scatter_parts(form)
-  local owners, index = view(form, "owners", form.owner_type), A.symbol("index", "int64")
+  local owners, index = view(lines_of(form), "owners", form.owner_type), A.symbol("index", "int64")
   local size = extent(x, form.dimension)
   local search, owner = find_owner(form, indices, owners, at, index, size, function(slot) return slot end)
   return A.kernel("scatter", { x, indices, values, owners }, {
@@ -207,7 +238,7 @@ end
 ---@type moonkern.gather_builder
 local function add_by_runs(form)
   local x, indices, values, at = scatter_parts(form)
-  local order, count, first = view(form, "order", "int64"), extent(indices, form.dimension), at[form.dimension]
+  local order, count, first = view(lines_of(form), "order", "int64"), line_length(form, indices), at[form.dimension]
   local index, last = A.symbol("index", "int64"), A.symbol("last", "int64")
   local step, k, sum = A.symbol("step", "int64"), A.symbol("k", "int64"), A.symbol("sum", form.type)
   local function origin(sorted)
@@ -255,36 +286,56 @@ end
 local kernels = {}
 
 ---@param form moonkern.gather_form
-function kernels.gather(form, x, indices, out) kernel_for(gather, form):launch(space(out:shape()), x, indices, out) end
+---@param shape integer[] of the result
+---@param device moonkern.device
+---@return fun(x: moonkern.array, indices: moonkern.array, out: moonkern.array)
+function kernels.gather(form, shape, device)
+  if form.along or form.dimension == form.rank or not axis.info(device).is_cpu then
+    local kernel, sizes = kernel_for(gather, form), space(shape)
+    return function(x, indices, out) kernel:launch(sizes, x, indices, out) end
+  end
+  local sizes = { shape[#shape - 1], (axis.around(shape, #shape - 1)), axis.divide_up(shape[#shape], ROW_PART) }
+  local kernel = kernel_for(gather_rows, form)
+  return function(x, indices, out) kernel:launch(sizes, x, indices, out, ROW_PART) end
+end
 
-local function scatter_on_cpu(form, x, indices, values, cores)
-  local shape, dimension = x:shape(), form.dimension
-  local next_size, before, after = shape[dimension + 1] or 1, axis.around(shape, dimension)
+local function scatter_on_cpu(form, shape, cores)
+  local next_size, before, after = shape[form.dimension + 1] or 1, axis.around(shape, form.dimension)
   local parts = math.max(1, math.min(cores // before, after // SMALLEST_PART, next_size))
   local sizes =
     { global_size = { parts, before }, local_size = { 1, math.max(1, math.min(before // (8 * cores), 256)) } }
-  kernel_for(scatter_in_order, form):launch(sizes, x, indices, values, axis.divide_up(next_size, parts))
+  local kernel, part_size = kernel_for(scatter_in_order, form), axis.divide_up(next_size, parts)
+  return function(x, indices, values) kernel:launch(sizes, x, indices, values, part_size) end
 end
 
 --- Every way gives the result of going through the indices in order. Only x may be empty, along the dimension.
 ---@param form moonkern.gather_form
-function kernels.scatter(form, x, indices, values)
-  local info, dimension = axis.info(x:device()), form.dimension
-  if info.is_cpu then return scatter_on_cpu(form, x, indices, values, info.compute_units) end
+---@param shape integer[] of x
+---@param lines integer[] of the indices
+---@param device moonkern.device
+---@return fun(x: moonkern.array, indices: moonkern.array, values: moonkern.array)
+function kernels.scatter(form, shape, lines, device)
+  local info, along = axis.info(device), lines_of(form).dimension
+  if info.is_cpu then return scatter_on_cpu(form, shape, info.compute_units) end
   form.broadcasts = nil
-  local size, count = x:size(dimension), indices:size(dimension)
-  local sizes, bits = space(with(x:shape(), dimension, count)), tostring(form.type):match("^u?int(%d+)$")
+  local size, count = shape[form.dimension], lines[along]
+  local sizes, bits = space(with(shape, form.dimension, count)), tostring(form.type):match("^u?int(%d+)$")
   if not form.adds then
     form.owner_type = count < 1 << 31 and "int32" or "int64"
-    local slots = math.max(1, math.min(size, 4 * count))
-    local owners <close> = mk.zeros(with(indices:shape(), dimension, slots), form.owner_type, x:device())
-    kernel_for(claim, form):launch(space(indices:shape()), indices, owners, size)
-    kernel_for(scatter_by_owners, form):launch(sizes, x, indices, values, owners)
-  elseif bits == "32" or (bits == "64" and info.has_int64_atomics) then
-    kernel_for(scatter_atomically, form):launch(sizes, x, indices, values)
-  else
-    local order <close> = indices:argsort(dimension)
-    kernel_for(add_by_runs, form):launch(sizes, x, indices, values, order)
+    local slots, claims = with(lines, along, math.max(1, math.min(size, 4 * count))), space(lines)
+    local claiming, storing = kernel_for(claim, form), kernel_for(scatter_by_owners, form)
+    return function(x, indices, values)
+      local owners <close> = mk.zeros(slots, form.owner_type, device)
+      claiming:launch(claims, indices, owners, size)
+      storing:launch(sizes, x, indices, values, owners)
+    end
+  end
+  local is_atomic = bits == "32" or (bits == "64" and info.has_int64_atomics)
+  local kernel = kernel_for(is_atomic and scatter_atomically or add_by_runs, form)
+  return function(x, indices, values)
+    if is_atomic then return kernel:launch(sizes, x, indices, values) end
+    local order <close> = indices:argsort(along)
+    kernel:launch(sizes, x, indices, values, order)
   end
 end
 

@@ -3,8 +3,8 @@
 local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
 local element = require "moonkern.element"
+local host = require "moonkern.core.host"
 local mk = require "moonkern"
-local vouch = require("moonkern.core.host").vouch
 
 local divide_up, fail, max, min = axis.divide_up, element.fail, math.max, math.min
 
@@ -15,7 +15,7 @@ local CPU_BLOCK <const> = 1024
 local LEAST_CPU_SPAN <const> = 1 << 16
 local SPANS_PER_CORE <const> = 4
 
-local function kernel(name, body) return mk.kernel(vouch(body), { name = name, checked = false }) end
+local function kernel(name, body) return mk.kernel(host.vouch(body), { name = name, checked = false }) end
 
 --- With no `x`, the position itself.
 local function pick(x, position)
@@ -107,27 +107,32 @@ local copy_rows = kernel("mask_rows", function(positions, x, out)
   out[row][column] = x[positions[row]][column]
 end)
 
---- The elements of the flat array `x` where the mask is true, or their positions if there is no `x`.
----@param mask moonkern.array
----@param x? moonkern.array
----@return moonkern.array
-local function compact(mask, x)
-  local device, type = mask:device(), x and x:dtype() or "int64"
-  if mask:size() == 0 then return mk.empty(0, type, device) end
-  local flags <close> = axis.flatten(mask)
+--- For masks like `model`. The function gives the elements of the flat array `x` where the mask is true, or their
+--- positions if there is no `x`.
+---@param model moonkern.array
+---@param type moonkern.type of the result
+---@return fun(mask: moonkern.array, x?: moonkern.array): moonkern.array
+local function plan_compaction(model, type)
+  local device, size, flatten = model:device(), model:size(), axis.flattener(model)
   local info = axis.info(device)
   local span, group, count, keep = TILE, GROUP, count_tile, keep_tile
   if info.is_cpu then
-    span = max(divide_up(#flags, info.compute_units * SPANS_PER_CORE), LEAST_CPU_SPAN)
+    span = max(divide_up(size, info.compute_units * SPANS_PER_CORE), LEAST_CPU_SPAN)
     group, count, keep = 1, count_span, keep_span
   end
-  local counts <close> = mk.empty(divide_up(#flags, span), "int64", device)
-  local space = axis.groups(#counts, group)
-  count:launch(space, flags, span, counts)
-  local ends <close> = #counts > 1 and mk.cumsum(counts) or counts
-  local out = mk.empty(ends[#ends], type, device)
-  if #out > 0 then keep:launch(space, flags, span, ends, x, out) end
-  return out
+  local spans = divide_up(size, span)
+  local space = axis.groups(spans, group)
+  return function(mask, x)
+    if size == 0 then return mk.empty(0, type, device) end
+    local flags <close> = flatten(mask)
+    local counts <close> = mk.empty(spans, "int64", device)
+    count:launch(space, flags or mask, span, counts)
+    local sums <close> = spans > 1 and mk.cumsum(counts)
+    local total = (sums or counts)[spans]
+    local out = mk.empty(total, type, device)
+    if total > 0 then keep:launch(space, flags or mask, span, sums or counts, x, out) end
+    return out
+  end
 end
 
 ---@param name string
@@ -140,38 +145,41 @@ local function check_mask(name, mask)
   end
 end
 
----@param mask moonkern.array
----@return moonkern.array
-local function nonzero(mask)
-  check_mask("nonzero", mask)
-  return compact(mask)
-end
+local nonzero = host.planned(function(model)
+  check_mask("nonzero", model)
+  local compact = plan_compaction(model, "int64")
+  return function(mask) return compact(mask) end
+end)
 
----@param x moonkern.array
----@param mask moonkern.array
----@return moonkern.array
-local function select_where(x, mask)
-  arguments.array(x, "select's first argument")
-  check_mask("select", mask)
-  local shape, leading, device = x:shape(), mask:shape(), x:device()
+local select_where = host.planned(function(model, model_mask)
+  local shape = arguments.array(model, "select's first argument")
+  check_mask("select", model_mask)
+  local leading, device = model_mask:shape(), model:device()
   for d, size in ipairs(leading) do
     if size ~= shape[d] then
       local form = "select: a mask of shape %s does not match the leading dimensions of %s"
       fail(form, arguments.spell(leading), arguments.spell(shape))
     end
   end
-  if mask:device() ~= device then
-    fail("select: the array is on %s, but the mask is on %s", device:selector(), mask:device():selector())
+  if model_mask:device() ~= device then
+    fail("select: the array is on %s, but the mask is on %s", device:selector(), model_mask:device():selector())
   end
-  local flat <close> = axis.flatten(x)
-  if #leading == #shape then return compact(mask, flat) end
-
-  local positions <close> = compact(mask)
+  if #leading == #shape then
+    local compact, flatten = plan_compaction(model_mask, model:dtype()), axis.flattener(model)
+    return function(x, mask)
+      local flat <close> = flatten(x)
+      return compact(mask, flat or x)
+    end
+  end
   local _, width = axis.around(shape, #leading)
-  local out <close> = mk.empty({ #positions, width }, x:dtype(), device)
-  local rows <close> = flat:reshape { mask:size(), width }
-  copy_rows:launch(out:shape(), positions, rows, out)
-  return out:reshape { #positions, table.unpack(shape, #leading + 1) }
-end
+  return function(x, mask)
+    local positions <close> = nonzero(mask)
+    local flat <close> = axis.flatten(x)
+    local rows <close> = flat:reshape { mask:size(), width }
+    local out <close> = mk.empty({ #positions, width }, x:dtype(), device)
+    copy_rows:launch(out:shape(), positions, rows, out)
+    return out:reshape { #positions, table.unpack(shape, #leading + 1) }
+  end
+end)
 
 return { select = select_where, nonzero = nonzero }

@@ -7,7 +7,6 @@ local element = require "moonkern.element"
 local functions = require "moonkern.scan_kernels"
 local host = require "moonkern.core.host"
 local mk = require "moonkern"
-local vouch = require("moonkern.core.host").vouch
 local scan_once = require "moonkern.scan_once"
 
 local cast, divide_up, fail, max, min = mk.cast, axis.divide_up, element.fail, math.max, math.min
@@ -29,7 +28,7 @@ local function make_kernels(is_checked)
   for name, body in pairs(functions) do
     kernels[name] = {}
     for _, use in ipairs { "whole", "totals", "seeded" } do
-      kernels[name][use] = mk.kernel(vouch(body), { name = "scan_" .. name, checked = is_checked })
+      kernels[name][use] = mk.kernel(host.vouch(body), { name = "scan_" .. name, checked = is_checked })
     end
   end
   return kernels
@@ -87,45 +86,56 @@ local function plan_for_gpu(info, plan, rows, element_size)
   return "tiles", axis.groups(cut(plan, rows, span), group)
 end
 
---- Scans along the middle of three dimensions. `x` and `out` are flat.
----@param operation moonkern.scan_operation
----@param x moonkern.array
----@param out moonkern.array
+--- For a scan along the middle of three dimensions, of flat arrays. Later operations must be like this one.
+---@param model moonkern.scan_operation
+---@param device moonkern.device
 ---@param outer integer
 ---@param length integer
 ---@param inner integer
 ---@param is_exclusive boolean
-local function run(operation, x, out, outer, length, inner, is_exclusive)
-  local device = x:device()
-  local info = axis.info(device)
+---@return fun(operation: moonkern.scan_operation, x: moonkern.array, out: moonkern.array)
+local function plan_launches(model, device, outer, length, inner, is_exclusive)
+  local info, type = axis.info(device), model.type
   local plan = { length = length, inner = inner, shift = is_exclusive and 1 or 0, span = 0, pieces = 0 }
-  local name, space = (info.is_cpu and plan_for_cpu or plan_for_gpu)(info, plan, outer, element.of(operation.type).size)
-  local kernel = (operation.initials and checked or unchecked)[name]
-  if plan.pieces == 1 then return kernel.whole:launch(space, operation, plan, x, out, nil) end
-  if info.has_warps and inner == 1 and operation.is_simple then return scan_once(operation, x, out, outer, length) end
-  local totals <close> = mk.empty(outer * plan.pieces * inner, operation.type, device)
-  local seeds <close> = mk.empty(#totals, operation.type, device)
-  kernel.totals:launch(space, operation, plan, x, nil, totals)
-  run(operation, totals, seeds, outer, plan.pieces, inner, true)
-  kernel.seeded:launch(space, operation, plan, x, out, seeds)
+  local name, space = (info.is_cpu and plan_for_cpu or plan_for_gpu)(info, plan, outer, element.of(type).size)
+  local kernel = (model.initial and unchecked or checked)[name]
+  if plan.pieces == 1 then
+    return function(operation, x, out) kernel.whole:launch(space, operation, plan, x, out, nil) end
+  end
+  if info.has_warps and inner == 1 and model.is_simple then
+    return function(operation, x, out) scan_once(operation, x, out, outer, length) end
+  end
+  local scan_totals = plan_launches(model, device, outer, plan.pieces, inner, true)
+  return function(operation, x, out)
+    local totals <close> = mk.empty(outer * plan.pieces * inner, type, device)
+    local seeds <close> = mk.empty(#totals, type, device)
+    kernel.totals:launch(space, operation, plan, x, nil, totals)
+    scan_totals(operation, totals, seeds)
+    kernel.seeded:launch(space, operation, plan, x, out, seeds)
+  end
 end
 
----@param operation moonkern.scan_operation
+--- For arrays like `model`.
+---@param model_operation moonkern.scan_operation
 ---@param result_type moonkern.type
----@param x moonkern.array
+---@param model moonkern.array
 ---@param dimension any
 ---@param is_exclusive boolean
----@return moonkern.array
-local function scan_array(operation, result_type, x, dimension, is_exclusive)
-  local shape = dimension == nil and { x:size() } or x:shape()
+---@return fun(operation: moonkern.scan_operation, x: moonkern.array): moonkern.array
+local function plan_scan(model_operation, result_type, model, dimension, is_exclusive)
+  local device, count, flatten = model:device(), model:size(), axis.flattener(model)
+  local shape = dimension == nil and { count } or model:shape()
   dimension = dimension == nil and 1 or arguments.dimension(dimension, #shape)
-  local out <close> = mk.empty(x:size(), result_type, x:device())
-  if #out > 0 then
-    local flat <close> = axis.flatten(x)
-    local outer, inner = axis.around(shape, dimension)
-    run(operation, flat, out, outer, shape[dimension], inner, is_exclusive)
+  local outer, inner = axis.around(shape, dimension)
+  local launch = count > 0 and plan_launches(model_operation, device, outer, shape[dimension], inner, is_exclusive)
+  return function(operation, x)
+    local out = mk.empty(shape, result_type, device)
+    if not launch then return out end
+    local flat <close> = flatten(x)
+    local flat_out <close> = shape[2] and out:reshape(count)
+    launch(operation, flat or x, flat_out or out)
+    return out
   end
-  return out:reshape(shape)
 end
 
 --- Makes a function that keeps a sum's rounding error finite. The error of an infinite sum is NaN, which must not
@@ -165,14 +175,16 @@ local function cumulative(name, combine, neutral)
     end
     return operation, type
   end
-  return function(x, dimension)
-    arguments.array(x, what)
-    local type = x:dtype()
+  return host.planned(function(model, dimension)
+    arguments.array(model, what)
+    local type = model:dtype()
     if not operations[type] then
       operations[type], result_types[type] = prepare(type)
     end
-    return scan_array(operations[type], result_types[type], x, dimension, false)
-  end
+    local operation = operations[type]
+    local run = plan_scan(operation, result_types[type], model, dimension, false)
+    return function(x) return run(operation, x) end
+  end)
 end
 
 --- A value as an array of that type would hold it. Unlike a cast, this refuses a float for an integer.
@@ -182,21 +194,16 @@ local function stored(value, type)
   return cast(cell[1], type)
 end
 
----@param combine fun(a: any, b: any): any
----@param initial moonkern.element_value
----@param x moonkern.array
----@param dimension? integer|{ exclusive: boolean? }
----@param options? { exclusive: boolean? }
----@return moonkern.array
-local function scan(combine, initial, x, dimension, options)
-  if type(combine) ~= "function" then fail("scan: expected a function, got %s", host.describe(combine)) end
-  arguments.array(x, "scan's third argument")
-  local along, is_exclusive = axis.check_flag("scan", "exclusive", dimension, options)
-  local type = x:dtype()
-  local initials <close> = mk.full(1, initial, type, x:device())
-  local operation = { type = type, initials = initials }
-  function operation.combine(a, b) return stored(combine(cast(a, type), cast(b, type)), type) end
-  return scan_array(operation, type, x, along, is_exclusive)
-end
+local scan = host.planned(function(model_combine, _, model, dimension, options)
+  if type(model_combine) ~= "function" then fail("scan: expected a function, got %s", host.describe(model_combine)) end
+  arguments.array(model, "scan's third argument")
+  local type, device = model:dtype(), model:device()
+  local run = plan_scan({ type = type }, type, model, axis.check_flag("scan", "exclusive", dimension, options))
+  return function(combine, initial, x)
+    local initials <close> = mk.full(1, initial, type, device)
+    local function combine_stored(a, b) return stored(combine(cast(a, type), cast(b, type)), type) end
+    return run({ type = type, initials = initials, combine = combine_stored }, x)
+  end
+end, { 1, 2 })
 
 return { cumsum = cumulative("cumsum", add, 0), cumprod = cumulative("cumprod", multiply, 1), scan = scan }

@@ -8,7 +8,7 @@ local cast, min = mk.cast, math.min
 
 ---@class moonkern.scan_operation
 ---@field type moonkern.type what it accumulates in
----@field combine fun(a: any, b: any): any
+---@field combine? fun(a: any, b: any): any
 ---@field initial? any
 ---@field is_simple? boolean a sum or product of real numbers
 ---@field initials? moonkern.array holds the initial value instead

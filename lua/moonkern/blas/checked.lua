@@ -2,14 +2,12 @@
 local arguments = require "moonkern.arguments"
 local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
-local recent = require "moonkern.recent"
 local routines = require "moonkern.blas.routines"
 local signature = require "moonkern.blas.signature"
 
 local describe, fail, is_array, spell = host.describe, arguments.fail, mk.is_array, arguments.spell
-local may_overlap, outline_key = host.may_overlap, host.outline_key
+local may_overlap, unpack = host.may_overlap, table.unpack
 
-local KEPT_OUTLINES <const> = 64
 local NO_OPTIONS = {}
 local IS_COMPLEX = { complex64 = true, complex128 = true }
 local RANKS = { "a vector", "a matrix", "an array of 3 dimensions", "an array of 4 dimensions" }
@@ -32,20 +30,22 @@ local OPTION_KINDS = {
 ---@param routine moonkern.routine
 ---@param allowed table<string, boolean>
 ---@param options any
----@return table
+---@return table copy
 local function check_options(routine, allowed, options)
   if options == nil then return NO_OPTIONS end
   local name = routine.name
   if not routine.options[1] then fail("%s takes %d arguments, got more", name, #routine.arguments) end
   if type(options) ~= "table" then fail("%s: the options must be a table, got %s", name, describe(options)) end
+  local copy = {}
   for key, value in pairs(options) do
     if not allowed[key] then
       fail("%s has no option '%s' (expected %s)", name, key, table.concat(routine.options, ", "))
     end
     local kind = OPTION_KINDS[routines.OPTIONS[key][1]]
     if not kind[2](value) then fail("%s: the option '%s' must be %s, got %s", name, key, kind[1], describe(value)) end
+    copy[key] = type(value) == "table" and { value[1], value[2] } or value
   end
-  return options
+  return copy
 end
 
 --- Gives a float, unless there is an imaginary part. So `beta == 0` is a fair test in every precision.
@@ -127,12 +127,12 @@ local function run_apart(run, routine, values, inputs, output)
     end
   end
   local count = #routine.arguments + 2
-  if not shared then return run(table.unpack(values, 1, count)) end
+  if not shared then return run(unpack(values, 1, count)) end
   local hold <close> = arguments.temporaries()
   for _, k in ipairs(size > 2 * result:size() and { output } or shared) do
     values[k] = hold(values[k]:copy())
   end
-  run(table.unpack(values, 1, count))
+  run(unpack(values, 1, count))
   if not rawequal(values[output], result) then result:assign(values[output]) end
   values[output] = result
 end
@@ -164,7 +164,7 @@ local function taking_lists(routine, call)
         values[k] = hold(stacked(routine, argument.name, values[k]))
       end
     end
-    local result = call(table.unpack(values, 1, values.n))
+    local result = call(unpack(values, 1, values.n))
     for i, item in ipairs(type(output) == "table" and output or {}) do
       item:assign(hold(result[i]))
     end
@@ -187,7 +187,7 @@ return function(routine)
     table.insert(argument.kind == "array" and arrays or others, k)
     if argument.kind == "array" then table.insert(argument.is_written and outputs or inputs, k) end
   end
-  local first, passed = arrays[1], { sizes = recent(KEPT_OUTLINES), switched = recent(KEPT_OUTLINES) }
+  local first, call = arrays[1], nil
 
   --- Gives the sizes by name, and the `precision`.
   local function check_arrays(values, which)
@@ -203,11 +203,8 @@ return function(routine)
     return sizes
   end
 
-  local function call(...)
-    local values = { ... }
-    local options = check_options(routine, allowed, values[count + 1])
-    local which = options[routine.switch] and "switched" or "sizes"
-    local sizes = passed[which](outline_key(...), check_arrays, values, which)
+  --- Checks and converts what is no array. False if a recording has taken the call, to repeat it at each replay.
+  local function read_others(values, which, sizes, ...)
     local precision = sizes.precision
     for at = 1, #others do
       local k = others[at]
@@ -217,7 +214,7 @@ return function(routine)
       elseif argument.kind ~= "factors" then
         local may_be_complex = argument.kind == "scalar" and (not first or IS_COMPLEX[precision])
         if getmetatable(value) == "moonkern.scalar" then
-          if outputs[1] and require("moonkern.core.record").call(call, ...) then goto done end
+          if outputs[1] and require("moonkern.core.record").call(call, ...) then return false end
           value = value:get()
         end
         values[k] = check_scalar(routine, argument.name, value, may_be_complex)
@@ -228,16 +225,36 @@ return function(routine)
         check_array(routine, values, k, first, which, sizes)
       end
     end
-    values[count + 1], values[count + 2] = options, routine
-    if not outputs[1] then return run(table.unpack(values, 1, count + 2)) end
-    if routine.separates then
-      run_apart(run, routine, values, inputs, outputs[1])
-    else
-      run(table.unpack(values, 1, count + 2))
-    end
-    ::done::
-    if outputs[2] then return values[outputs[1]], values[outputs[2]] end
-    return values[outputs[1]]
+    return true
   end
+
+  call = host.planned(function(...)
+    local models = { ... }
+    local options = check_options(routine, allowed, models[count + 1])
+    local which = options[routine.switch] and "switched" or "sizes"
+    local sizes, are_numbers = check_arrays(models, which), true
+    for _, k in ipairs(others) do
+      local kind = routine.arguments[k].kind
+      are_numbers = are_numbers and type(models[k]) == "number" and (kind == "scalar" or kind == "real")
+    end
+    if not (others[1] or outputs[1]) then return run end
+    return function(...)
+      local values = { ... }
+      for at = 1, are_numbers and #others or 0 do
+        values[others[at]] = values[others[at]] * 1.0
+      end
+      if are_numbers or read_others(values, which, sizes, ...) then
+        if not outputs[1] then return run(unpack(values, 1, count)) end
+        values[count + 1], values[count + 2] = options, routine
+        if routine.separates then
+          run_apart(run, routine, values, inputs, outputs[1])
+        else
+          run(unpack(values, 1, count + 2))
+        end
+      end
+      if outputs[2] then return values[outputs[1]], values[outputs[2]] end
+      return values[outputs[1]]
+    end
+  end, others)
   return routine.is_batched and taking_lists(routine, call) or call
 end
