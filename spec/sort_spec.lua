@@ -73,7 +73,18 @@ end
 ordering.each_shape(function(setting)
   it("sorts rows of any length, stably, with NaN last", function()
     local draw = drawing("float32", support.random(1))
-    local shapes = { { 1 }, { 700, 3 }, { 9, 8 }, { 31, 80 }, { 3, 81 }, { 3, 1024 }, { 4096 }, { 2, 9000 } }
+    local shapes = {
+      { 1 },
+      { 700, 3 },
+      { 9, 8 },
+      { 31, 16 },
+      { 40, 17 },
+      { 3, 81 },
+      { 3, 1024 },
+      { 2, 2049 },
+      { 4096 },
+      { 2, 9000 },
+    }
     shapes[#shapes + 1] = { setting.is_emulated and 16000 or 70001 }
     for k, shape in ipairs(shapes) do
       check(array(shape, "float32", draw), #shape, k % 2 == 0)
@@ -92,6 +103,17 @@ ordering.each_shape(function(setting)
     end
   end)
 
+  it("orders keys that differ only far below their range", function()
+    local random = support.random(7)
+    local function draw()
+      local bits = random(50) == 1 and random(0x7f7fffff) or 1 << 30 | random(0, 3) << 12 | random(0, 200)
+      return (("f"):unpack(("I4"):pack(bits)))
+    end
+    for _, length in ipairs { 60, 2000, setting.is_emulated and 5000 or 66000 } do
+      check(array({ length }, "float32", draw), 1, length == 60)
+    end
+  end)
+
   it("sorts along any dimension of any view, into a new array", function()
     local x = array({ 4, 5, 6 }, "float32", drawing("float32", support.random(3)))
     local before = x:tobytes()
@@ -105,7 +127,7 @@ ordering.each_shape(function(setting)
   end)
 
   it("compiles nothing for a new size, and closes its temporaries", function()
-    for _, size in ipairs { 2, 9000 } do
+    for _, size in ipairs { 20, 9000 } do
       mk.ones(size, "float32"):argsort()
       local compiles, x = mk.stats().compiles, mk.ones(size + 77, "float32")
       ordering.assert_tidy(function() return x:argsort() end)

@@ -4,56 +4,49 @@ local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
+local host = require "moonkern.core.host"
 local merge = require "moonkern.sort_merge"
 local mk = require "moonkern"
 local parts = require "moonkern.sort_parts"
 local radix = require "moonkern.sort_radix"
-local sort_on_cpu = require "moonkern.sort_cpu"
+local plan_for_cpu = require "moonkern.sort_cpu"
 
 local key_of = draft.cached(parts.key)
 
---- A view with one dimension and the last exchanged.
----@param x moonkern.array
----@param dimension integer
----@param rank integer
----@return moonkern.array
-local function exchanged(x, dimension, rank)
-  local order = {}
-  for d = 1, rank do
-    order[d] = d
-  end
-  order[dimension], order[rank] = rank, dimension
-  return x:transpose(table.unpack(order))
+---@param job moonkern.sort_job
+---@return moonkern.sorter
+local function plan_kernels(job)
+  if job.info.is_cpu then return plan_for_cpu(job) end
+  return (job.info.has_warps and job.length > merge.largest_tile(job) and radix or merge).plan(job)
 end
 
---- Along the last dimension.
----@param x moonkern.array
+--- Along the last dimension of an array like `model`.
+---@param model moonkern.array
+---@param shape integer[]
 ---@param gives_indices boolean
 ---@param is_descending boolean
----@return moonkern.array
-local function sort_rows(x, gives_indices, is_descending)
-  local shape, key, device = x:shape(), key_of(x:dtype()), x:device()
-  local out <close> = mk.empty(x:size(), gives_indices and "int64" or key.type, device)
-  if #out == 0 then return out:reshape(shape) end
-  local flat <close> = axis.flatten(x)
-  local job = {
+---@return fun(x: moonkern.array): moonkern.array
+local function plan_rows(model, shape, gives_indices, is_descending)
+  local key, device, length = key_of(model:dtype()), model:device(), shape[#shape]
+  local type = gives_indices and "int64" or key.type
+  if model:size() == 0 then
+    return function() return mk.empty(shape, type, device) end
+  end
+  local sort = plan_kernels {
     key = key,
     info = axis.info(device),
-    x = flat,
-    out = out,
-    rows = #out // shape[#shape],
-    length = shape[#shape],
+    device = device,
+    rows = model:size() // length,
+    length = length,
     flip = key.flips[is_descending],
     gives_indices = gives_indices,
   }
-  if job.info.is_cpu then
-    sort_on_cpu(job)
-  elseif job.info.has_warps and job.length > merge.largest_tile(job) then
-    radix.sort(job)
-  else
-    merge.sort(job)
+  return function(x)
+    local copy <close> = not host.is_contiguous(x) and x:copy() or nil
+    local out = mk.empty(shape, type, device)
+    sort(copy or x, out)
+    return out
   end
-  return out:reshape(shape)
 end
 
 --- Makes sort or argsort.
@@ -62,20 +55,25 @@ end
 ---@return fun(x: moonkern.array, dimension?: integer|table, options?: { descending: boolean? }): moonkern.array
 local function sorter(name, gives_indices)
   local what = name .. "'s first argument"
-  return function(x, dimension, options)
-    local rank = #arguments.array(x, what)
-    local layout = element.of(x:dtype())
+  return host.planned(function(model, dimension, options)
+    local shape, layout = arguments.array(model, what), element.of(model:dtype())
+    local rank = #shape
     if layout.kind == "vector" or layout.kind == "struct" then
       element.fail("%s: elements of type %s have no order", name, layout.name)
     end
     local given, is_descending = axis.check_flag(name, "descending", dimension, options)
     local along = given == nil and rank or arguments.dimension(given, rank)
-    if along == rank then return sort_rows(x, gives_indices, is_descending) end
-    local lines <close> = exchanged(x, along, rank)
-    local sorted <close> = sort_rows(lines, gives_indices, is_descending)
-    local restored <close> = exchanged(sorted, along, rank)
-    return restored:copy()
-  end
+    if along == rank then return plan_rows(model, shape, gives_indices, is_descending) end
+    local order = table.move({ 1, 2, 3, 4, 5, 6, 7, 8 }, 1, rank, 1, {})
+    order[along], order[rank], shape[along], shape[rank] = rank, along, shape[rank], shape[along]
+    local sort_rows = plan_rows(model, shape, gives_indices, is_descending)
+    return function(x)
+      local lines <close> = x:transpose(table.unpack(order))
+      local sorted <close> = sort_rows(lines)
+      local restored <close> = sorted:transpose(table.unpack(order))
+      return restored:copy()
+    end
+  end)
 end
 
 return { sort = sorter("sort", false), argsort = sorter("argsort", true) }

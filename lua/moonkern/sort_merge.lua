@@ -192,23 +192,26 @@ function merge.largest_tile(job)
 end
 
 ---@param job moonkern.sort_job
-function merge.sort(job)
+---@return moonkern.sorter
+function merge.plan(job)
   local rows, length, size = job.rows, job.length, merge.largest_tile(job)
   if length <= SMALL_GROUP * EACH then size = math.min(size, SMALL_GROUP * EACH) end
   local shift, runs = 64 - mk.clz(math.min(length, size) - 1), divide_up(length, size)
-  local spare <close> = runs > 1 and mk.empty(#job.out, job.out:dtype(), job.x:device()) or nil --[[@as moonkern.array]]
-  local doublings, from, to = 64 - mk.clz(runs - 1), job.out, spare
-  if doublings % 2 == 1 then
-    from, to = to, from
-  end
-  local group = math.min(size // EACH, largest_group(job.info))
+  local doublings, group = 64 - mk.clz(runs - 1), math.min(size // EACH, largest_group(job.info))
   local space = axis.groups(divide_up(rows, size >> shift) * runs, group)
   local sort_tiles = tile_kernel(job.key, job.gives_indices, group, size // group)
-  sort_tiles:launch(space, job.x, from, rows, length, runs, shift, job.flip)
-  for doubling = 0, doublings - 1 do
-    local kernel = runs_kernel(job.key, job.gives_indices)
-    kernel:launch({ divide_up(length, EACH), rows }, job.x, from, to, length, size << doubling, job.flip)
-    from, to = to, from
+  return function(x, out)
+    local spare <close> = runs > 1 and mk.empty(rows * length, out:dtype(), job.device) or nil --[[@as moonkern.array]]
+    local from, to = out, spare
+    if doublings % 2 == 1 then
+      from, to = to, from
+    end
+    sort_tiles:launch(space, x, from, rows, length, runs, shift, job.flip)
+    for doubling = 0, doublings - 1 do
+      local kernel = runs_kernel(job.key, job.gives_indices)
+      kernel:launch({ divide_up(length, EACH), rows }, x, from, to, length, size << doubling, job.flip)
+      from, to = to, from
+    end
   end
 end
 

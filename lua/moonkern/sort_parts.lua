@@ -6,7 +6,7 @@ local mk = require "moonkern"
 
 local A, let = mk.ast, draft.let
 
-local parts = { DIGITS = 256 }
+local parts = {}
 
 ---@class moonkern.sort_key
 ---@field type string the elements'
@@ -87,39 +87,7 @@ function parts.digit(words, pass)
   return A.cast(word >> (pass * 8 & (A.type(word) == "uint64" and 63 or 31)), "int32") & 255
 end
 
----@class moonkern.sort_route
----@field is_needed moonkern.node
----@field is_first moonkern.node
----@field is_last moonkern.node
----@field done moonkern.node how many passes have run
----@field from moonkern.node
----@field to moonkern.node
----@field from_indices moonkern.node
----@field to_indices moonkern.node
-
---- Where a pass of a radix sort reads and writes. A byte that is the same in all keys needs no pass, and only the
---- device knows which those are: `varying` has a bit for each of the others. The passes alternate so as to end in `a`.
----@param body table
----@param varying moonkern.node
----@param pass moonkern.node
----@param buffers table pointers: `x`, `a` and `b`, and perhaps `a_indices` and `b_indices`
----@return moonkern.sort_route
-function parts.route(body, varying, pass, buffers)
-  local needed = let(body, "needed", A.max(A.cast(varying, "uint32"), 1))
-  local later = let(body, "later", needed >> (pass & 31))
-  local done = let(body, "done", A.popcount(needed) - A.popcount(later))
-  local ends_in_a = let(body, "ends_in_a", A.eq(A.popcount(later) & 1, 1))
-  local route = { is_needed = A.eq(later & 1, 1), is_first = A.eq(done, 0), is_last = A.eq(later, 1), done = done }
-  route.from = let(body, "from", A.select(route.is_first, buffers.x, A.select(ends_in_a, buffers.b, buffers.a)))
-  route.to = let(body, "to", A.select(ends_in_a, buffers.a, buffers.b))
-  if buffers.a_indices then
-    route.from_indices = let(body, "from_indices", A.select(ends_in_a, buffers.b_indices, buffers.a_indices))
-    route.to_indices = let(body, "to_indices", A.select(ends_in_a, buffers.a_indices, buffers.b_indices))
-  end
-  return route
-end
-
---- The parameters that `route` chooses between, and `result` if the sort gives indices.
+--- The operand and the buffers that elements move between, and `result` if the sort gives indices.
 ---@param key moonkern.sort_key
 ---@param index_type? string
 ---@return string
@@ -131,25 +99,31 @@ end
 ---@class moonkern.sort_job
 ---@field key moonkern.sort_key
 ---@field info moonkern.device_info
----@field x moonkern.array flat, with each row in one piece
----@field out moonkern.array
+---@field device moonkern.device
 ---@field rows integer
 ---@field length integer
 ---@field flip integer
 ---@field gives_indices boolean
 
---- The arguments for `buffer_parameters`, with room for `count` elements in those that a pass can use.
+---@alias moonkern.sorter fun(x: moonkern.array, out: moonkern.array) both are contiguous, and hold the job's rows
+
+--- Gives a function for the arguments of `buffer_parameters`, with room for `count` elements in each spare buffer.
 ---@param job moonkern.sort_job
 ---@param count integer
 ---@param index_type? string
----@param keep moonkern.temporaries
----@return moonkern.array ...
-function parts.buffers(job, count, index_type, keep)
-  local function new(type, least_passes)
-    return keep(mk.empty(job.key.passes >= least_passes and count or 1, type, job.x:device()))
+---@param passes? integer the most that there are; the last writes the result
+---@return fun(x: moonkern.array, out: moonkern.array, keep: moonkern.temporaries): ...
+function parts.buffers(job, count, index_type, passes)
+  local function maker(type, least_passes)
+    local none = (count == 0 or (passes or least_passes) < least_passes) and mk.empty(0, type, job.device)
+    return function(keep) return none or keep(mk.empty(count, type, job.device)) end
   end
-  if not index_type then return job.x, job.out, new(job.key.type, 2) end
-  return job.x, new(job.key.type, 3), new(job.key.type, 2), new(index_type, 3), new(index_type, 2), job.out
+  local b = maker(job.key.type, 2)
+  if not index_type then
+    return function(x, out, keep) return x, out, b(keep) end
+  end
+  local a, a_indices, b_indices = maker(job.key.type, 3), maker(index_type, 3), maker(index_type, 2)
+  return function(x, out, keep) return x, a(keep), b(keep), a_indices(keep), b_indices(keep), out end
 end
 
 return parts

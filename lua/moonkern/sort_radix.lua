@@ -9,9 +9,10 @@ local mk = require "moonkern"
 local parts = require "moonkern.sort_parts"
 
 local A, add, declare, let, loop, unrolled = mk.ast, draft.add, draft.declare, draft.let, draft.loop, draft.unrolled
-local DIGITS, digit_of, divide_up = parts.DIGITS, parts.digit, axis.divide_up
+local digit_of, divide_up = parts.digit, axis.divide_up
 local add_loop, add_unrolled, max, min = draft.add_loop, draft.add_unrolled, math.max, math.min
 
+local DIGITS <const> = 256
 local WARP <const> = 32
 local SURVEY_EACH <const> = 16
 local SURVEYS_PER_UNIT <const> = 4
@@ -92,6 +93,38 @@ local function take_place(body, counters, digit, lane)
   return A.sub_group_shuffle(first, A.get_sub_group_local_id() - lane + leader) + rank
 end
 
+---@class moonkern.sort_route
+---@field is_needed moonkern.node
+---@field is_first moonkern.node
+---@field is_last moonkern.node
+---@field done moonkern.node how many passes have run
+---@field from moonkern.node
+---@field to moonkern.node
+---@field from_indices moonkern.node
+---@field to_indices moonkern.node
+
+--- Where a pass reads and writes. A byte that is the same in all keys needs no pass, and only the
+--- device knows which those are: `varying` has a bit for each of the others. The passes alternate so as to end in `a`.
+---@param body table
+---@param varying moonkern.node
+---@param pass moonkern.node
+---@param buffers table pointers: `x`, `a` and `b`, and perhaps `a_indices` and `b_indices`
+---@return moonkern.sort_route
+local function find_route(body, varying, pass, buffers)
+  local needed = let(body, "needed", A.max(A.cast(varying, "uint32"), 1))
+  local later = let(body, "later", needed >> (pass & 31))
+  local done = let(body, "done", A.popcount(needed) - A.popcount(later))
+  local ends_in_a = let(body, "ends_in_a", A.eq(A.popcount(later) & 1, 1))
+  local route = { is_needed = A.eq(later & 1, 1), is_first = A.eq(done, 0), is_last = A.eq(later, 1), done = done }
+  route.from = let(body, "from", A.select(route.is_first, buffers.x, A.select(ends_in_a, buffers.b, buffers.a)))
+  route.to = let(body, "to", A.select(ends_in_a, buffers.a, buffers.b))
+  if buffers.a_indices then
+    route.from_indices = let(body, "from_indices", A.select(ends_in_a, buffers.b_indices, buffers.a_indices))
+    route.to_indices = let(body, "to_indices", A.select(ends_in_a, buffers.a_indices, buffers.b_indices))
+  end
+  return route
+end
+
 ---@class moonkern.radix_tile what the stages of a pass share
 ---@field key moonkern.sort_key
 ---@field each integer elements for a work-item
@@ -119,7 +152,7 @@ local function claim_tile(body, t)
   add_unrolled(body, WARPS, function(warp) return A.assign(t.counters[warp][t.item], 0) end)
   add(body, A.barrier())
   t.pass, t.tile = let(body, "pass", A.cast(t.claim[0], "int32")), let(body, "tile", A.cast(t.claim[2], "int32"))
-  t.route = parts.route(body, varying, t.pass, p)
+  t.route = find_route(body, varying, t.pass, p)
   add(body, A.when(A.lnot(t.route.is_needed), A.ret()))
   t.row = let(body, "row", A.cast(t.claim[1], "int64"))
   t.start = let(body, "start", A.cast(t.tile, "int64") * (GROUP * t.each))
@@ -248,7 +281,8 @@ local pass_kernel = draft.cached(function(key, counter, index_type, each)
 end)
 
 ---@param job moonkern.sort_job
-function radix.sort(job)
+---@return moonkern.sorter
+function radix.plan(job)
   local key, rows, length, info = job.key, job.rows, job.length, job.info
   local is_narrow = length <= radix.LONGEST_NARROW_ROW
   local counter = is_narrow and "uint32" or "uint64"
@@ -259,22 +293,23 @@ function radix.sort(job)
   local tile_bytes = min(is_large and LARGE_TILE_BYTES or SMALL_TILE_BYTES, info.local_memory - COUNTER_BYTES)
   local each = tile_bytes // GROUP // record
   local tiles = divide_up(length, GROUP * each)
-  local control <close> = mk.zeros(COUNTS + rows * key.passes * DIGITS, counter, job.x:device())
-  local status <close> = mk.empty(rows * tiles * DIGITS, counter, job.x:device())
-  local keep <close> = arguments.temporaries()
-  local buffers = { parts.buffers(job, rows * length, index_type, keep) }
-
   local step = GROUP * SURVEY_EACH
   local share = min(divide_up(rows * length, info.compute_units * SURVEYS_PER_UNIT * step) * step, 1 << 30)
   local pieces = divide_up(length, share)
-  local survey = survey_kernel(key, counter)
-  survey:launch(axis.groups(rows * pieces, GROUP), job.x, control, status, length, pieces, share, job.flip)
-
+  local survey, survey_space = survey_kernel(key, counter), axis.groups(rows * pieces, GROUP)
   local kernel, space = pass_kernel(key, counter, index_type, each), axis.groups(rows * tiles, GROUP)
   local ordered = mk.local_memory(key.type, GROUP * each)
   local ordered_indices = mk.local_memory(counter, index_type and GROUP * each or 1)
-  for _ = 1, key.passes do
-    kernel:launch(space, ordered, ordered_indices, control, status, length, tiles, job.flip, table.unpack(buffers))
+  local buffers_for = parts.buffers(job, rows * length, index_type, key.passes)
+  return function(x, out)
+    local control <close> = mk.zeros(COUNTS + rows * key.passes * DIGITS, counter, job.device)
+    local status <close> = mk.empty(rows * tiles * DIGITS, counter, job.device)
+    local keep <close> = arguments.temporaries()
+    local buffers = { buffers_for(x, out, keep) }
+    survey:launch(survey_space, x, control, status, length, pieces, share, job.flip)
+    for _ = 1, key.passes do
+      kernel:launch(space, ordered, ordered_indices, control, status, length, tiles, job.flip, table.unpack(buffers))
+    end
   end
 end
 
