@@ -1,6 +1,7 @@
 -- The plans that library functions keep for each kind of call.
-local host = require "moonkern.core.host"
 local mk = require "moonkern"
+
+local host = require "moonkern.core.host"
 
 --- Gives a function that tells which plan served a call, counted in the order of their making.
 local function numbering(data, is_by_line)

@@ -1,6 +1,6 @@
 --- Sorting on CPUs. The shortest rows are ranked by counting. A longer one is split by the leading bits of its keys,
---- counted from the least of them, until its parts are leaves. Where there are fewer rows than cores, all the cores make
---- a row's first split together.
+--- counted from the least of them, until its parts are leaves. Where there are fewer rows than cores, all the cores
+--- make a row's first split together.
 local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
 local draft = require "moonkern.draft"
