@@ -255,7 +255,7 @@ local sorting_kernel = draft.cached(function(key, index_type)
     local part = new_part(key, p, side_at(step, p, side, in_row, in_room + first), side, first, count)
     local range, splitting, finishing = range_of(step, key, find_extremes(step, part, room.keys)), {}, {}
     local other = let(splitting, "other", A.select(A.eq(side, IN_B), IN_A, IN_B))
-    local function push(length) return { A.assign(waiting[top], first + length << 2 | other), A.update(top, "+", 1) } end
+    local function push(size) return { A.assign(waiting[top], first + size << 2 | other), A.update(top, "+", 1) } end
     split(splitting, part, range, room, side_at(splitting, p, other, in_row, in_room + first), push)
     finish(finishing, part, range, room, let(finishing, "out", (p.result or p.a) + in_row))
     add(finishing, A.update(first, "+", count))
@@ -265,7 +265,7 @@ local sorting_kernel = draft.cached(function(key, index_type)
   return draft.kernel("sort_parts", p, body)
 end)
 
---- One kernel takes all the steps of a first split, since compiling is slow. In step 0 each work-item finds the extremes
+--- One kernel takes all the steps of a first split, since compiling is slow. In step 0 a work-item finds the extremes
 --- of its share of a row, in 1 it counts the bins, and in 2 it moves the elements, and ends its piece at a bin's edge.
 local splitting_kernel = draft.cached(function(key, index_type)
   local form = "step: int32, " .. SHARED_PARAMETERS
