@@ -1,5 +1,5 @@
 --- Times array operations on types and shapes that nothing was tuned on, beside their floors and the peers, and lists them
---- with the widest gap first. MOONKERN_WIDE is a Lua pattern that picks cases, and MOONKERN_WIDE_SIZES may name some of
+--- with the widest gap first. MOONKERN_WIDE has Lua patterns, parted by |, that pick cases, and MOONKERN_WIDE_SIZES may name some of
 --- "tiny usual large".
 local cases = require "bench.wide_cases"
 local measure = require "bench.measure"
@@ -96,6 +96,13 @@ local function time_case(case, shape, peers, floor_of)
   return row, difference
 end
 
+---@param label string
+local function is_chosen(label)
+  for pattern in ((os.getenv("MOONKERN_WIDE") or "") .. "|"):gmatch("(.-)|") do
+    if label:find(pattern) then return true end
+  end
+end
+
 ---@param device moonkern.device
 return function(device)
   local is_cpu, rows, differences = device:info().is_cpu, {}, 0
@@ -105,7 +112,7 @@ return function(device)
   local function floor_of(bytes) return math.max(launch, bytes * per_byte) end
   for name in (os.getenv("MOONKERN_WIDE_SIZES") or "tiny usual large"):gmatch("%a+") do
     for _, case in ipairs(cases) do
-      local is_wanted = ("%s, %s %s"):format(case.lua, case.type, case.shape):find(os.getenv("MOONKERN_WIDE") or "")
+      local is_wanted = is_chosen(("%s, %s %s"):format(case.lua, case.type, case.shape))
       if is_wanted and not (case.more.is_slow and name == "large") then
         local row, difference = time_case(case, SHAPES[case.shape](sizes[name]), peers, floor_of)
         rows[#rows + 1], differences = row, differences + (difference and 1 or 0)
