@@ -3,6 +3,8 @@
  * vectors; elsewhere they lie a row of work-items apart. Either way a warp's accesses are together, and the arithmetic
  * is shared. */
 #include "fuse/generator.h"
+#include "pass/group_size.h"
+#include "pass/lower.h"
 
 enum {
     VECTOR_BYTES = 16,
@@ -29,7 +31,7 @@ static size_t batch_bytes(const mk_generator *g, size_t views) {
 static void choose_grain(mk_generator *g) {
     mk_grain *grain = g->grain;
     size_t widest = 1, views = 0;
-    bool has_vectors = false, are_scalars = true;
+    bool has_vectors = false, are_scalars = true, loads = false;
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
         const mk_type *state = step->kind == MK_EXPRESSION_REDUCTION ? mk_state_type(g, i) : NULL;
@@ -37,12 +39,15 @@ static void choose_grain(mk_generator *g) {
         if (!mk_step_is_view(step) || !step->is_full || step->access == MK_ACCESS_SAME) continue;
         if (step->kind != MK_EXPRESSION_POSITION) widest = MK_MAX(widest, step->type->size);
         views++;
+        loads |= step->kind != MK_EXPRESSION_POSITION && step->kind != MK_PLAN_STORE;
         has_vectors |= moves_in_vectors(step);
         are_scalars &= !moves_in_vectors(step) || mk_is_scalar(step->type);
     }
     widest = (size_t)mk_power_of_two_above((int64_t)widest);
     grain->batch = (int64_t)MK_MAX(1, MK_MIN(batch_bytes(g, views) / widest, MK_MAX_LANES));
-    while (grain->batch > 1 && grain->batch * grain->cost > MOST_UNROLLED) grain->batch /= 2;
+    /* With no load to wait for, as in random numbers, a work-item's set-up is a large part of the time. */
+    int64_t most_unrolled = loads ? MOST_UNROLLED : 4 * MOST_UNROLLED;
+    while (grain->batch > 1 && grain->batch * grain->cost > most_unrolled) grain->batch /= 2;
     grain->vector =
         has_vectors && are_scalars ? MK_MIN(grain->batch, (int64_t)(VECTOR_BYTES / MK_MIN(widest, VECTOR_BYTES))) : 1;
     grain->largest_group = mk_largest_merged_group(g);
@@ -210,12 +215,18 @@ static void move_batch(mk_generator *g, int kind) {
     mk_append_children(b, &g->out, move_elements(g, kind, false));
 }
 
+/* Whether it ends, and does no harm, whatever its arguments are. */
+static bool is_total(const mk_node *function) {
+    return !(function->traits & (MK_MAY_FAULT | MK_HAS_OUTER_EFFECT)) && mk_item_cost(function) < MK_UNKNOWN_COST;
+}
+
 /* Arithmetic alone can run on the lanes past the end, which keeps the batch's chains side by side, with no branches. */
 static bool is_harmless(const mk_generator *g) {
     bool is_harmless = true;
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
-        is_harmless &= !g->code[i].is_needed || (!step->function && (step->kind != MK_PLAN_STORE || is_batched(g, i)));
+        bool is_arithmetic = !step->function || (!g->recipe->stages && is_total(step->function));
+        is_harmless &= !g->code[i].is_needed || (is_arithmetic && (step->kind != MK_PLAN_STORE || is_batched(g, i)));
     }
     return is_harmless;
 }
