@@ -20,6 +20,19 @@ support.each_device(function(device)
       assert.same({ 0, 2 }, mk.stack({ mk.zeros(0), mk.zeros(0) }, 2):shape())
     end)
 
+    it("interleave long parts in one launch, and keep no view of the result", function()
+      local x, y = mk.range(5001):eval(), mk.range(-5001, -1, "int16"):eval()
+      local before = mk.stats()
+      local stacked = mk.stack({ x, y, x }, 2)
+      assert.equal(before.launches + 1, mk.stats().launches)
+      assert.same(support.list(5001, function(k) return { k, k - 5002, k } end), stacked:totable())
+      local joined <close> = mk.concat(stacked, x:reshape { 5001, 1 }, 2)
+      assert.same({ 5000, -2, 5000, 5000 }, joined[5000]:totable())
+      local held = mk.stats().bytes
+      mk.stack({ x, y, x }, 2):close()
+      assert.is_true(mk.stats().bytes <= held)
+    end)
+
     it("give a new array, on the first part's device", function()
       local x = mk.array { 1, 2 }
       mk.concat(x)[1] = 9

@@ -1,9 +1,14 @@
 --- Arrays put together from others, by assigning to views of the result.
 local arguments = require "moonkern.arguments"
+local axis = require "moonkern.axis"
 local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
 
 local fail, spell, splice, widen = arguments.fail, arguments.spell, arguments.splice, arguments.widen
+
+local SECTOR_BYTES <const> = 32 -- the least that memory writes
+local LEAST_INTERLEAVED <const> = 1 << 12 -- elements, on a CPU
+local MOST_INTERLEAVED <const> = 16 -- parts
 
 --- Takes `({ a, b }, dimension)` or `(a, b, dimension)`.
 ---@return moonkern.array[] parts, any dimension
@@ -62,6 +67,31 @@ local function check_shapes(name, parts, free)
   end
 end
 
+--- Whether the parts alternate so closely that each would write to every sector of the result.
+local function interleaves(models, shape, dimension, element)
+  local device, outer, inner = models[1]:device(), axis.around(shape, dimension)
+  local run = inner * shape[dimension] // #models
+  local is_worthwhile = outer > 1 and run * mk.sizeof(element) < SECTOR_BYTES and #models <= MOST_INTERLEAVED
+  for _, model in ipairs(models) do
+    is_worthwhile = is_worthwhile and model:device() == device
+  end
+  return is_worthwhile and (outer * run >= LEAST_INTERLEAVED or not axis.info(device).is_cpu)
+end
+
+local function assign_in_turn(out, keys, parts)
+  for k = 1, #keys do
+    out[keys[k]] = parts[k]
+  end
+end
+
+local function assign_together(out, keys, parts)
+  local assignments, hold <close> = {}, arguments.temporaries()
+  for k = 1, #keys do
+    assignments[k] = { hold(out[keys[k]]), parts[k] }
+  end
+  mk.fuse(assignments)
+end
+
 --- Gives the function that makes an array, and assigns part `k` to its `slice_of(k)` along a dimension.
 local function joining(name, models, shape, dimension, slice_of)
   local element, device, keys = common_type(name, models), models[1]:device(), {}
@@ -71,11 +101,10 @@ local function joining(name, models, shape, dimension, slice_of)
       keys[k][d] = d == dimension and slice_of(k) or {}
     end
   end
+  local assign = interleaves(models, shape, dimension, element) and assign_together or assign_in_turn
   return function(first, ...)
-    local parts, out = type(first) == "table" and first or { first, ... }, mk.empty(shape, element, device)
-    for k = 1, #keys do
-      out[keys[k]] = parts[k]
-    end
+    local out = mk.empty(shape, element, device)
+    assign(out, keys, type(first) == "table" and first or { first, ... })
     return out
   end
 end
