@@ -60,6 +60,7 @@ local function scatters()
     check_scatter { { 20 }, { 3000 }, { 3000 } }
     check_scatter { { 20 }, { 4, 5 }, { 4, 5 } }
     check_scatter { { 5, 300 }, { 9 }, { 9, 300 } }
+    check_scatter { { 60 }, { 20 }, { 20 } }
   end)
 
   it("keeps the last of a few indices into a long array", function()
@@ -80,6 +81,7 @@ local function scatters()
   it("takes indices for each line", function()
     check_scatter { { 7, 40 }, { 7, 9 }, { 7, 9 }, dimension = 2, along = true }
     check_scatter { { 7, 4 }, { 1, 9 }, { 7, 9 }, dimension = 2, along = true }
+    check_scatter { { 4, 3, 2 }, { 9, 3, 1 }, { 9, 1, 2 }, along = true }
     check_scatter { { 4, 6 }, { 9, 6 }, { 6 }, along = true, add = true }
   end)
 
@@ -95,12 +97,19 @@ local function scatters()
     assert.same(expected, mk.ones(12):scatter(indices, values, { add = true }):totable())
   end)
 
+  it("adds floats at indices that differ only in their high bits", function()
+    local x = mk.zeros(70000):scatter({ 65537, 1, 65537, 70000, 1 }, { 1, 2, 4, 8, 16 }, { add = true })
+    assert.same({ 18, 5, 8, 31 }, { x[1], x[65537], x[70000], x:sum() })
+    mk.zeros(3):scatter(mk.array { 1, 1 << 32 | 1, 1 }, 1, { add = true })
+    raises("index 4294967297 is out of range", mk.wait)
+  end)
+
   it("reports a bad index at the caller's line, and writes nothing for it", function()
     local whole = mk.zeros(6, "int32")
     local x = whole[{ { 2, 5 } }]
-    for _, index in ipairs { 0, 5, -1, 1 << 32 | 1, math.mininteger } do
+    for k, index in ipairs { 0, 0, 5, 5, -1, -1, 1 << 32 | 1, 1 << 32 | 1, math.mininteger, math.mininteger } do
       local line = this_line() + 1
-      x:scatter(mk.array { index }, { 7 })
+      x:scatter(mk.full(k % 2 + 1, index, "int64"), { 7 })
       raises(
         ("gather_spec.lua:%d: .*index %s is out of range .*extent 4"):format(line, index < 0 and "%" .. index or index),
         mk.wait

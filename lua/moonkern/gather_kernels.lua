@@ -233,6 +233,38 @@ local function scatter_by_owners(form)
   })
 end
 
+--- For owners that have a slot for every index. A bad index goes to a store, which reports it instead.
+---@type moonkern.gather_builder
+local function claim_directly(form)
+  local x, indices, values = scatter_parts(form)
+  local lines, index = lines_of(form), A.symbol("index", "int64")
+  local owners, at, corner = view(lines, "owners", form.owner_type, true), position_in(lines, indices), {}
+  for d = 1, form.rank do
+    corner[d] = A.constant(0, "int64")
+  end
+  local own = A.cast(at[lines.dimension] + 1, form.owner_type)
+  return A.kernel("scatter", { x, indices, values, owners }, {
+    A.declare(index, A.cast(element(indices, at), "int64")),
+    A.when(
+      A.land(A.ge(index, 1), A.le(index, line_length(form, owners))),
+      A.atomic_max(element(owners, with(at, lines.dimension, index - 1)), own),
+      A.assign(chosen(form, x, corner, index), element(values, corner))
+    ),
+  })
+end
+
+--- Each element of x fetches its owner's value, so only one access is out of order, and that is a read.
+---@type moonkern.gather_builder
+local function fetch_by_owners(form)
+  local x, indices, values = scatter_parts(form)
+  local owners, owner = view(lines_of(form), "owners", form.owner_type), A.symbol("owner", "int64")
+  local at = position_in(form, x)
+  return A.kernel("scatter_fetch", { x, indices, values, owners }, {
+    A.declare(owner, read_index(form, owners, at, at[form.dimension])),
+    A.when(A.gt(owner, 0), A.assign(element(x, at), element(values, with(at, form.dimension, owner - 1), true))),
+  })
+end
+
 --- The first work-item of each run of equal indices, in their stable order, adds the whole run. It finds the run's end
 --- beforehand, by doubling and halving a step, so that the loads of its loop do not wait for each other.
 ---@type moonkern.gather_builder
@@ -308,6 +340,37 @@ local function scatter_on_cpu(form, shape, cores)
   return function(x, indices, values) kernel:launch(sizes, x, indices, values, part_size) end
 end
 
+--- The last position of each index becomes its owner, and only the owners' values are stored.
+local function scatter_last(form, shape, lines, device)
+  local along = lines_of(form).dimension
+  local size, count, claims = shape[form.dimension], lines[along], space(lines)
+  local slots = with(lines, along, math.min(size, 4 * count))
+  form.owner_type = count < 1 << 31 and "int32" or "int64"
+  if size <= 2 * count then
+    local claiming, fetching, sizes = kernel_for(claim_directly, form), kernel_for(fetch_by_owners, form), space(shape)
+    return function(x, indices, values)
+      local owners <close> = mk.zeros(slots, form.owner_type, device)
+      claiming:launch(claims, x, indices, values, owners)
+      fetching:launch(sizes, x, indices, values, owners)
+    end
+  end
+  local claiming, storing = kernel_for(claim, form), kernel_for(scatter_by_owners, form)
+  local sizes = space(with(shape, form.dimension, count))
+  return function(x, indices, values)
+    local owners <close> = mk.zeros(slots, form.owner_type, device)
+    claiming:launch(claims, indices, owners, size)
+    storing:launch(sizes, x, indices, values, owners)
+  end
+end
+
+--- The indices' stable order. A sort takes a launch for each byte of its keys, so wide indices are narrowed first.
+local function order_of(indices, along, size)
+  local narrow = size < 0xffff and "uint16" or size < 0xffffffff and "uint32"
+  if not narrow or mk.sizeof(indices:dtype()) < 8 then return indices:argsort(along) end
+  local keys <close> = mk.clamp(indices, 0, size + 1):astype(narrow)
+  return keys:argsort(along)
+end
+
 --- Every way gives the result of going through the indices in order. Only x may be empty, along the dimension.
 ---@param form moonkern.gather_form
 ---@param shape integer[] of x
@@ -318,23 +381,13 @@ function kernels.scatter(form, shape, lines, device)
   local info, along = axis.info(device), lines_of(form).dimension
   if info.is_cpu then return scatter_on_cpu(form, shape, info.compute_units) end
   form.broadcasts = nil
-  local size, count = shape[form.dimension], lines[along]
-  local sizes, bits = space(with(shape, form.dimension, count)), tostring(form.type):match("^u?int(%d+)$")
-  if not form.adds then
-    form.owner_type = count < 1 << 31 and "int32" or "int64"
-    local slots, claims = with(lines, along, math.max(1, math.min(size, 4 * count))), space(lines)
-    local claiming, storing = kernel_for(claim, form), kernel_for(scatter_by_owners, form)
-    return function(x, indices, values)
-      local owners <close> = mk.zeros(slots, form.owner_type, device)
-      claiming:launch(claims, indices, owners, size)
-      storing:launch(sizes, x, indices, values, owners)
-    end
-  end
+  if not form.adds then return scatter_last(form, shape, lines, device) end
+  local sizes, bits = space(with(shape, form.dimension, lines[along])), tostring(form.type):match("^u?int(%d+)$")
   local is_atomic = bits == "32" or (bits == "64" and info.has_int64_atomics)
   local kernel = kernel_for(is_atomic and scatter_atomically or add_by_runs, form)
   return function(x, indices, values)
     if is_atomic then return kernel:launch(sizes, x, indices, values) end
-    local order <close> = indices:argsort(along)
+    local order <close> = order_of(indices, along, shape[form.dimension])
     kernel:launch(sizes, x, indices, values, order)
   end
 end
