@@ -2,6 +2,8 @@
 PREFIX ?= /usr/local
 LUA ?= lua5.4
 SPEC_LUA ?= $(LUA)
+SPECS ?= $(sort $(wildcard spec/*_spec.lua))
+JOBS ?= $(shell nproc)
 BUILD ?= build
 LUA_INCDIR ?= /usr/include/lua5.4
 INST_LIBDIR ?= $(PREFIX)/lib/lua/5.4
@@ -43,8 +45,10 @@ setup:
 run: all
 	$(IN_TREE) $(LUA) examples/mandelbrot.lua
 
+# A file on each core, since most of the time goes to compilers that use one. A file's report is printed whole.
 test: all
-	$(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' MOONKERN_TUNING=off $(SPEC_LUA) spec/run.lua $(SPECS)
+	@echo $(SPECS) | $(IN_TREE) MOONKERN_CACHE='$(abspath $(BUILD))/cache' MOONKERN_TUNING=off xargs -n 1 -P $(JOBS) \
+		sh -c 'report=$$($(SPEC_LUA) spec/run.lua "$$0" 2>&1); status=$$?; printf "%s\n" "$$0" "$$report"; [ $$status = 0 ]'
 
 install: install-module
 
