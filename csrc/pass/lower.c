@@ -119,6 +119,13 @@ static mk_node *for_the_device(mk_lowering *l, mk_node *body, bool loops_over_it
     return body;
 }
 
+/* LLVM loads constants under a mask, and while that is empty their page is never mapped. Each such load then takes the
+ * processor a hundred cycles. */
+static mk_node *touch_constants(mk_builder *b) {
+    mk_attributes read = {.type = &mk_void, .text = "(void)*(volatile __constant char *)\"map this page\";\x1e\x1e"};
+    return mk_build(b, MK_VERBATIM, &read, NULL, 0);
+}
+
 static mk_node *finish(mk_lowering *l, mk_node *body, bool loops_over_items) {
     static const char *const names[] = {"group0", "group1", "group2"};
     mk_builder *b = l->b;
@@ -134,6 +141,7 @@ static mk_node *finish(mk_lowering *l, mk_node *body, bool loops_over_items) {
 
     mk_nodes parameters = {0};
     mk_make_signature(l, body, &parameters);
+    if (loops_over_items && !is_c && !mk_is_listing(l)) mk_append(b, &l->prologue, touch_constants(b));
     if (l->prologue.count && mk_append_children(b, &l->prologue, body)) body = mk_take_block(b, &l->prologue, 0);
     mk_attributes attributes = {.text = l->root->text,
                                 .type = l->root->type,
