@@ -109,7 +109,11 @@ bool mk_array_fill(const mk_array *array, const void *value, mk_error *error) {
     size_t size = array->type->size;
     mk_queue *queue = array->storage->queue;
     mk_region region = mk_array_region(array, false, true);
-    if (region.size == (size_t)mk_array_count(array) * size)
+    /* A driver fills with a wide element by many copies, which is quicker than a kernel only while they are short. */
+    enum { LONGEST_COPIED = 1 << 20 };
+    bool needs_kernel =
+        region.size > LONGEST_COPIED && size <= MK_LARGEST_SCALAR && !mk_fill_period(queue, value, size);
+    if (region.size == (size_t)mk_array_count(array) * size && !needs_kernel)
         return mk_storage_fill(array->storage, region.offset, region.size, value, size, error);
     mk_array one = {0};
     mk_expression *element = NULL;

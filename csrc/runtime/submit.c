@@ -170,14 +170,17 @@ static bool fill_by_doubling(mk_storage *storage, size_t offset, size_t size, co
     return ok;
 }
 
+size_t mk_fill_period(const mk_queue *queue, const void *pattern, size_t size) {
+    for (size_t period = 1; period <= queue->device->backend->largest_pattern; period *= 2)
+        if (size % period == 0 && memcmp(pattern, (const char *)pattern + period, size - period) == 0) return period;
+    return 0;
+}
+
 bool mk_storage_fill(mk_storage *storage, size_t offset, size_t size, const void *pattern, size_t pattern_size,
                      mk_error *error) {
     if (!size) return true;
-    const char *bytes = pattern;
-    size_t period = 1, largest = storage->queue->device->backend->largest_pattern;
-    while (period <= largest && (pattern_size % period || memcmp(bytes, bytes + period, pattern_size - period) != 0))
-        period *= 2;
-    if (period > largest || offset % period) return fill_by_doubling(storage, offset, size, bytes, pattern_size, error);
+    size_t period = mk_fill_period(storage->queue, pattern, pattern_size);
+    if (!period || offset % period) return fill_by_doubling(storage, offset, size, pattern, pattern_size, error);
     mk_command command = {.kind = MK_COMMAND_FILL,
                           .regions = &(mk_region){storage, offset, size, false, true},
                           .region_count = 1,

@@ -82,6 +82,8 @@ static inline bool mk_spare_readers(const mk_region *region, bool overwrites, mk
 /* Commands on plain ranges of bytes, which may be empty. Reading waits, and fails with a kernel's fault. */
 bool mk_storage_read(mk_storage *storage, size_t offset, size_t size, void *out, mk_error *error);
 bool mk_storage_write(mk_storage *storage, size_t offset, size_t size, const void *bytes, mk_error *error);
+/* The length after which a pattern repeats, or 0 if the back end cannot fill with it in one command. */
+size_t mk_fill_period(const mk_queue *queue, const void *pattern, size_t size);
 /* The pattern may have any size that divides `size`. */
 bool mk_storage_fill(mk_storage *storage, size_t offset, size_t size, const void *pattern, size_t pattern_size,
                      mk_error *error);
