@@ -96,6 +96,53 @@ support.each_device(function()
       assert.is_false(mk.array(rows):any())
     end)
 
+    it("runs along the long dimension of many short rows, and of their transpose", function()
+      local rows, weights = 23003, { 2, -3, 5 }
+      local x = (mk.range(0, 3 * rows - 1) % 101):astype("int32"):eval():reshape { rows, 3 }
+      local expected = list(3 * rows, function(k) return (k - 1) % 101 * weights[(k - 1) % 3 + 1] end)
+      local scaled = (x * mk.array(weights, "int32")):eval()
+      assert.same(expected, scaled:reshape(3 * rows):totable())
+      local planes = scaled:transpose():copy():reshape(3 * rows):totable()
+      assert.same(list(3 * rows, function(k) return expected[(k - 1) % rows * 3 + (k - 1) // rows + 1] end), planes)
+    end)
+
+    it("divides int64 and uint32 exactly, however many bits they have", function()
+      local values = { 0, 1, -1, 7, -7, (1 << 32) - 1, (1 << 52) - 1, -(1 << 52), (1 << 53) + 1, math.mininteger, 3 }
+      for type, mask in pairs { int64 = -1, uint32 = 0xffffffff } do
+        local a = list(#values * #values * 8, function(k) return values[(k - 1) // 8 % #values + 1] & mask end)
+        local b = list(#a, function(k) return values[(k - 1) // 8 // #values + 1] & mask end)
+        local x, y, quotients, rests = mk.array(a, type), mk.array(b, type), mk.empty(#a, type), mk.empty(#a, type)
+        mk.fuse({ quotients, x // y }, { rests, x % y })
+        assert.same(list(#a, function(k) return b[k] == 0 and 0 or a[k] // b[k] end), quotients:totable())
+        assert.same(list(#a, function(k) return b[k] == 0 and 0 or a[k] % b[k] end), rests:totable())
+      end
+    end)
+
+    it("raises to 0.5, -1 and 2.0 as Lua does, with the kernel of any other exponent", function()
+      local values = { 0.0, -0.0, 4, -4, 0.25, math.huge, -math.huge, 0 / 0, 16 }
+      local x = mk.array(values)
+      local function text(number) return number ~= number and "nan" or ("%.13g"):format(number) end
+      local function check(exponent)
+        for k, got in ipairs((x ^ exponent):totable()) do
+          assert.equal(text(values[k] ^ exponent), text(got))
+        end
+      end
+      check(1.5)
+      assert.equal(
+        0,
+        counted("compiles", function()
+          check(0.5)
+          check(-1)
+          check(2.0)
+        end)
+      )
+    end)
+
+    it("fills a long array with an element of sixteen bytes", function()
+      local x = mk.full(100003, { 1, 2 }, "complex128")
+      assert.is_true(x:tobytes() == ("dd"):pack(1, 2):rep(#x))
+    end)
+
     it("shares one pass between assignments given together", function()
       local a, b, sums = wave(4, 6), mk.ones({ 4, 6 }, "float32"), mk.zeros({ 4, 1 }, "float32")
       local old = a:totable()

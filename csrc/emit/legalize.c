@@ -136,6 +136,8 @@ static mk_node *legalize_cast(legalizer *l, mk_node *node) {
     if ((from == &mk_float16 || to == &mk_float16) && !is_direct)
         return legal_cast(l, legal_cast(l, value, &mk_float32), to);
     if (to == &mk_bool) return MK_MAKE(l->b, MK_NE, value, mk_weak_integer(l->b, 0));
+    if (from == &mk_bool && to->kind == MK_TYPE_FLOAT && l->target->dialect == MK_DIALECT_C)
+        return mk_cast(l->b, mk_cast(l->b, value, &mk_int32), to); /* gcc vectorises no direct conversion */
     if (from->kind == MK_TYPE_FLOAT && mk_is_integer(to) && !node->integer)
         return call_helper(l, node, NULL, 0, node->children, saturate);
     /* The inner cast of two changes nothing if the outer keeps no more bits than it did. */

@@ -193,6 +193,7 @@ static void fill_tiles(mk_generator *g, mk_node *first_row, mk_node *end_row) {
     for (int i = 0; i < g->recipe->step_count; i++) {
         const mk_type *type = g->recipe->steps[i].type;
         if (!is_tiled(&g->recipe->steps[i])) continue;
+        if (type == &mk_bool) type = &mk_uint8;
         size_t length = (size_t)g->grain->batch + LINE_BYTES / type->size;
         g->code[i].tile =
             mk_declare_array(g, "tile", mk_array_type(b->types, type, length, b->error), g->grain->vector);

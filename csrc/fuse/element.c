@@ -1,5 +1,7 @@
 /* One element of an operation, as a tree. The tree's own operators follow C's promotions and Lua's meanings; what is
  * here is where an array's differ. */
+#include <math.h>
+
 #include "fuse/operation.h"
 
 static mk_node *number(mk_builder *b, int64_t value) {
@@ -40,6 +42,25 @@ static mk_node *small_power(mk_builder *b, mk_node *x, mk_node *exponent) {
         product = bit > 1 ? MK_MAKE(b, MK_MUL, product, factor) : factor;
     }
     return product;
+}
+
+/* Every element takes the same branch. A root differs from the power at minus zero and minus infinity. */
+static mk_node *common_power(mk_builder *b, mk_node *given, mk_node *exponent) {
+    const mk_type *type = given->type == &mk_float16 ? &mk_float32 : given->type;
+    mk_node *x = mk_symbol(b, "base", type), *y = mk_symbol(b, "exponent", type), *power = mk_symbol(b, "power", type);
+    mk_node *is_lowest = MK_MAKE(b, MK_EQ, x, mk_weak_real(b, -INFINITY));
+    mk_node *root = MK_MAKE(b, MK_ABS, MK_MAKE(b, MK_SELECT, is_lowest, x, MK_MAKE(b, MK_SQRT, x)));
+    const struct {
+        double exponent;
+        mk_node *value;
+    } quick[] = {{2, MK_MAKE(b, MK_MUL, x, x)}, {-1, MK_MAKE(b, MK_DIV, number(b, 1), x)}, {0.5, root}};
+    mk_node *choice = MK_MAKE(b, MK_ASSIGN, power, MK_MAKE(b, MK_POW, x, y));
+    for (size_t i = 0; i < MK_COUNT(quick); i++)
+        choice = MK_MAKE(b, MK_IF, MK_MAKE(b, MK_EQ, y, mk_weak_real(b, quick[i].exponent)),
+                         MK_MAKE(b, MK_ASSIGN, power, quick[i].value), choice);
+    mk_node *body = MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_DECLARE, power), choice, MK_MAKE(b, MK_RETURN, power));
+    mk_attributes signature = {.text = "common_power", .type = type};
+    return MK_MAKE(b, MK_CALL, mk_function(b, MK_FUNCTION, &signature, MK_NODES(x, y), body), given, exponent);
 }
 
 /* A negative exponent truncates the quotient, which leaves only the powers of 1 and -1. */
@@ -92,6 +113,12 @@ static mk_node *compute(mk_builder *b, int op, mk_node **operands, size_t count)
     case MK_MOD: return MK_MAKE_WITH(b, (mk_op)op, is_exact ? MK_DIVISION_UNCHECKED : 0, x, y);
     case MK_POW: return mk_is_integer(x->type) ? integer_power(b, x, y) : MK_MAKE(b, MK_POW, x, y);
     case MK_ELEMENT_SMALL_POWER: return small_power(b, x, y);
+    case MK_ELEMENT_COMMON_POWER: return common_power(b, x, y);
+    case MK_SELECT: /* gcc would branch to choose between bools */
+        if (y->type != &mk_bool) return mk_build(b, MK_SELECT, NULL, operands, count);
+        for (size_t i = 0; i < count; i++) operands[i] = mk_cast(b, operands[i], &mk_int32);
+        y = MK_MAKE(b, MK_BIT_AND, operands[0], MK_MAKE(b, MK_BIT_XOR, operands[1], operands[2]));
+        return MK_MAKE(b, MK_BIT_XOR, y, operands[2]);
     case MK_SHL:
     case MK_SHR: /* the tree would take a uint64's upper half for negative counts */
         return MK_MAKE(b, (mk_op)op, own_bits(b, x),

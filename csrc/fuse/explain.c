@@ -18,7 +18,7 @@ static const char *name_of(const mk_plan_step *step) {
     if (step->kind == MK_EXPRESSION_PRODUCT) return "matmul";
     if (step->kind != MK_EXPRESSION_OPERATION) return NULL;
     for (const mk_operation *operation = mk_operations; operation->name; operation++)
-        if (operation->op == (step->op == MK_ELEMENT_SMALL_POWER ? MK_POW : step->op)) return operation->name;
+        if (operation->op == (step->op >= MK_ELEMENT_SMALL_POWER ? MK_POW : step->op)) return operation->name;
     return "astype";
 }
 

@@ -100,6 +100,8 @@ static mk_node *leaf_parameter(mk_generator *g, int index) {
     if (step->kind == MK_EXPRESSION_WHOLE) type = mk_view_type(b->types, type, step->op, true, b->error);
     if (mk_step_is_view(step)) {
         binding.kind = step->kind == MK_EXPRESSION_POSITION ? MK_BIND_START : MK_BIND_VIEW;
+        /* gcc vectorises no loop that loads a bool. */
+        if (type == &mk_bool && step->kind == MK_EXPRESSION_ARRAY && g->target->is_cpu) type = &mk_uint8;
         type = binding.kind == MK_BIND_START ? g->index : pointer_to(g, type, step->kind != MK_PLAN_STORE);
     }
     return parameter(g, binding, type, "%s%d", NAME_OF(g, index));
@@ -178,8 +180,9 @@ static mk_node *compute(mk_generator *g, int index) {
     const struct mk_step_code *code = &g->code[index];
     if (step->kind == MK_EXPRESSION_REDUCTION)
         return mk_finish(g, index, mk_tally_at(g, code->total.sums, row_lane(g)));
-    if (code->loaded) return in_lane(g, code->loaded);
-    if (mk_step_is_view(step)) return mk_view_element(g, index, step->is_full ? code->cursor : code->row, g->at);
+    if (code->loaded) return mk_cast(g->b, in_lane(g, code->loaded), step->type);
+    if (mk_step_is_view(step))
+        return mk_cast(g->b, mk_view_element(g, index, step->is_full ? code->cursor : code->row, g->at), step->type);
     mk_nodes operands = {0};
     if (step->function) mk_append(g->b, &operands, step->function);
     for (int i = 0; i < step->count; i++) mk_append(g->b, &operands, mk_step_value(g, mk_step_operand(step, i)));

@@ -8,7 +8,7 @@
 /* Below this many points, a kernel of the usual form is worth more than one fitted to the axes of size 1. */
 enum { MANY_POINTS = 1 << 16 };
 /* On a CPU, a loop this short costs more to start than a long one loses by its stride. */
-enum { NARROW = 16 };
+enum { NARROW = 16, LONG = NARROW * NARROW };
 
 /* Negative if the first axis is the faster in this view; 0 if it cannot tell. */
 static int compare_in(const mk_view *view, int first, int second) {
@@ -68,6 +68,23 @@ static void bring_forward(const mk_plan *plan, mk_dimension *kept, int count) {
     }
 }
 
+/* Makes the first long axis the width, if those before it hold few points. They become the first rows. */
+static int64_t turn(mk_dimension *kept, int count) {
+    int64_t rows = 1;
+    int axis = 0;
+    while (axis < count - 1 && rows * kept[axis].extent < NARROW) rows *= kept[axis++].extent;
+    mk_dimension width = kept[axis];
+    if (!axis || width.extent < LONG) return 0;
+    for (; axis; axis--) kept[axis] = kept[axis - 1];
+    kept[0] = width;
+    return rows;
+}
+
+static bool lies_across(const mk_plan *plan, const mk_view *view) {
+    return !plan->reduced && view->array->storage &&
+           compare_in(view, plan->dimensions[1].axis, plan->dimensions[0].axis) < 0;
+}
+
 static int place(mk_dimension *to, const mk_dimension *from, int count) {
     to[0] = (mk_dimension){MK_MOST_AXES, 1};
     for (int i = 0; i < count; i++) to[i] = from[i];
@@ -79,7 +96,7 @@ void mk_lay_out(mk_plan *plan) {
     mk_dimension kept[MK_MOST_AXES], reduced[MK_MOST_AXES];
     int kept_count = 0, reduced_count = 0;
     double points = 1;
-    plan->is_turned = false;
+    plan->interleaved_rows = 0;
     for (int axis = 0; axis < plan->rank; axis++) points *= (double)plan->extents[axis];
     for (int axis = 0; axis < plan->rank; axis++) {
         bool is_reduced = plan->reduced >> axis & 1;
@@ -95,11 +112,15 @@ void mk_lay_out(mk_plan *plan) {
                                                    : is_faster(plan, reduced->axis, kept->axis);
     kept_count = merge(plan, kept, kept_count);
     reduced_count = merge(plan, reduced, reduced_count);
-    if (recipe->queue->device->target.is_cpu && points >= MANY_POINTS && kept_count && reduced_count && !plan->order) {
+    bool may_turn = recipe->queue->device->target.is_cpu && points >= MANY_POINTS && !plan->order;
+    if (may_turn && kept_count && reduced_count) {
         int64_t width = (reduces_width ? reduced : kept)->extent, other = (reduces_width ? kept : reduced)->extent;
-        reduces_width ^= plan->is_turned = width < NARROW && other / NARROW >= NARROW;
+        bool turns = width < NARROW && other >= LONG;
+        reduces_width ^= turns;
+        if (turns && reduces_width) plan->interleaved_rows = width;
     }
-    if (!plan->reduced && kept_count > 2) bring_forward(plan, kept, kept_count);
+    if (may_turn && !plan->reduced) plan->interleaved_rows = turn(kept, kept_count);
+    if (!plan->reduced && !plan->interleaved_rows && kept_count > 2) bring_forward(plan, kept, kept_count);
 
     recipe->reduces_width = reduces_width;
     assert(reduces_width ? reduced_count : kept_count);
@@ -108,11 +129,13 @@ void mk_lay_out(mk_plan *plan) {
     if (plan->reduced)
         recipe->depth_rank = (uint8_t)place(plan->dimensions + 1 + recipe->row_rank, reduced + reduces_width,
                                             reduced_count - reduces_width);
+    /* So few rows would make a poor tile. */
+    bool has_few_rows = may_turn && plan->dimensions[1].extent < NARROW && plan->dimensions[0].extent >= LONG;
     for (const mk_view *view = plan->views; view < plan->views + plan->view_count; view++) {
-        int width = plan->dimensions[0].axis;
-        int64_t stride = view->strides[width];
-        bool is_across =
-            !plan->reduced && view->array->storage && compare_in(view, plan->dimensions[1].axis, width) < 0;
+        int64_t stride = view->strides[plan->dimensions[0].axis];
+        if (has_few_rows && !plan->interleaved_rows && lies_across(plan, view))
+            plan->interleaved_rows = plan->dimensions[1].extent;
+        bool is_across = !plan->interleaved_rows && lies_across(plan, view);
         recipe->steps[view->step].access = stride == 1 ? MK_ACCESS_UNIT
                                            : !stride   ? MK_ACCESS_SAME
                                            : is_across ? MK_ACCESS_ACROSS

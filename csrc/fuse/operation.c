@@ -231,6 +231,7 @@ mk_expression *mk_operate(const mk_operation *operation, const mk_operand *given
             return refuse(operation, given, "floats with a negative exponent (use astype, or a float exponent)", error);
         if (given[1].integer >= 0 && given[1].integer <= LARGEST_SMALL_POWER) op = MK_ELEMENT_SMALL_POWER;
     }
+    if (op == MK_POW && !given[1].expression && type->kind == MK_TYPE_FLOAT) op = MK_ELEMENT_COMMON_POWER;
     mk_queue *queue = NULL;
     for (size_t i = 0; !queue; i++) queue = given[i].expression ? given[i].expression->queue : NULL;
     mk_expression *operands[MK_FEW_OPERANDS] = {0};

@@ -12,7 +12,8 @@ typedef enum {
     MK_ELEMENT_IMAG,
     MK_ELEMENT_ARG,
     MK_ELEMENT_COMPLEX,
-    MK_ELEMENT_SMALL_POWER, /* the second operand is an int32 from 0 to 7 */
+    MK_ELEMENT_SMALL_POWER,  /* the second operand is an int32 from 0 to 7 */
+    MK_ELEMENT_COMMON_POWER, /* of floats, with one exponent for all */
 } mk_element_op;
 
 typedef struct {
@@ -24,7 +25,8 @@ typedef struct {
 extern const mk_operation mk_operations[]; /* ends with a NULL name */
 
 static inline bool mk_is_costly_operation(int op) {
-    return op == MK_MOD || op == MK_FLOOR_DIV || (op < MK_OP_COUNT && mk_ops[op].traits & MK_CALLS_LIBM);
+    return op == MK_MOD || op == MK_FLOOR_DIV || op == MK_ELEMENT_COMMON_POWER ||
+           (op < MK_OP_COUNT && mk_ops[op].traits & MK_CALLS_LIBM);
 }
 
 /* An expression, or a Lua value, which is weak: it takes the type of what it meets. */

@@ -82,8 +82,9 @@ typedef struct mk_plan {
 
     int rank;
     unsigned reduced;
-    bool is_turned;   /* the width is not the closest axis, since that is too short */
-    bool reduces_one; /* every reduced axis has size 1 */
+    int64_t
+        interleaved_rows; /* on a CPU: so many lie closer together than the width's points, and are too few for it */
+    bool reduces_one;     /* every reduced axis has size 1 */
     int64_t extents[MK_MOST_AXES + 1];
     mk_dimension dimensions[MK_MOST_AXES + 3]; /* the width, the rows and the depth, each fastest first */
     const mk_view *order;                      /* the positions that a fold must follow */

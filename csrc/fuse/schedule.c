@@ -23,6 +23,7 @@ enum {
     LEAST_ITEM_COST = 1 << 17,
     LEAST_SPLIT_ROW = 1 << 16,
     CACHED_POINTS = 1 << 16,
+    NEAREST_POINTS = 1 << 12,
     MOST_CACHED_PARTS = 1024, /* each part of a chain reads every other's result */
 };
 
@@ -128,13 +129,14 @@ static void for_cpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) 
     int64_t items = (int64_t)MK_MAX(1, MK_MIN(shares, (double)(cores * ITEMS_PER_CORE)));
     if (!recipe->reduces_width && (recipe->stages || grain->has_across))
         cut_by(&MEASURE(WIDTH), grain->batch);
+    else if (!recipe->stages && plan->interleaved_rows)
+        cut_by(&MEASURE(WIDTH), mk_divide_up(NEAREST_POINTS, plan->interleaved_rows * WARP) * WARP);
     else if (!recipe->stages)
         cut(&MEASURE(WIDTH), mk_divide_up(items, rows), WARP);
     int64_t columns = recipe->reduces_width ? 1 : MEASURE(WIDTH_PARTS);
     MEASURE(ROW_SPAN) = mk_divide_up(rows, mk_divide_up(items, columns) * grain->vector) * grain->vector;
     /* Rows that interleave stay together, and take the width in parts that the cache holds from one to the next. */
-    bool interleaves = plan->is_turned && recipe->reduces_width;
-    if (interleaves) MEASURE(ROW_SPAN) = plan->dimensions[1].extent;
+    if (plan->interleaved_rows) MEASURE(ROW_SPAN) = plan->interleaved_rows;
     s->row_blocks = mk_divide_up(rows, MEASURE(ROW_SPAN));
     s->group_size = 1;
     if (!recipe->stages) return;
@@ -142,7 +144,8 @@ static void for_cpu(mk_schedule *s, const mk_plan *plan, const mk_grain *grain) 
     bool splits =
         row >= LEAST_SPLIT_ROW && (busy < cores || (!recipe->reduces_width && busy % cores && busy < 4 * cores));
     int64_t parts = splits ? mk_divide_up(items, busy) : 1;
-    if (interleaves) parts = MK_MAX(parts, MK_MIN((int64_t)row * MEASURE(ROW_SPAN) / CACHED_POINTS, MOST_CACHED_PARTS));
+    if (plan->interleaved_rows)
+        parts = MK_MAX(parts, MK_MIN((int64_t)row * MEASURE(ROW_SPAN) / CACHED_POINTS, MOST_CACHED_PARTS));
     split(s, recipe, parts, grain->batch, 1);
 }
 

@@ -266,10 +266,8 @@ static mk_node *shift(mk_vectorizer *z, const mk_node *node, mk_node *value, mk_
     return z->gives_up ? NULL : MK_MAKE(b, node->op, value, count);
 }
 
-/* No CPU divides vectors of integers, but float64 holds the whole part of any quotient of int32. */
-static mk_node *divide(mk_vectorizer *z, mk_op op, mk_node *dividend, mk_node *divisor) {
-    z->gives_up |= !z->has_float64;
-    if (z->gives_up) return NULL;
+/* No CPU divides vectors of integers, but float64 holds the whole part of any quotient of integers that it holds. */
+static mk_node *divide_as_reals(mk_vectorizer *z, mk_op op, mk_node *dividend, mk_node *divisor) {
     mk_builder *b = z->b;
     const mk_type *reals = mk_vector_type(b->types, &mk_float64, z->lanes, b->error);
     mk_node *zero = mk_weak_integer(b, 0);
@@ -282,19 +280,46 @@ static mk_node *divide(mk_vectorizer *z, mk_op op, mk_node *dividend, mk_node *d
                 MK_MAKE(b, MK_BIT_AND, MK_MAKE(b, MK_ADD, divisor, mk_weak_integer(b, 1)), mk_weak_integer(b, -2)),
                 zero),
         "is_special");
-    mk_node *safe = mk_hold_lanes(z, mk_blend(z, is_special, MK_MAKE(b, MK_NEG, is_special), divisor), "safe");
-    mk_node *whole =
-        mk_hold_lanes(z,
-                      cast_lanes(b, MK_MAKE(b, MK_DIV, mk_cast(b, dividend, reals), mk_cast(b, safe, reals)),
-                                 mk_lanes_type(z, &mk_int32), true),
-                      "whole");
+    if (!dividend || !is_special) return NULL;
+    const mk_type *type = dividend->type;
+    mk_node *safe = mk_hold_lanes(z, mk_blend(z, is_special, mk_cast(b, mk_weak_integer(b, 1), type), divisor), "safe");
+    mk_node *whole = mk_hold_lanes(
+        z, cast_lanes(b, MK_MAKE(b, MK_DIV, mk_cast(b, dividend, reals), mk_cast(b, safe, reals)), type, true),
+        "whole");
     mk_node *rest = mk_hold_lanes(z, MK_MAKE(b, MK_SUB, dividend, MK_MAKE(b, MK_MUL, whole, safe)), "rest");
-    mk_node *went_up = MK_MAKE(b, MK_BIT_AND, compare(z, MK_NE, rest, zero),
-                               compare(z, MK_LT, MK_MAKE(b, MK_BIT_XOR, rest, safe), zero));
+    mk_node *went_up = mk_cast(b,
+                               MK_MAKE(b, MK_BIT_AND, compare(z, MK_NE, rest, zero),
+                                       compare(z, MK_LT, MK_MAKE(b, MK_BIT_XOR, rest, safe), zero)),
+                               type);
     if (op == MK_MOD || op == MK_REM)
         return op == MK_REM ? rest : MK_MAKE(b, MK_ADD, rest, MK_MAKE(b, MK_BIT_AND, went_up, safe));
     return mk_blend(z, is_special, MK_MAKE(b, MK_MUL, dividend, divisor),
                     op == MK_QUOT ? whole : MK_MAKE(b, MK_ADD, whole, went_up));
+}
+
+/* Lanes of int64 go one by one if any has more than 52 bits. */
+static mk_node *divide(mk_vectorizer *z, mk_op op, mk_node *dividend, mk_node *divisor) {
+    mk_builder *b = z->b;
+    z->gives_up |= !z->has_float64;
+    if (z->gives_up) return NULL;
+    const mk_type *type = dividend->type;
+    if (type->element == &mk_int32) return divide_as_reals(z, op, dividend, divisor);
+    const mk_type *wide = mk_lanes_type(z, &mk_int64);
+    dividend = mk_hold_lanes(z, mk_cast(b, dividend, wide), "dividend");
+    divisor = mk_hold_lanes(z, mk_cast(b, divisor, wide), "divisor");
+    if (type != wide) return mk_cast(b, divide_as_reals(z, op, dividend, divisor), type);
+    mk_node *half = mk_weak_integer(b, INT64_C(1) << 52), *result = mk_symbol(b, "divided", wide);
+    mk_node *bits = MK_MAKE(b, MK_BIT_OR, MK_MAKE(b, MK_ADD, dividend, half), MK_MAKE(b, MK_ADD, divisor, half));
+    mk_node *is_long =
+        compare(z, MK_NE, MK_MAKE(b, MK_BIT_AND, bits, mk_weak_integer(b, -(INT64_C(1) << 53))), mk_weak_integer(b, 0));
+    mk_append(b, &z->out, MK_MAKE(b, MK_DECLARE, result));
+    size_t first = z->out.count;
+    mk_append(b, &z->out, MK_MAKE(b, MK_ASSIGN, result, divide_as_reals(z, op, dividend, divisor)));
+    mk_node *together = mk_take_block(b, &z->out, first);
+    mk_append(b, &z->out,
+              MK_MAKE(b, MK_IF, MK_MAKE(b, MK_ANY_SET, is_long),
+                      MK_MAKE(b, MK_ASSIGN, result, MK_MAKE(b, op, dividend, divisor)), together));
+    return result;
 }
 
 static mk_node *operate(mk_vectorizer *z, const mk_node *node, mk_node **operands) {
@@ -314,8 +339,13 @@ static mk_node *operate(mk_vectorizer *z, const mk_node *node, mk_node **operand
     z->bends_integers |= op == MK_MOD || op == MK_REM || op == MK_BIT_AND;
     /* Only a constant divisor is safe in the idle lanes too. */
     bool divides_plainly = (op == MK_QUOT || op == MK_REM) && node->integer && node->children[1]->op == MK_CONSTANT;
-    if (op >= MK_FLOOR_DIV && op <= MK_REM && node->type == &mk_int32 && !divides_plainly)
+    bool divides = op >= MK_FLOOR_DIV && op <= MK_REM && mk_is_integer(node->type);
+    bool by_variable = divides && node->children[1]->op != MK_CONSTANT;
+    if (divides &&
+        (node->type == &mk_int32 ? !divides_plainly : by_variable && z->has_float64 && node->type != &mk_uint64)) {
+        z->divides |= by_variable;
         return divide(z, op, operands[0], operands[1]);
+    }
     mk_node *result = mk_build(b, op, &(mk_attributes){.integer = divides_plainly}, operands, node->count);
     return rule == MK_RULE_CLASSIFY ? MK_MAKE(b, MK_NEG, mk_cast(b, result, type)) : rounded(z, result, node->type);
 }

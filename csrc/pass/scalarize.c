@@ -91,6 +91,8 @@ static mk_node *split(void *data, mk_node *node, mk_node *const *children) {
     if ((node->op == MK_FIELD || (node->op == MK_SWIZZLE && !has_parts(type))) && children[0]->op == MK_COMPOSE &&
         can_split(type))
         return mk_part_of(b, children[0], (size_t)node->integer);
+    if (node->op == MK_ABS && children[0]->type->kind == MK_TYPE_COMPLEX)
+        return MK_MAKE(b, MK_HYPOT, mk_part_of(b, children[0], 0), mk_part_of(b, children[0], 1));
     if (!has_parts(type) || !can_split(type)) return mk_rebuild(b, node, children, node->count);
     if (node->op == MK_DECLARE)
         mk_map_set(&s->parts, node->children[0],

@@ -34,6 +34,7 @@ typedef struct {
     bool has_float64; /* the target has */
     bool is_wide;     /* some lanes have 64 bits */
     bool has_halves;
+    bool divides;        /* integers, by what is not a constant */
     bool bends_integers; /* some have been clamped, wrapped or chosen */
     bool has_edges;      /* and have then served as subscripts */
     bool has_learned, gives_up;
