@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -126,6 +127,12 @@ static int resuming(lua_State *L) {
     return status == LUA_OK ? lua_gettop(L) - 1 : lua_error(L);
 }
 
+/* (status). A driver's own exit handler may wait for its kernels. */
+static int exit_at_once(lua_State *L) {
+    fflush(NULL);
+    _exit((int)lua_tointeger(L, 1));
+}
+
 /* Compilers look for their linker in PATH, and have no default. */
 static int default_path(lua_State *L) {
     char path[256];
@@ -143,6 +150,7 @@ int luaopen_moonkern_terminal(lua_State *L) {
                                          {"spawning", spawning},
                                          {"resuming", resuming},
                                          {"default_path", default_path},
+                                         {"exit_at_once", exit_at_once},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_pushlightuserdata(L, (void *)&unanswered);

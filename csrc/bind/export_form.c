@@ -130,6 +130,7 @@ mk_target mk_check_export_target(lua_State *L, int index) {
     mk_target target = mk_check_dialect(L, -1);
     lua_pop(L, 1);
     target.is_cpu = mk_check_flag(L, index, "is_cpu", false);
+    target.adds_barriers = target.is_cpu && target.dialect == MK_DIALECT_OPENCL; /* any driver may get it */
     target.has_warps = target.uses_ptxas = mk_check_flag(L, index, "has_warps", false);
     return target;
 }

@@ -10,6 +10,7 @@ const mk_dialect mk_dialects[MK_DIALECT_COUNT] = {
                         {NULL, "ushort", "float", "double"}},
             .stored_bool = "uchar",
             .kernel = "__kernel ",
+            .vector_kernel = "__kernel __attribute__((vec_type_hint(float8))) ",
             .exported = "",
             .helper = "static ",
             .outlined = "static ",

@@ -10,6 +10,7 @@ typedef struct {
         *scalars[4][4];      /* by kind from MK_TYPE_BOOL, then by the logarithm of the size; NULL: moonkern's names */
     const char *stored_bool; /* in memory and in a kernel's parameters */
     const char *kernel, *exported, *helper, *outlined;
+    const char *vector_kernel; /* for a driver that packs work-items, where the kernel has done so itself */
     const char *pointer_spaces[4], *variable_spaces[4], *launch_block, *restrict_word;
     const char *int64_suffix, *printf_int64, *float32_function_suffix;
     const char *infinity, *not_a_number; /* as float32 */

@@ -117,7 +117,8 @@ bool mk_print_lowered(mk_builder *b, const mk_lowered *lowered, const mk_target 
     mk_node *root = mk_legalize(b, lowered->function, target);
     if (!root) return false;
     const char *name = mk_name_at_top(&p, root, root->text, true);
-    print_with_callees(&p, root, root->op == MK_KERNEL ? dialect->kernel : entry ? dialect->helper : dialect->exported);
+    const char *kernel = target->packs_items && lowered->runs_whole_groups ? dialect->vector_kernel : dialect->kernel;
+    print_with_callees(&p, root, root->op == MK_KERNEL ? kernel : entry ? dialect->helper : dialect->exported);
     if (entry) mk_text_add(entry, root->op == MK_KERNEL ? name : print_entry(&p, root, lowered->takes_range));
     p.out.failed |= entry && entry->failed;
     check_needs(&p);

@@ -137,6 +137,9 @@ static mk_node *finish(mk_lowering *l, mk_node *body, bool loops_over_items) {
     }
     l->result->private_memory = private_bytes(body);
     l->result->runs_whole_groups = loops_over_items;
+    /* The driver's groups have one work-item, so this never returns. But no loop after it looks uniform. */
+    if (loops_over_items && l->request->target.adds_barriers)
+        mk_append(b, &l->prologue, mk_when(b, mk_leaf(b, MK_LOCAL_ID, 0), mk_leaf(b, MK_RETURN, 0)));
     body = for_the_device(l, body, loops_over_items, groups);
 
     mk_nodes parameters = {0};

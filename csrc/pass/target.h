@@ -11,6 +11,8 @@ typedef struct {
     bool has_float64, has_int64_atomics;
     bool has_warps;        /* NVIDIA's 32-lane shuffles; without them a sub-group is the whole group, in local memory */
     bool uses_ptxas;       /* the code goes to NVIDIA's assembler, whose faults it must avoid */
+    bool adds_barriers;    /* the driver may put barriers of its own in uniform loops, and get them wrong */
+    bool packs_items;      /* the driver makes vectors of work-items, unless a kernel says that it has its own */
     bool passes_addresses; /* a pointer argument can point inside a buffer; otherwise its offset is passed beside it */
 } mk_target;
 

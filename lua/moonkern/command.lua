@@ -25,7 +25,10 @@ local command = {}
 
 --- Closing the state waits for the devices, which whoever pressed Ctrl-C does not want.
 ---@param outcome moonkern.command.outcome
-local function exit(outcome) os.exit(STATUSES[outcome], outcome ~= "interrupted") end
+local function exit(outcome)
+  if outcome == "interrupted" then terminal.exit_at_once(STATUSES[outcome]) end
+  os.exit(STATUSES[outcome], true)
+end
 
 --- Ends the process.
 ---@param format string

@@ -1,6 +1,5 @@
-/* Finds the devices of every OpenCL platform, and keeps the drivers from taking over the host's signals. */
+/* Finds the devices of every OpenCL platform. */
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 #include "runtime/opencl/opencl.h"
@@ -46,35 +45,6 @@ bool mk_cl_check(cl_int status, const char *call, mk_error *error) {
                                                      status);
 }
 
-/* PoCL, and LLVM within it, install handlers for most signals, and a stack for them, as they start. All are put back.
- * One has a use: its SIGFPE handler steps over an integer division by zero, the host's too. Generated code never makes
- * one, so that handler returns only when raw source is loaded, which may. */
-enum { SIGNAL_LIMIT = 32 };
-
-static struct sigaction drivers_division_handler;
-static bool has_division_handler;
-
-static void restore_signals(const struct sigaction *saved) {
-    for (int signal = 1; signal < SIGNAL_LIMIT; signal++) {
-        struct sigaction now;
-        if (sigaction(signal, NULL, &now) != 0 || now.sa_handler == saved[signal].sa_handler) continue;
-        if (signal == SIGFPE) {
-            drivers_division_handler = now;
-            has_division_handler = true;
-        }
-        sigaction(signal, &saved[signal], NULL);
-    }
-}
-
-static void install_division_handler(void) {
-    if (has_division_handler) sigaction(SIGFPE, &drivers_division_handler, NULL);
-}
-
-void mk_cl_admit_raw_source(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_division_handler);
-}
-
 /* Zero where the driver has no answer. It may fill fewer bytes than these, which are the low ones. */
 static uint64_t number(cl_device_id id, cl_device_info what) {
     uint64_t value = 0;
@@ -108,6 +78,14 @@ static void read_limits(mk_device *device, cl_device_id id) {
     }
 }
 
+/* A driver lacks the calls of later versions than its own, and the loader would jump to NULL for one. */
+static bool is_usable(cl_device_id id) {
+    char version[1024] = "";
+    clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version - 1, version, NULL);
+    return strverscmp(version, "OpenCL 1.2") >= 0 && number(id, CL_DEVICE_ENDIAN_LITTLE) &&
+           number(id, CL_DEVICE_AVAILABLE) && number(id, CL_DEVICE_COMPILER_AVAILABLE);
+}
+
 static bool describe(mk_cl_device *own, mk_error *error) {
     static const cl_device_info naming[] = {CL_DEVICE_NAME, CL_DEVICE_VENDOR, CL_DEVICE_VERSION, CL_DRIVER_VERSION};
     char platform[256] = "", version[1024] = "";
@@ -117,13 +95,16 @@ static bool describe(mk_cl_device *own, mk_error *error) {
     if (!extensions) return false;
     cl_device_type type = number(own->id, CL_DEVICE_TYPE);
     own->is_pocl = !strcmp(platform, "Portable Computing Language");
+    const char *pocl = strstr(version, "PoCL ");
     bool is_nvidia = !strcmp(platform, "NVIDIA CUDA");
     own->device.target = (mk_target){.dialect = MK_DIALECT_OPENCL,
                                      .is_cpu = (type & CL_DEVICE_TYPE_CPU) && !(type & CL_DEVICE_TYPE_GPU),
                                      .has_float64 = strstr(extensions, "cl_khr_fp64"),
                                      .has_int64_atomics = strstr(extensions, "cl_khr_int64_base_atomics"),
                                      .has_warps = is_nvidia,
-                                     .uses_ptxas = is_nvidia};
+                                     .uses_ptxas = is_nvidia,
+                                     .adds_barriers = pocl && strverscmp(pocl, "PoCL 6") >= 0,
+                                     .packs_items = !strcmp(platform, "Intel(R) OpenCL")};
     mk_free(extensions);
     read_limits(&own->device, own->id);
     bool rounds = number(own->id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
@@ -148,7 +129,7 @@ static bool add_devices(cl_platform_id platform, mk_devices *found, mk_error *er
     cl_uint count = 0;
     if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_LISTED, ids, &count) != CL_SUCCESS) return true;
     for (cl_uint i = 0; i < MK_MIN(count, MOST_LISTED); i++) {
-        if (!number(ids[i], CL_DEVICE_AVAILABLE) || !number(ids[i], CL_DEVICE_COMPILER_AVAILABLE)) continue;
+        if (!is_usable(ids[i])) continue;
         mk_cl_device *own = mk_allocate(sizeof *own, error);
         if (!own) return false;
         own->platform = platform;
@@ -162,18 +143,17 @@ static bool add_devices(cl_platform_id platform, mk_devices *found, mk_error *er
 }
 
 bool mk_cl_discover(mk_devices *found, mk_error *error) {
-    struct sigaction saved[SIGNAL_LIMIT] = {0};
-    for (int signal = 1; signal < SIGNAL_LIMIT; signal++) sigaction(signal, NULL, &saved[signal]);
-    stack_t handler_stack;
-    sigaltstack(NULL, &handler_stack);
+    mk_signals signals;
+    mk_save_signals(&signals);
     cl_platform_id platforms[MOST_LISTED];
     cl_uint count = 0;
     bool ok = clGetPlatformIDs(MOST_LISTED, platforms, &count) == CL_SUCCESS;
     for (cl_uint i = 0; ok && i < MK_MIN(count, MOST_LISTED); i++) ok = add_devices(platforms[i], found, error);
-    restore_signals(saved);
-    sigaltstack(&handler_stack, NULL);
-    return found->count || mk_fail(error, "no OpenCL device was found; install your GPU's OpenCL driver, or PoCL to "
-                                          "run on the CPU (Debian: pocl-opencl-icd)");
+    mk_keep_division_handler(&signals);
+    mk_restore_signals(&signals);
+    return found->count ||
+           mk_fail(error, "no OpenCL device was found; install your GPU's OpenCL driver (1.2 or later), or PoCL to "
+                          "run on the CPU (Debian: pocl-opencl-icd)");
 }
 
 mk_cl_device *mk_cl_device_of(cl_command_queue queue, mk_error *error) {
@@ -185,6 +165,7 @@ mk_cl_device *mk_cl_device_of(cl_command_queue queue, mk_error *error) {
     if (!status) status = clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
     if (!status)
         status = clGetDeviceInfo(own->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), (void *)&own->platform, NULL);
+    if (!status && !is_usable(own->id)) mk_fail(error, "the device must have OpenCL 1.2 and a compiler");
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) mk_fail(error, "the queue must run its commands in order");
     if (mk_cl_check(status, "asking about the queue", error) && !error->status && describe(own, error)) {
         clRetainContext(own->context);
@@ -212,7 +193,12 @@ bool mk_cl_start(const mk_device *device, mk_error *error) {
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)own->platform, 0};
     cl_int status = CL_SUCCESS;
     pthread_mutex_lock(&lock);
-    if (!own->context) own->context = clCreateContext(properties, 1, &own->id, NULL, NULL, &status);
+    if (!own->context) {
+        mk_signals signals;
+        mk_save_signals(&signals);
+        own->context = clCreateContext(properties, 1, &own->id, NULL, NULL, &status);
+        mk_restore_signals(&signals);
+    }
     pthread_mutex_unlock(&lock);
     return mk_cl_check(status, "clCreateContext", error);
 }

@@ -4,6 +4,7 @@
 
 #include <CL/cl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "runtime/backend.h"
@@ -44,6 +45,18 @@ const char *mk_cl_identity(const mk_device *device);
 mk_cl_device *mk_cl_device_of(cl_command_queue queue, mk_error *error);
 void mk_cl_disown(mk_device *device);
 bool mk_cl_start(const mk_device *device, mk_error *error);
+
+/* signals.c */
+enum { MK_SIGNAL_LIMIT = 32 };
+
+typedef struct {
+    struct sigaction actions[MK_SIGNAL_LIMIT];
+    stack_t stack;
+} mk_signals;
+
+void mk_save_signals(mk_signals *saved);
+void mk_restore_signals(const mk_signals *saved);
+void mk_keep_division_handler(const mk_signals *saved); /* if a driver has installed one since */
 void mk_cl_admit_raw_source(void);
 
 /* pocl.c. A launch on PoCL is queued during a turn, whose end takes its event, or NULL if it failed. */
