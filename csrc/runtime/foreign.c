@@ -134,6 +134,9 @@ static bool copy_mirror(const foreign *f, bool sends, mk_error *error) {
     if (!packed) return false;
     if (sends && !is_packed) mk_pack_mapped(&f->mirror, view, packed, false);
     bool ok = sends ? mk_array_write(view, packed, error) : mk_array_read(view, packed, error);
+    /* If the host has page-locked its memory, CUDA is still reading it. */
+    const mk_queue *queue = view->storage->queue;
+    if (ok && sends && is_packed) ok = queue->device->backend->wait(queue->stream, error);
     if (ok && !sends && !is_packed) mk_pack_mapped(&f->mirror, view, packed, true);
     if (!is_packed) mk_free(packed);
     if (ok) view->storage->has_changed = false;

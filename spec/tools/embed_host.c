@@ -252,6 +252,16 @@ static void check_cuda(void) {
     CHECK(!call_cuda("cuStreamSynchronize", stream, 0, 0, 0) && values[0] == 9 && values[4] == 9);
     OK(moonkern_release(L, &view));
     RUN("assert(pending:sum() == 10)");
+
+    float *locked; /* the driver's copy from such memory would wait behind the product */
+    CHECK(!call_cuda("cuMemAllocHost_v2", &locked, (void *)sizeof values, 0, 0));
+    locked[0] = 1;
+    RUN("big = mk.ones { 4096, 4096 } mk.matmul(big, big):eval()");
+    wrap_as(L, "y", matrix(locked, "float32", 1, 1, 0, 0), MOONKERN_READ, NULL);
+    RUN("y = y:copy()");
+    OK(moonkern_unwrap(L, -1));
+    locked[0] = 2;
+    RUN("assert(y:sum() == 1)");
     lua_close(L);
     CHECK(!call_cuda("cuCtxGetCurrent", &current, 0, 0, 0) && current == context);
     CHECK(!call_cuda("cuStreamSynchronize", stream, 0, 0, 0) && !call_cuda("cuCtxDestroy_v2", context, 0, 0, 0));

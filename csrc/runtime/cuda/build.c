@@ -84,8 +84,10 @@ void *mk_cuda_load_module(const mk_device *device, const mk_source *source, cons
 /* Its kernels may still be running, in any state's stream. */
 void mk_cuda_unload(const mk_device *device, void *module) {
     if (mk_cuda_try_enter((const mk_cuda_device *)device)) {
+        pthread_rwlock_wrlock(&mk_cuda_captures);
         mk_cuda.cuCtxSynchronize();
         mk_cuda.cuModuleUnload(((loaded_module *)module)->handle);
+        pthread_rwlock_unlock(&mk_cuda_captures);
         mk_cuda_leave(true);
     }
     mk_free(module);

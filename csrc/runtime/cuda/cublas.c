@@ -111,9 +111,12 @@ void mk_cublas_forget(const mk_device *device) {
     while (*link && &(*link)->device->device != device) link = &(*link)->next;
     started *own = *link;
     if (own) *link = own->next;
-    if (own && mk_cuda_try_enter(own->device)) mk_cuda_leave(cublas.cublasDestroy_v2(own->handle));
-    mk_free(own);
     pthread_mutex_unlock(&lock);
+    if (!own) return;
+    pthread_rwlock_wrlock(&mk_cuda_captures); /* it waits for the context */
+    if (mk_cuda_try_enter(own->device)) mk_cuda_leave(cublas.cublasDestroy_v2(own->handle));
+    pthread_rwlock_unlock(&mk_cuda_captures);
+    mk_free(own);
 }
 
 bool mk_cublas_start(mk_queue *queue, mk_error *error) {

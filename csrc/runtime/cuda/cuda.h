@@ -2,6 +2,8 @@
 #ifndef MK_RUNTIME_CUDA_CUDA_H
 #define MK_RUNTIME_CUDA_CUDA_H
 
+#include <pthread.h>
+
 #include "runtime/backend.h"
 #include "runtime/cuda/driver.h"
 
@@ -57,7 +59,9 @@ mk_entry_head *mk_cuda_new_entry(const mk_device *device, void *module, const ch
 void mk_cuda_free_entry(mk_entry_head *entry);
 bool mk_cuda_check_sizes(const mk_entry *entry, const size_t *sizes, size_t count, mk_error *error);
 
-/* graph.c */
+/* graph.c. Waiting for a whole context is an error while any stream of it is being captured, and ruins the capture. So
+ * captures share this lock, and such a wait takes it alone. */
+extern pthread_rwlock_t mk_cuda_captures;
 void *mk_cuda_new_graph(void *stream, const mk_command *const *commands, size_t count, mk_error *error);
 bool mk_cuda_run_graph(void *handle, void *graph, mk_error *error);
 bool mk_cuda_change_graph(void *stream, void *graph, size_t index, const mk_launch *launch);

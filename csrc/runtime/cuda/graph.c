@@ -6,6 +6,8 @@ typedef struct {
     void *nodes[]; /* each launch's */
 } captured;
 
+pthread_rwlock_t mk_cuda_captures = PTHREAD_RWLOCK_INITIALIZER;
+
 static void destroy(captured *own) {
     /* The driver keeps what a running graph needs. */
     if (own->executable) mk_cuda.cuGraphExecDestroy(own->executable);
@@ -38,7 +40,10 @@ void *mk_cuda_new_graph(void *stream, const mk_command *const *commands, size_t 
     mk_cuda_stream *scratch = mk_cuda_backend.open(&device->device, error);
     if (!scratch) return NULL;
     captured *own = mk_allocate(sizeof *own + count * sizeof *own->nodes, error);
-    if (own && !(mk_cuda_enter(device, error) && mk_cuda_leave(capture(own, scratch, commands, count, error)))) {
+    pthread_rwlock_rdlock(&mk_cuda_captures);
+    bool ok = own && mk_cuda_enter(device, error) && mk_cuda_leave(capture(own, scratch, commands, count, error));
+    pthread_rwlock_unlock(&mk_cuda_captures);
+    if (own && !ok) {
         mk_cuda_free_graph(stream, own);
         own = NULL;
     }
