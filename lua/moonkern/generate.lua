@@ -12,6 +12,7 @@ local positions = require("moonkern.core.expression").positions
 local generate = {}
 
 local NARROW_INTEGERS = { int8 = true, uint8 = true, int16 = true, uint16 = true, int32 = true, uint32 = true }
+local NARROW_FLOATS = { float16 = true, float32 = true, complex64 = true }
 
 --- Parts the numbers that lead the arguments from the type and the device after them.
 ---@param name string
@@ -32,6 +33,12 @@ local function leading_numbers(name, fewest, most, ...)
   end
   return table.move(numbers, 1, count, 1, {}), numbers[count + 1], numbers[count + 2]
 end
+
+--- Reals are worked out in float64, unless the device lacks it and the result is narrower.
+---@param index moonkern.array
+---@param type? moonkern.type
+---@return boolean
+local function works_in_float32(index, type) return NARROW_FLOATS[type] and not index:device():info().has_float64 end
 
 ---@param first number
 ---@param last number
@@ -64,7 +71,9 @@ function generate.range(...)
   do
     if intrinsics.cast(bound, type) ~= bound then fail("mk.range: %d is not a value of %s", bound, type) end
   end
-  local values = first + positions(count, device) * (is_real and step + 0.0 or step)
+  local index = positions(count, device)
+  if is_real and works_in_float32(index, type) then index = index:astype("float32") end
+  local values = first + index * (is_real and step + 0.0 or step)
   return type and values:astype(type) or values
 end
 
@@ -76,6 +85,13 @@ function generate.linspace(...)
   local index, intervals = positions(count, device), math.max(count - 1, 1)
   local step = (last - first) / intervals
   if math.abs(step) == math.huge then step = last / intervals - first / intervals end
+  if works_in_float32(index, type) then
+    -- Each half counts from its own end, which halves the error, and nothing overflows between the ends.
+    step = intervals > 1 and step or 0.0
+    local rising = first + index:astype("float32") * step
+    local falling = last - (intervals - index):astype("float32") * step
+    return mk.where(index:le(intervals // 2), rising, falling):astype(type)
+  end
   return mk.where(index:eq(math.tointeger(intervals)), last, first + index * step):astype(type or "float64")
 end
 
@@ -102,7 +118,7 @@ end
 
 --- The seeds of calls that name none: each call draws afresh, and a program draws the same at every run.
 local next_seed = math.mininteger
---- A recorded call moves its seed on by this much at each replay. Being odd, it passes every seed before it repeats one.
+--- A recorded call moves its seed on by this much at each replay. Being odd, it meets every seed before any repeats.
 local SEEDS_PER_REPLAY <const> = 0x9e3779b97f4a7c15
 
 ---@param name string
