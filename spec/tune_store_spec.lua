@@ -90,6 +90,27 @@ describe("stored results", function()
     end
   end)
 
+  it("let tuning finish although a candidate hangs, given a timeout", function()
+    local hangs = TUNE:gsub("os.exit%(3%)", "while true do end"):gsub("version = 1,", "%0 timeout = TIMEOUT,")
+    assert.equal("0\t1\t0\n", run("TIMEOUT = 100 " .. hangs:gsub("version = 1,", "%0 trials = 1,")))
+    for _ = 1, 2 do
+      local command = support.lua_command("FATAL, TIMEOUT = 2, 0.3 " .. hangs, env()) .. "; echo $?"
+      assert.matches("^moonkern: a candidate ran past the tuner's timeout[^\n]*\n124\n$", (support.shell(command)))
+    end
+    assert.matches("\t1\n$", run("FATAL = 2 " .. hangs))
+    assert.matches("must be more than 0", run("TIMEOUT = 0 " .. hangs))
+    assert.matches(
+      "needs results to be stored",
+      (support.run_lua("TIMEOUT = 1 " .. hangs, { MOONKERN_TUNING = "off" }))
+    )
+  end)
+
+  it("blame no candidate for running in another process", function()
+    local other = support.lua_command(TUNE:gsub("version = 1,", "%0 trials = 1,"), env())
+    local meanwhile = ("os.execute(%q) os.exit(3)"):format(other)
+    assert.equal("1\t1\t0\n", run("FATAL = 2 " .. TUNE:gsub("os.exit%(3%)", function() return meanwhile end)))
+  end)
+
   it("lose nothing to processes that write at once, or are killed", function()
     local script = [[
       for k = 1, COUNT do

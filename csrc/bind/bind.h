@@ -28,6 +28,7 @@ typedef enum {
     MK_CLASS_HERALD,
     MK_CLASS_PROFILE,
     MK_CLASS_STREAM,
+    MK_CLASS_SEAT,
     MK_CLASS_COUNT
 } mk_class;
 

@@ -6,6 +6,7 @@
 #include "bind/limits.h"
 #include "tune/compare.h"
 #include "tune/journal.h"
+#include "tune/seat.h"
 
 static int now(lua_State *L) {
     lua_pushnumber(L, mk_now());
@@ -33,14 +34,42 @@ static int hash(lua_State *L) {
     return 1;
 }
 
+static int refuse_path(lua_State *L, mk_state *state, const char *path) {
+    mk_error_prefix(&state->error, "cannot store tuning results in '%s': ", path);
+    return mk_raise(L);
+}
+
 /* (path, heading, lines) */
 static int add_lines(lua_State *L) {
     mk_state *state = mk_state_of(L);
     mk_check_allowed(L, state, MK_NO_FILES);
     const char *path = mk_check_text(L, 1, "a path");
     if (mk_journal_add(path, luaL_checkstring(L, 2), luaL_checkstring(L, 3), &state->error)) return 0;
-    mk_error_prefix(&state->error, "cannot store tuning results in '%s': ", path);
-    return mk_raise(L);
+    return refuse_path(L, state, path);
+}
+
+/* (path, problem): a seat, and its number. */
+static int take_seat(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    mk_check_allowed(L, state, MK_NO_FILES);
+    const char *path = mk_check_text(L, 1, "a path");
+    uint64_t problem = (uint64_t)luaL_checkinteger(L, 2);
+    mk_seat *seat = mk_new_object(L, state, MK_CLASS_SEAT, sizeof *seat, 0);
+    if (!mk_seat_take(seat, path, problem, &state->error)) return refuse_path(L, state, path);
+    lua_pushinteger(L, seat->number);
+    return 2;
+}
+
+/* (seat, seconds) */
+static int set_alarm(lua_State *L) {
+    mk_state *state = mk_state_of(L);
+    mk_seat *seat = mk_check_object(L, state, 1, MK_CLASS_SEAT);
+    return mk_seat_set_alarm(seat, luaL_checknumber(L, 2), &state->error) ? 0 : mk_raise(L);
+}
+
+static int leave_seat(lua_State *L) {
+    mk_seat_leave(mk_check_object(L, mk_state_of(L), 1, MK_CLASS_SEAT));
+    return 0;
 }
 
 /* (flag): whether new arrays start with every bit set. Returns the old flag. */
@@ -109,12 +138,16 @@ void mk_open_tuning(lua_State *L) {
                                          {"cpu_classes", cpu_classes},
                                          {"hash", hash},
                                          {"add_lines", add_lines},
+                                         {"take_seat", take_seat},
+                                         {"set_alarm", set_alarm},
                                          {"spoil_new_memory", spoil_new_memory},
                                          {"whole", whole},
                                          {"view_like", view_like},
                                          {"first_mismatch", first_mismatch},
                                          {"tolerance_of", tolerance_of},
                                          {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {{"__close", leave_seat}, {"__gc", leave_seat}, {NULL, NULL}};
+    mk_define_class(L, MK_CLASS_SEAT, "moonkern.seat", metamethods, NULL);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_newtable(L);
     mk_define_functions(L, functions);

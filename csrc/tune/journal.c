@@ -12,11 +12,10 @@
 #include "runtime/file.h"
 #include "runtime/replace.h"
 
-/* A descriptor whose closing, or the process's end, unlocks the folder; or -1 with errno set. */
-static int lock_folder(const char *path) {
+int mk_open_beside(const char *path, const char *own_name) {
     char name[PATH_MAX];
     const char *last = strrchr(path, '/');
-    if (snprintf(name, sizeof name, "%.*s.lock", last ? (int)(last - path) + 1 : 0, path) >= PATH_MAX) {
+    if (snprintf(name, sizeof name, "%.*s%s", last ? (int)(last - path) + 1 : 0, path, own_name) >= PATH_MAX) {
         errno = ENAMETOOLONG;
         return -1;
     }
@@ -25,7 +24,12 @@ static int lock_folder(const char *path) {
         if (access(name, F_OK) != 0 && mkdir(name, ACCESSPERMS) != 0 && errno != EEXIST) return -1;
         *slash = '/';
     }
-    int lock = open(name, O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+    return open(name, O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+}
+
+/* A descriptor whose closing, or the process's end, unlocks the folder; or -1 with errno set. */
+static int lock_folder(const char *path) {
+    int lock = mk_open_beside(path, ".lock");
     if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0) return lock;
     int cause = errno;
     close(lock);

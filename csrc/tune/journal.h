@@ -6,5 +6,7 @@
 
 /* Adds lines, after `heading` if the file is new. It makes the folders, and a file named .lock beside it. */
 bool mk_journal_add(const char *path, const char *heading, const char *lines, mk_error *error);
+/* Opens a file in the same folder, and makes both if need be. Gives -1 with errno set if it cannot. */
+int mk_open_beside(const char *path, const char *own_name);
 
 #endif

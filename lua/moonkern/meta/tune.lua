@@ -18,6 +18,7 @@
 ---@field tolerance? number|{ relative: number?, absolute: number? }
 ---@field strategy? "guided"|"exhaustive"
 ---@field budget? number seconds
+---@field timeout? number seconds for one candidate, after which the process ends; the next run goes on
 ---@field trials? integer the most candidates to try
 ---@field fresh? boolean measures again what is stored
 ---@field progress? boolean|fun(report: moonkern.tune.report)

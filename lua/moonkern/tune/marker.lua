@@ -1,5 +1,5 @@
 --- A note on the disk of the candidate that is running. Unchecked code can end or hang the process, and without the
---- note every later run would stop at the same place.
+--- note every later run would stop at the same place. Runs that are alive at once have notes of their own.
 local core = require "moonkern.core.tune"
 local format = require "moonkern.tune.format"
 local store = require "moonkern.tune.store"
@@ -7,11 +7,14 @@ local system = require "moonkern.core.system"
 
 ---@class moonkern.tune.marker
 ---@field path? string nil if results are kept in memory
+---@field seat? userdata close it when the run ends
+---@field timeout? number
 ---@field record moonkern.tune.record
 local Marker = {}
 Marker.__index = Marker
 
 function Marker:__close()
+  if self.timeout then core.set_alarm(self.seat, 0) end
   if self.path then system.remove(self.path) end
 end
 
@@ -21,6 +24,7 @@ end
 function Marker:set(parameters)
   self.record.parameters = parameters
   if self.path then core.add_lines(self.path, format.HEADING, format.line(self.record)) end
+  if self.timeout then core.set_alarm(self.seat, self.timeout) end
   return self
 end
 
@@ -35,13 +39,16 @@ end
 ---@param results_path string?
 ---@param version string
 ---@param shape moonkern.tune.values
+---@param timeout number? seconds for each candidate
 ---@return moonkern.tune.marker
-return function(results_path, version, shape)
-  local path
+return function(results_path, version, shape, timeout)
+  local record = { version = version, shape = shape, failure = "crash", reason = "" }
+  local marker = setmetatable({ record = record, timeout = timeout }, Marker)
   if results_path then
     local folder, file = results_path:match("(.*/)(.*)")
-    path = ("%s.running-%016x"):format(folder, core.hash(file .. version .. format.spell(shape)))
+    local problem = core.hash(file .. version .. format.spell(shape))
+    local seat, number = core.take_seat(results_path, problem)
+    marker.seat, marker.path = seat, ("%s.running-%016x-%d"):format(folder, problem, number)
   end
-  local record = { version = version, shape = shape, failure = "crash", reason = "" }
-  return setmetatable({ path = path, record = record }, Marker)
+  return marker
 end

@@ -28,6 +28,7 @@ local FIELDS = {
   tolerance = "number or table",
   strategy = "string",
   budget = "number",
+  timeout = "number",
   trials = "number",
   fresh = "boolean",
   progress = "boolean or function",

@@ -272,6 +272,8 @@ local function read_limits(given)
   local budget, trials = given.budget or name == "guided" and DEFAULT_BUDGET or math.huge, given.trials or math.huge
   if budget < 0 or budget ~= budget then fail("the budget must be a number of seconds from 0 up, got %s", budget) end
   if trials < 1 or trials ~= trials then fail("'trials' must be 1 or more, got %s", trials) end
+  local timeout = given.timeout or math.huge
+  if timeout <= 0 or timeout ~= timeout then fail("the timeout must be more than 0 seconds, got %s", timeout) end
   return search[name], budget, trials
 end
 
@@ -284,6 +286,9 @@ return function(checked, ...)
   local device, shape = checked:device_for(...), problem.check_shape(checked:shape_for(...))
   local report = reports.new(checked.name, device, shape)
   report.path = store.path(checked.name, device)
+  if given.timeout and not report.path then fail("'timeout' ends the process, so it needs results to be stored") end
+  local marker = new_marker(report.path, checked.version, shape, given.timeout)
+  local _ <close> = marker.seat
   mk.wait() -- a fault of earlier work is the caller's
 
   local _ <close> = using(device)
@@ -296,7 +301,7 @@ return function(checked, ...)
     report = report,
     ranking = report.results,
     sandbox = sandbox,
-    marker = new_marker(report.path, checked.version, shape),
+    marker = marker,
     deadline = start + budget * SEARCH_SHARE,
     is_taken = {},
     known = {},
