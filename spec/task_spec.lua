@@ -91,6 +91,26 @@ support.each_device(function(device)
       assert.equal(0, wrong)
     end)
 
+    it("keeps many parts apart, whatever order they come in and though a view reads across them", function()
+      local n, has_run = 1500, false
+      local x, total = mk.zeros(n), mk.zeros(n)
+      local function part(k) return x[{ { k, k } }] end
+      mk.task(function() has_run = true end, nil, part(1))
+      for k = n, 1, -1 do
+        mk.task(add, 1, part(k * 7 % n + 1), k * 7 % n + 1)
+      end
+      mk.task(copy, n, total, x)
+      mk.task(copy, 1, mk.zeros(1), part(700)):wait()
+      assert.is_false(has_run)
+      mk.task(add, 1000, x[{ { 201, 1200 } }], 1)
+      for k = 1, n, 50 do
+        mk.task(add, 1, part(k), 0.5)
+      end
+      assert.same(support.counting(n), total:totable())
+      local function expected(k) return k + (k > 200 and k <= 1200 and 1 or 0) + (k % 50 == 1 and 0.5 or 0) end
+      assert.same(support.list(n, expected), x:totable())
+    end)
+
     it("starts in order of priority", function()
       local gate, digits, order = mk.zeros(1), mk.zeros(1), {}
       local queues = mk.queues(device, 1)

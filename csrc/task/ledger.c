@@ -404,6 +404,20 @@ static bool coarsen_storage(mk_crew *crew, mk_ledger *ledger, mk_error *error) {
            coarsen(crew->tasks, &all, error);
 }
 
+/* Merging loses the order of parts, so it is put off while the narrow accesses so far pay for the wide ones. */
+static bool is_too_wide(const mk_task_access *access) {
+    enum { EARNED = 8 };
+    mk_ledger *ledger = access->ledger;
+    size_t met = access->end_piece - access->first_piece;
+    if (met < MANY_CELLS)
+        ledger->allowance = MK_MIN(ledger->allowance + EARNED, EARNED * ledger->partition.cell_count);
+    else if (met <= ledger->allowance)
+        ledger->allowance -= met;
+    else
+        return true;
+    return false;
+}
+
 static bool find_pieces(mk_crew *crew, mk_task_access *accesses, size_t count, mk_error *error) {
     mk_tasks *tasks = crew->tasks;
     if (!find_boxes(tasks, accesses, count, error)) return false;
@@ -413,7 +427,7 @@ static bool find_pieces(mk_crew *crew, mk_task_access *accesses, size_t count, m
         for (mk_task_access *a = accesses; a < accesses + count; a++) {
             size_t cells = a->ledger->partition.cell_count;
             if (!find_pieces_of(tasks, a, true, error)) return false;
-            if (may_coarsen && a->end_piece - a->first_piece >= MANY_CELLS) {
+            if (may_coarsen && is_too_wide(a)) {
                 is_stale = true;
                 if (cuts_across(a, cells) ? !coarsen_storage(crew_for(crew, a), a->ledger, error)
                                           : is_shared_finely(tasks, a) && !coarsen(tasks, a, error))

@@ -11,7 +11,8 @@ typedef struct mk_ledger {
     mk_partition partition;
     mk_storage *replicas[MK_MOST_DEVICES]; /* by crew */
     int replica_count;
-    size_t users; /* unreaped tasks */
+    size_t users;     /* unreaped tasks */
+    size_t allowance; /* cells that wide accesses may still meet one by one */
     bool has_failed, is_detached;
     struct mk_ledger *next, **link;
 } mk_ledger;
