@@ -132,6 +132,14 @@ function tasks.submission()
     matrix,
     function(k) mk.task(scale_tile, space, 1.0, tiles[k]) end
   )
+
+  local function bump(own) own[1] = own[1] + 1 end
+  local direct = measure.race(measure.repeating(function()
+    saxpy:launch(256, 0.5, x, y)
+    bump(y)
+  end))
+  local _, on_host = time_submissions(1000, y, function() mk.task(bump, nil, y) end)
+  report.time("task: on the host, beside a launch and a read", on_host, direct)
 end
 
 ---@param device moonkern.device

@@ -55,11 +55,12 @@ static const struct mk_origin *origin_of(mk_profile *profile, mk_queue *queue, m
     for (size_t i = 0; i < profile->origins.count; i++)
         if (profile->origins.items[i].queue == queue) return &profile->origins.items[i];
     const mk_backend *backend = queue->device->backend;
+    double time = mk_now() - profile->began; /* the queue is idle, and this thread may be slow to wake */
     void *mark = backend->mark(queue->stream, true, error);
     if (!mark) return NULL;
     bool is_reached;
     if (backend->reach(queue->stream, mark, true, &is_reached, error) &&
-        MK_PUSH(&profile->origins, error, (struct mk_origin){queue, mark, mk_now() - profile->began}))
+        MK_PUSH(&profile->origins, error, (struct mk_origin){queue, mark, time}))
         return &profile->origins.items[profile->origins.count - 1];
     backend->free_mark(queue->stream, mark);
     return NULL;

@@ -179,6 +179,7 @@ void mk_link(mk_tasks *tasks, mk_task *task) {
     mk_task_retain(task)->serial = ++tasks->serial;
     task->follows_host = task->kind == MK_TASK_HOST;
     tasks->unreaped++;
+    mk_note_core(&tasks->context_core);
     if (crew) {
         crew->unreaped++;
         task->ends_at = crew->planned += task->cost;

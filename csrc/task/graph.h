@@ -7,6 +7,7 @@
 #define MK_TASK_GRAPH_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 #include "runtime/kept.h"
@@ -123,6 +124,7 @@ struct mk_tasks {
     mk_task *finished, *awaited;
     atomic_bool has_news; /* for a thread that waits */
     atomic_bool is_waiting;
+    atomic_int context_core, lane_core; /* where the context's thread and a lane last ran */
     bool is_stopping;
     uint64_t runs;
     mk_crew host, *crews[MK_MOST_DEVICES];
@@ -207,7 +209,14 @@ static inline void mk_relax(void) {
 
 #define MK_WAKING_SECONDS 50e-6 /* about what sleeping and being woken takes */
 
-static inline void mk_spin_until(const atomic_bool *flag, double longest) {
+static inline void mk_note_core(atomic_int *core) {
+    int now = sched_getcpu();
+    if (atomic_load_explicit(core, memory_order_relaxed) != now) atomic_store_explicit(core, now, memory_order_relaxed);
+}
+
+/* Not on the core of the thread that is to set the flag, which it would only hold up. */
+static inline void mk_spin_until(const atomic_bool *flag, double longest, const atomic_int *setters_core) {
+    if (sched_getcpu() == atomic_load_explicit(setters_core, memory_order_relaxed)) return;
     for (double start = mk_now(); !atomic_load_explicit(flag, memory_order_relaxed) && mk_now() - start < longest;)
         for (int i = 0; i < 8; i++) mk_relax();
 }

@@ -87,8 +87,8 @@ static void rest(mk_crew *crew, bool gathers) {
     if (!crew->is_seeking && !crew->ready.count) {
         crew->is_seeking = true;
         pthread_mutex_unlock(&tasks->lock);
-        if (gathers) mk_spin_until(&tasks->is_waiting, GATHERING_SECONDS);
-        mk_spin_until(&crew->has_ready, MK_WAKING_SECONDS);
+        if (gathers) mk_spin_until(&tasks->is_waiting, GATHERING_SECONDS, &tasks->context_core);
+        mk_spin_until(&crew->has_ready, MK_WAKING_SECONDS, &tasks->context_core);
         pthread_mutex_lock(&tasks->lock);
         crew->is_seeking = false;
         if (has_work(crew) || tasks->is_stopping) return;
@@ -111,6 +111,7 @@ static void *serve(void *data) {
             continue;
         }
         mk_task *run = take_run(crew);
+        mk_note_core(&tasks->lane_core);
         was_brief = brief_seconds(run) < GATHERING_SECONDS / 4;
         size_t rivals = (size_t)++crew->active + crew->ready.count;
         int threads = crew->queue->device->compute_units / (int)MK_MIN(rivals, (size_t)crew->most_active);

@@ -109,8 +109,8 @@ static bool send_task(performance *p, mk_task *task, bool follows_mark, void **s
     mk_error *error = &task->error;
     if (!compile(p, task, error)) return false;
     bool has_marks = task->is_timed && !p->backend->is_synchronous;
-    if (has_marks && !follows_mark && !(*start = p->backend->mark(p->stream, true, error))) return false;
     if (task->is_timed) task->began = mk_now();
+    if (has_marks && !follows_mark && !(*start = p->backend->mark(p->stream, true, error))) return false;
     for (mk_kept *kept = task->commands; kept; kept = kept->next)
         if (!send(p, kept, error)) return false;
     if (task->is_timed && !has_marks) task->seconds = mk_now() - task->began;

@@ -51,7 +51,8 @@ static void sleep_until_news(mk_tasks *tasks, mk_task *task, bool glances) {
     tasks->is_waiting = true;
     tasks->has_news = false;
     pthread_mutex_unlock(&tasks->lock);
-    mk_spin_until(&tasks->has_news, MK_WAKING_SECONDS);
+    mk_note_core(&tasks->context_core);
+    mk_spin_until(&tasks->has_news, MK_WAKING_SECONDS, &tasks->lane_core);
     pthread_mutex_lock(&tasks->lock);
     if (glances && !tasks->has_news) {
         double end = mk_now() + GLANCE_SECONDS;
