@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "bind/expression.h"
-#include "lift/instruction.h"
+#include "bind/operands.h"
 
 enum { FARTHEST = 256, MOST_SPARES = 16 };
 
@@ -103,7 +103,7 @@ typedef enum { PASSES, ENDS, RETURNS } verdict;
 
 static verdict judge_store(lua_State *L, const mk_state *state, mk_call *call, const trail *t, instruction i,
                            struct mk_fate *fate) {
-    bool is_value = !i.k && i.c == t->reg;
+    bool is_value = mk_reads_as_c(i, mk_operands_of(i.op), t->reg);
     if (i.op == OP_SETTABLE && i.b == t->reg) return ENDS;
     if (i.op != OP_SETFIELD &&
         (i.a == t->reg ? !is_value : is_value && has_just_started(t) && leads_to_us(L, state, call, i.a, i.op)))
@@ -111,42 +111,34 @@ static verdict judge_store(lua_State *L, const mk_state *state, mk_call *call, c
     return i.a > t->reg && !is_value ? PASSES : ENDS;
 }
 
+/* An operator, or indexing. */
+static void judge_operation(lua_State *L, const mk_state *state, mk_call *call, const trail *t, instruction i,
+                            struct mk_fate *fate) {
+    bool is_arithmetic = mk_is_binary(i.op), is_second = mk_reads_as_c(i, mk_operands_of(i.op), t->reg);
+    if (i.b == t->reg ? !is_second
+                      : is_second && is_arithmetic &&
+                            (has_just_started(t) ? leads_to_us(L, state, call, i.b, OP_ADD) : follows_constant(t, i.b)))
+        *fate = used_by(t, i.a == t->reg, is_arithmetic ? 2 : 1);
+    if (fate->user && i.a != t->reg && mk_is_operator(i.op)) fate->variable = t->reg + 1;
+}
+
 /* What builds other operands writes only higher registers. */
 static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *t, instruction i,
                      struct mk_fate *fate) {
     int reg = t->reg;
-    bool reads_b = false, reads_c = false;
+    unsigned operands = mk_operands_of(i.op);
+    if (operands & MK_IS_SUFFIX) return PASSES;
     switch (i.op) {
-    case OP_MMBIN:
-    case OP_MMBINI:
-    case OP_MMBINK:
-    case OP_EXTRAARG: return PASSES;
-    case OP_LOADI:
-    case OP_LOADF:
-    case OP_LOADK:
-    case OP_LOADFALSE:
-    case OP_LOADTRUE:
-    case OP_LOADNIL:
-    case OP_GETUPVAL:
-    case OP_GETTABUP:
-    case OP_NEWTABLE: break;
     case OP_SETLIST:
         if (i.a >= reg || t->is_receiver) break;
         t->reg = i.a;
         t->is_listed = true;
         return PASSES;
-    case OP_MOVE:
-    case OP_GETFIELD:
-    case OP_LEN: reads_b = true; break;
     case OP_SELF:
-        if (i.a == reg && i.b == reg && i.k) {
-            t->reg++;
-            t->is_receiver = true;
-            return PASSES;
-        }
-        reads_b = true;
-        reads_c = !i.k;
-        break;
+        if (i.a != reg || i.b != reg || !i.k) break;
+        t->reg++;
+        t->is_receiver = true;
+        return PASSES;
     case OP_SETTABLE:
     case OP_SETI:
     case OP_SETFIELD: return judge_store(L, state, call, t, i, fate);
@@ -157,21 +149,10 @@ static verdict judge(lua_State *L, const mk_state *state, mk_call *call, trail *
         break;
     case OP_RETURN: return i.a == reg && !i.k && (i.b == 2 || !i.b) ? RETURNS : ENDS;
     case OP_RETURN1: return i.a == reg ? RETURNS : ENDS;
-    default: {
-        bool is_arithmetic = mk_is_binary(i.op);
-        if (!mk_is_operator(i.op) && i.op != OP_GETI && i.op != OP_GETTABLE) return ENDS;
-        reads_b = true;
-        reads_c = i.op == OP_GETTABLE || mk_takes_two_registers(i.op);
-        bool is_second = reads_c && i.c == reg;
-        if (i.b == reg
-                ? !is_second
-                : is_second && is_arithmetic &&
-                      (has_just_started(t) ? leads_to_us(L, state, call, i.b, OP_ADD) : follows_constant(t, i.b)))
-            *fate = used_by(t, i.a == reg, is_arithmetic ? 2 : 1);
-        if (fate->user && i.a != reg && mk_is_operator(i.op)) fate->variable = reg + 1;
+    default:
+        if (mk_is_operator(i.op) || i.op == OP_GETI || i.op == OP_GETTABLE) judge_operation(L, state, call, t, i, fate);
     }
-    }
-    return i.a > reg && !(reads_b && i.b == reg) && !(reads_c && i.c == reg) ? PASSES : ENDS;
+    return operands & (MK_WRITES_A | MK_USES_FROM_A) && i.a > reg && !mk_reads(i, operands, reg) ? PASSES : ENDS;
 }
 
 static verdict follow(lua_State *L, const mk_state *state, mk_call *call, struct mk_fate *fate) {

@@ -1,52 +1,18 @@
 #include "bind/variable.h"
 
-#include "lift/instruction.h"
+#include "bind/operands.h"
 
 enum { FARTHEST = 256 };
 
 typedef enum { UNKNOWN, UNTOUCHED, READ, WRITTEN } contact;
 
-static contact by_operands(instruction i, int reg, bool reads_b, bool reads_c) {
-    return i.a == reg ? WRITTEN : (reads_b && i.b == reg) || (reads_c && i.c == reg) ? READ : UNTOUCHED;
-}
-
-/* What an instruction that leaves the scope open does to a register. One that captures or closes variables is UNKNOWN.
- */
+/* What an instruction that leaves the scope open does to a register. */
 static contact contact_with(instruction i, int reg) {
-    if (mk_is_operator(i.op)) return by_operands(i, reg, true, mk_takes_two_registers(i.op));
-    if (i.op >= OP_EQ && i.op <= OP_TEST) return i.a == reg || (i.op <= OP_LE && i.b == reg) ? READ : UNTOUCHED;
-    switch (i.op) {
-    case OP_MMBIN:
-    case OP_MMBINI:
-    case OP_MMBINK:
-    case OP_EXTRAARG: return UNTOUCHED;
-    case OP_JMP: return i.ax >= (1 << 24) - 1 ? UNTOUCHED : UNKNOWN; /* forwards */
-    case OP_LOADI:
-    case OP_LOADF:
-    case OP_LOADK:
-    case OP_LOADFALSE:
-    case OP_LOADTRUE:
-    case OP_GETUPVAL:
-    case OP_GETTABUP:
-    case OP_NEWTABLE: return by_operands(i, reg, false, false);
-    case OP_MOVE:
-    case OP_GETI:
-    case OP_GETFIELD:
-    case OP_LEN: return by_operands(i, reg, true, false);
-    case OP_GETTABLE: return by_operands(i, reg, true, true);
-    case OP_SELF: return i.a + 1 == reg ? WRITTEN : by_operands(i, reg, true, !i.k);
-    case OP_SETUPVAL: return i.a == reg ? READ : UNTOUCHED;
-    case OP_SETTABUP: return !i.k && i.c == reg ? READ : UNTOUCHED;
-    case OP_SETTABLE:
-    case OP_SETI:
-    case OP_SETFIELD:
-        return i.a == reg || (!i.k && i.c == reg) || (i.op == OP_SETTABLE && i.b == reg) ? READ : UNTOUCHED;
-    case OP_LOADNIL:
-    case OP_CONCAT:
-    case OP_SETLIST:
-    case OP_CALL: return i.a > reg ? UNTOUCHED : UNKNOWN;
-    default: return UNKNOWN;
-    }
+    if (i.op == OP_JMP) return i.ax >= (1 << 24) - 1 ? UNTOUCHED : UNKNOWN; /* forwards */
+    unsigned operands = mk_operands_of(i.op);
+    if (!operands || (operands & MK_USES_FROM_A && i.a <= reg)) return UNKNOWN;
+    if ((operands & MK_WRITES_A && i.a == reg) || (operands & MK_WRITES_AFTER_A && i.a + 1 == reg)) return WRITTEN;
+    return mk_reads(i, operands, reg) ? READ : UNTOUCHED;
 }
 
 /* A variable that a closure has captured never gets here: a CLOSE comes first, or a RETURN has k. */
