@@ -17,12 +17,13 @@ enum {
     CUDA = 1 << 8,
     C = 1 << 9,
     OPENCL_WITH_PTX = 1 << 10,
-    DIALECTS = 15 << 7,
-    IN_GLOBAL = 1 << 11,
-    IN_LOCAL = 1 << 12,
-    SPACES = 3 << 11,
-    VECTOR = 1 << 13,
-    GIVES_FLOAT16 = 1 << 14,
+    OPENCL_ON_CPU = 1 << 11,
+    DIALECTS = 31 << 7,
+    IN_GLOBAL = 1 << 12,
+    IN_LOCAL = 1 << 13,
+    SPACES = 3 << 12,
+    VECTOR = 1 << 14,
+    GIVES_FLOAT16 = 1 << 15,
 };
 
 #define MATH MK_NEEDS_MATH
@@ -42,6 +43,9 @@ enum {
 #define LANES_BY_HAND(steps)                                                                               \
     "\n#else\n$O lanes;\nfor (int i = 0; i < $L; i++) {\n$R x = a[i];\n" steps "lanes[i] = y;\n}\nreturn " \
     "lanes;\n#endif"
+/* PoCL rounds with arithmetic where the processor has an instruction. */
+#define ROUNDING(builtin) \
+    "#if defined __SSE4_1__ && __clang_major__ >= 14\nreturn " builtin "(a);\n#else\nreturn $n(a);\n#endif"
 #define RELAXED ", __ATOMIC_RELAXED)"
 
 // clang-format off
@@ -65,6 +69,10 @@ static const mk_spelling spellings[] = {
     {MK_LOAD_LANES, C, "load", "$O lanes;\n__builtin_memcpy(&lanes, a, sizeof lanes);\nreturn lanes;", 0},
     {MK_STORE_LANES, OPENCL, NULL, "vstore8($1, 0, $2)", 0},
     {MK_STORE_LANES, C, "store", "__builtin_memcpy(b, &a, sizeof a);", 0},
+    {MK_FLOOR, OPENCL_ON_CPU, "floor", ROUNDING("__builtin_elementwise_floor"), 0},
+    {MK_CEIL, OPENCL_ON_CPU, "ceil", ROUNDING("__builtin_elementwise_ceil"), 0},
+    {MK_TRUNC, OPENCL_ON_CPU, "trunc", ROUNDING("__builtin_elementwise_trunc"), 0},
+    {MK_RINT, OPENCL_ON_CPU, "rint", ROUNDING("__builtin_elementwise_roundeven"), 0},
 
     /* No division traps: a zero divisor gives 0, and the least integer over -1 wraps. */
     {MK_FLOOR_DIV, SIGNED, "floor_div", "if (b == 0 || b == -1) return b ? ($T)(0 - ($U)a) : 0;\nreturn a / b - (a % b != 0 && (a < 0) != (b < 0));", 0},
@@ -206,6 +214,7 @@ static const mk_spelling on_c_vectors[][3] = {
 static unsigned describe(const mk_node *node, const mk_target *target) {
     unsigned traits = (unsigned)OPENCL << target->dialect;
     if (target->dialect == MK_DIALECT_OPENCL && target->has_warps) traits |= OPENCL_WITH_PTX;
+    if (target->dialect == MK_DIALECT_OPENCL && target->is_cpu) traits |= OPENCL_ON_CPU;
     if (!node->count) return traits;
     const mk_type *type = mk_lane_type(node->children[0]->type);
     if (type->kind >= MK_TYPE_SIGNED && type->kind <= MK_TYPE_COMPLEX)

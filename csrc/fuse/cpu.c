@@ -6,6 +6,7 @@
 
 enum {
     ROW_BATCH = 64,       /* enough totals to keep the adders busy */
+    ROW_BYTES = 256,      /* or more, if they are narrow */
     COLUMN_BYTES = 16384, /* of totals: half of the nearest cache */
     TILE_ROW_BYTES = 512,
     TILE_ROWS = 64,
@@ -36,7 +37,7 @@ static void choose_grain(mk_generator *g) {
     grain->batch = LONGEST_LOOP;
     grain->vector = grain->largest_group = 1;
     if (recipe->reduces_width) {
-        grain->batch = recipe->is_ordered ? 1 : ROW_BATCH;
+        grain->batch = recipe->is_ordered ? 1 : MK_MAX(ROW_BATCH, ROW_BYTES / widest);
     } else if (recipe->stages) {
         grain->batch = mk_power_of_two_above(COLUMN_BYTES / (2 * MK_MAX(bytes, 1)) + 1);
     } else if (grain->has_across) {
@@ -97,7 +98,8 @@ static void prefetch_batch(mk_generator *g, int stage, mk_node *first) {
         const mk_plan_step *step = &g->recipe->steps[i];
         if (!g->code[i].is_needed || step->kind != MK_EXPRESSION_ARRAY || step->access != MK_ACCESS_UNIT) continue;
         prefetch(g, mk_view_element(g, i, g->code[i].cursor, first),
-                 stage ? bytes_along(g, i, 1, 1) : mk_weak_integer(g->b, BYTES_AHEAD), ROW_BATCH);
+                 stage ? bytes_along(g, i, 1, 1) : mk_weak_integer(g->b, BYTES_AHEAD),
+                 g->recipe->reduces_width ? g->grain->batch : ROW_BATCH);
     }
 }
 
