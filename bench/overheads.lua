@@ -3,8 +3,11 @@ local floors = require "bench.floor"
 local measure = require "bench.measure"
 local mk = require "moonkern"
 local paths = require "bench.paths"
+local process = require "bench.process"
 local report = require "bench.report"
 local saxpy = require "bench.saxpy"
+
+local output_of = process.output_of
 
 local overheads = {}
 
@@ -20,20 +23,6 @@ local function with_floor(name, run)
   end
 end
 
---- Runs a program, which must succeed, and returns what it printed.
----@param ... string its words
----@return string
-local function output_of(...)
-  local words = { ... }
-  for k, word in ipairs(words) do
-    words[k] = "'" .. word:gsub("'", [['\'']]) .. "'"
-  end
-  local pipe = assert(io.popen("exec " .. table.concat(words, " ")))
-  local output = pipe:read("a")
-  assert(pipe:close(), "this failed: " .. table.concat(words, " "))
-  return output
-end
-
 --- Runs a task of child.lua.
 ---@param device moonkern.device
 ---@param floor bench.floor
@@ -41,20 +30,7 @@ end
 ---@param setting? string an addition to the environment
 ---@return string
 local function run_child(device, floor, task, setting)
-  local first = 0
-  while arg[first - 1] do
-    first = first - 1
-  end
-  local words = {
-    "LUA_PATH_5_4=" .. package.path,
-    "LUA_CPATH_5_4=" .. package.cpath,
-    "MOONKERN_DEVICE=" .. device:selector(),
-    setting,
-  }
-  for _, word in ipairs { arg[first], paths.root .. "/bench/child.lua", task, tostring(floor.items), paths.programs } do
-    words[#words + 1] = word
-  end
-  return output_of("env", table.unpack(words))
+  return process.output_of_script(device, setting, "child.lua", task, tostring(floor.items), paths.programs)
 end
 
 overheads.launches = with_floor("launch", function(device, floor)

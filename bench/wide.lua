@@ -1,14 +1,21 @@
---- Times array operations on types and shapes that nothing was tuned on, beside their floors and the peers, and lists them
---- with the widest gap first. MOONKERN_WIDE has Lua patterns, parted by |, that pick cases, and MOONKERN_WIDE_SIZES may name some of
---- "tiny usual large".
+--- Times operations on types and shapes that nothing was tuned on, through Lua, CBLAS and moonkern.h, beside their floors
+--- and the peers, and lists them with the widest gap first. MOONKERN_WIDE has Lua patterns, parted by |, that pick
+--- cases, such as "sort|cblas_d|moonkern.h". MOONKERN_WIDE_SIZES may name some of "tiny usual large". A first call is
+--- cold if MOONKERN_CACHE is off, and the driver's own cache too.
 local cases = require "bench.wide_cases"
 local measure = require "bench.measure"
 local mk = require "moonkern"
+local paths = require "bench.paths"
 local peer = require "bench.peer"
+local process = require "bench.process"
 local report = require "bench.report"
 
 local WIDEST_GAP <const> = 2
 local PERIOD <const> = 100003
+--- A precision and a routine. ":2" gives its vectors that increment.
+local CBLAS_CASES <const> = "daxpy caxpy:2 sscal dcopy zswap drot ddot sdot:2 zdotc snrm2 dasum diamax "
+  .. "sgemv dgemv:2 zgemv dger dsymv chemv sspmv dgbmv ssbmv dtrmv strsv dtpsv stbsv dsyr2 cher "
+  .. "sgemm dgemm zgemm dsymm ssyrk cherk dsyr2k strmm dtrsm"
 
 ---@type table<string, fun(n: integer): integer[]>
 local SHAPES = {
@@ -17,7 +24,10 @@ local SHAPES = {
   matrix = function(n) return { math.floor((n / 1.7) ^ 0.5) | 1, math.floor((n * 1.7) ^ 0.5) | 1 } end,
   tall = function(n) return { n // 5 + 1, 5 } end,
   image = function(n) return { math.floor((n / 4) ^ 0.5), math.floor((n / 2.25) ^ 0.5) | 1, 3 } end,
-  volume = function(n) return { math.floor(n ^ (1 / 3) * 0.7), math.floor(n ^ (1 / 3)), math.floor(n ^ (1 / 3) / 0.7) } end,
+  volume = function(n)
+    local side = n ^ (1 / 3)
+    return { math.floor(side * 0.7), math.floor(side), math.floor(side / 0.7) }
+  end,
   blocks = function(n) return { n // 49 + 1, 7, 7 } end,
 }
 
@@ -92,7 +102,6 @@ local function time_case(case, shape, peers, floor_of)
   local difference = row.peer and not case.more.differs and peer.compare(samples, row.peer.samples, tolerance)
   if difference then row.label = ("%s DIFFERS: %s"):format(row.label, difference) end
   row.seconds = measure.glance(measure.repeating(work)).best
-  row.gap = row.peer and row.seconds / row.peer.best or 0
   return row, difference
 end
 
@@ -100,6 +109,49 @@ end
 local function is_chosen(label)
   for pattern in ((os.getenv("MOONKERN_WIDE") or "") .. "|"):gmatch("(.-)|") do
     if label:find(pattern) then return true end
+  end
+end
+
+--- Adds a row for each line of a label, bytes, and the seconds of the first call, the best one and perhaps OpenBLAS's.
+local function add_printed(rows, printed, floor_of)
+  for label, bytes, first, seconds, theirs in printed:gmatch("([^\t\n]+)\t(%S+)\t(%S+)\t(%S+)\t?(%S*)") do
+    rows[#rows + 1] = {
+      label = label,
+      floor = floor_of(tonumber(bytes)),
+      first = tonumber(first),
+      seconds = tonumber(seconds),
+      peer = tonumber(theirs) and { name = "openblas", best = tonumber(theirs) },
+    }
+  end
+end
+
+--- Adds the rows of the ways in from C, whose arrays are in the host's memory.
+local function time_from_c(rows, device, elements, floor_of)
+  local names, count = {}, tostring(elements)
+  for name in CBLAS_CASES:gmatch("%S+") do
+    names[#names + 1] = is_chosen("cblas_" .. name) and peer.is_wanted("openblas") and name or nil
+  end
+  if names[1] then
+    add_printed(rows, process.output_of_script(device, nil, "wide_cblas.lua", count, table.unpack(names)), floor_of)
+  end
+  if not is_chosen("moonkern.h") then return end
+  local host = paths.programs .. "/../hosts/wide_host"
+  add_printed(rows, process.output_of("env", "MOONKERN_DEVICE=" .. device:selector(), host, count), floor_of)
+end
+
+local function gap_of(row) return row.peer and row.seconds / row.peer.best or 0 end
+
+local function print_rows(rows)
+  table.sort(rows, function(a, b) return gap_of(a) > gap_of(b) end)
+  print(
+    ("%7s %7s %10s %10s %-8s %8s  %s"):format("/ peer", "/ floor", "us", "peer's us", "peer", "first ms", "operation")
+  )
+  for _, row in ipairs(rows) do
+    local theirs = row.peer and ("%10.2f %-8s"):format(row.peer.best * 1e6, row.peer.name)
+      or ("%10s%9s"):format("-", "")
+    local line = "%7.2f %7.1f %10.1f %s %8.0f  %s"
+    print(line:format(gap_of(row), row.seconds / row.floor, row.seconds * 1e6, theirs, row.first * 1e3, row.label))
+    if gap_of(row) > WIDEST_GAP then report.misses = report.misses + 1 end
   end
 end
 
@@ -119,14 +171,8 @@ return function(device)
         collectgarbage()
       end
     end
+    time_from_c(rows, device, sizes[name], floor_of)
   end
-  table.sort(rows, function(a, b) return a.gap > b.gap end)
-  print(("%7s %7s %10s %10s %10s  %s"):format("/ peer", "/ floor", "us", peers[1], "first ms", "operation"))
-  for _, row in ipairs(rows) do
-    local theirs = row.peer and ("%10.1f"):format(row.peer.best * 1e6) or ("%10s"):format("-")
-    local line = "%7.2f %7.1f %10.1f %s %10.0f  %s"
-    print(line:format(row.gap, row.seconds / row.floor, row.seconds * 1e6, theirs, row.first * 1e3, row.label))
-    if row.gap > WIDEST_GAP then report.misses = report.misses + 1 end
-  end
+  print_rows(rows)
   assert(differences == 0, "some results differ from the peer's")
 end

@@ -44,7 +44,7 @@ HOST_FLAGS = $(CFLAGS) $(LDFLAGS) -Wall -Wextra -Wpedantic -Werror -o $@ $< -x n
 
 .PHONY: hosts
 hosts test: $(addprefix $(HOSTS)/,filter threads heat check check++)
-bench-programs: $(HOSTS)/call
+bench-programs: $(HOSTS)/call $(HOSTS)/wide_host
 
 $(HOSTS)/lib/libmoonkern.a: $(STATIC_LIBRARY) embed/moonkern.h
 	$(MAKE) --no-print-directory install-embed DESTDIR= PREFIX='$(HOSTS)'
@@ -58,5 +58,5 @@ $(HOSTS)/check: spec/tools/embed_host.c $(HOSTS)/lib/libmoonkern.a
 $(HOSTS)/check++: spec/tools/embed_host.c $(HOSTS)/lib/libmoonkern.a
 	$(CXX) -x c++ $(HOST_FLAGS)
 
-$(HOSTS)/call: bench/call.c $(HOSTS)/lib/libmoonkern.a
+$(HOSTS)/call $(HOSTS)/wide_host: $(HOSTS)/%: bench/%.c $(HOSTS)/lib/libmoonkern.a
 	$(CC) -std=c11 $(HOST_FLAGS)
