@@ -116,22 +116,28 @@ local function gather(form)
   return A.kernel("gather", { x, indices, out }, A.assign(element(out, at), chosen(form, x, at, index, form.along)))
 end
 
---- For CPUs, where an index chooses whole rows. A work-item copies a part of one, and id 2 counts the parts.
+--- For CPUs, where an index chooses whole rows. Id 0 counts runs of `share` rows, and id 1 the parts of a row. Only the
+--- first element's subscript needs a check, which leaves the rest to vector code.
 ---@type moonkern.gather_builder
 local function gather_rows(form)
   local x, indices = view(form, "x", form.type), view(lines_of(form), "indices", form.index_type)
-  local out, part_size = view(form, "out", form.type, true), A.symbol("part_size", "int64")
-  local at, rest = { [form.rank - 1] = A.get_global_id(0) }, A.get_global_id(1)
-  for d = form.rank - 2, 1, -1 do
+  local out, share, rows = view(form, "out", form.type, true), A.symbol("share", "int64"), A.symbol("rows", "int64")
+  local row, index, column = A.symbol("row", "int64"), A.symbol("index", "int64"), A.symbol("column", "int64")
+  local at, rest, first = {}, row, A.get_global_id(1) * ROW_PART
+  for d = form.rank - 1, 1, -1 do
     at[d], rest = d > 1 and A.rem(rest, extent(out, d)) or rest, A.quot(rest, extent(out, d))
   end
-  local index, first, column = A.symbol("index", "int64"), A.get_global_id(2) * part_size, A.symbol("column", "int64")
-  at[form.rank] = column
-  local copy = A.assign(element(out, at), chosen(form, x, at, index))
-  return A.kernel("gather", { x, indices, out, part_size }, {
+  local function copy(place, chosen_index)
+    at[form.rank] = place
+    return A.assign(element(out, at), chosen(form, x, at, chosen_index))
+  end
+  local own, limit = A.get_global_id(0) * share, A.min(first + ROW_PART, extent(out, form.rank))
+  local each_row = A.for_range(row, own, A.min(own + share, rows), {
     A.declare(index, read_index(form, indices, at, at[form.dimension])),
-    A.for_range(column, first, A.min(first + part_size, extent(out, form.rank)), copy),
+    copy(first, index),
+    A.for_range(column, first, limit, copy(column, A.clamp(index, 1, extent(x, form.dimension)))),
   })
+  return A.kernel("gather", { x, indices, out, rows, share }, each_row)
 end
 
 --- The parameters that every scatter starts with, and a work-item's position among the values.
@@ -326,9 +332,11 @@ function kernels.gather(form, shape, device)
     local kernel, sizes = kernel_for(gather, form), space(shape)
     return function(x, indices, out) kernel:launch(sizes, x, indices, out) end
   end
-  local sizes = { shape[#shape - 1], (axis.around(shape, #shape - 1)), axis.divide_up(shape[#shape], ROW_PART) }
-  local kernel = kernel_for(gather_rows, form)
-  return function(x, indices, out) kernel:launch(sizes, x, indices, out, ROW_PART) end
+  local width, rows = shape[#shape], axis.around(shape, #shape)
+  local share, kernel = math.max(ROW_PART // math.max(width, 1), 1), kernel_for(gather_rows, form)
+  local sizes =
+    { global_size = { axis.divide_up(rows, share), axis.divide_up(width, ROW_PART) }, local_size = { 1, 1 } }
+  return function(x, indices, out) kernel:launch(sizes, x, indices, out, rows, share) end
 end
 
 local function scatter_on_cpu(form, shape, cores)
