@@ -103,6 +103,14 @@ ordering.each_shape(function(setting)
     end
   end)
 
+  it("sorts long rows of narrow integers", function()
+    local long = setting.is_emulated and 5000 or 270001
+    for k, case in ipairs { { "bool", 2, 1100 }, { "int8", 3, 1024 }, { "int16", 1, long } } do
+      local x = array({ case[2], case[3] }, case[1], drawing(case[1], support.random(k)))
+      check(x, 2, k ~= 2, "sort")
+    end
+  end)
+
   it("orders keys that differ only far below their range", function()
     local random = support.random(7)
     local function draw()

@@ -2,6 +2,7 @@
 --- device and their length.
 local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
+local counting = require "moonkern.sort_count"
 local draft = require "moonkern.draft"
 local element = require "moonkern.element"
 local host = require "moonkern.core.host"
@@ -16,7 +17,7 @@ local key_of = draft.cached(parts.key)
 ---@param job moonkern.sort_job
 ---@return moonkern.sorter
 local function plan_kernels(job)
-  if job.info.is_cpu then return plan_for_cpu(job) end
+  if job.info.is_cpu then return (counting.suits(job) and counting.plan or plan_for_cpu)(job) end
   return (job.info.has_warps and job.length > merge.largest_tile(job) and radix or merge).plan(job)
 end
 
