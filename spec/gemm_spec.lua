@@ -29,6 +29,8 @@ local CASES = {
     { "complex64", 2, 1100, 11, options = { conjugate_b = true } },
     { "float64", 3, 3, 20001 },
     { "float32", 1, 9000, 11 },
+    { "complex64", 7, 5, 2101, layouts = { "columns" }, options = { conjugate_b = true } },
+    { "float64", 5, 7, 1030, layouts = { "rows", "columns" } },
   },
   gpu = {
     { "float32", 36, 68, 28, options = tiled(32, 64, 8, 8, 8), always = true },
@@ -117,6 +119,20 @@ support.each_device(function(device)
       assert.same({ { 2, 4 }, { 6, 8 } }, gemm(0, unknown, unknown, 2, c):totable())
       local a, b = mk.zeros({ 2, 0 }, "float32"), mk.zeros({ 0, 2 }, "float32")
       assert.same({ { -2, -4 }, { -6, -8 } }, gemm(math.huge, a, b, -1, c):totable())
+    end)
+
+    it("scales each part of C by a real beta, so that one part's infinity or NaN leaves the other alone", function()
+      local olds = { { 1, math.huge }, { -math.huge, 3 }, { 0 / 0, 5 } }
+      for _, sizes in ipairs { { 13, 21, 260 }, { 2, 3, 2100 } } do
+        local m, n, k = table.unpack(sizes)
+        for _, options in ipairs { {}, { family = "gpu" } } do
+          local c = mk.array(matrices.build(m, n, function(_, j) return olds[(j - 1) % 3 + 1] end), "complex64")
+          gemm(1, mk.ones({ m, k }, "complex64"), mk.full({ k, n }, { 1, 2 }, "complex64"), 2, c, options)
+          local row = c[m]:totable()
+          assert.same({ { k + 2, math.huge }, { -math.huge, 2 * k + 6 }, 2 * k + 10 }, { row[1], row[2], row[3][2] })
+          assert.is_true(row[3][1] ~= row[3][1])
+        end
+      end
     end)
 
     it("writes nothing outside its view", function()

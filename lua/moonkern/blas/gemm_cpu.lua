@@ -469,12 +469,20 @@ local function packed_parameters(rows, vectors, lanes, depth, panel)
   return p
 end
 
+--- Whether there is much work on matrices that would leave most of a packed tile empty.
+local function is_slight(sizes)
+  local is_small = sizes.m <= 12 and sizes.n <= (sizes.b_along == "outer" and LINE or 8)
+  return is_small and sizes.count * sizes.k >= 1024
+end
+
 --- Sums take three quarters of the registers, and a panel 512 KB.
 function family.default(sizes)
   local size, parts, bytes, registers = element.of(sizes.lane).size, sizes.parts, find_registers()
   local p = packed_parameters(registers * 3 // 8, 2 // parts, bytes // size, 256, 1024 // bytes)
   if sizes.a_along == "outer" then p.block = 16 end -- for longer runs of neighbours
-  if sizes.m <= THIN or sizes.k == 0 then
+  if sizes.m > THIN and sizes.b_along == "outer" and is_slight(sizes) then
+    p = { kernel = "streamed", rows = 4, depths = 2 }
+  elseif sizes.m <= THIN or sizes.k == 0 or is_slight(sizes) then
     local rows = sizes.m == 1 and 1 or 2
     p = { kernel = "direct", rows = rows, vectors = rows * parts > 2 and 2 or 4, lanes = 32 // size }
     if sizes.b_along == "outer" and sizes.n >= LINE then
