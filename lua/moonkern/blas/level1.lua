@@ -55,9 +55,7 @@ end
 --- `x, y = h11 x + h12 y, h21 x + h22 y`
 local function transform(x, y, h11, h12, h21, h22)
   local wide = of(x).wide
-  local new_x <close> = x:astype(wide) * h11 + y:astype(wide) * h12
-  local new_y <close> = x:astype(wide) * h21 + y:astype(wide) * h22
-  mk.fuse({ x, new_x }, { y, new_y })
+  mk.fuse({ x, x:astype(wide) * h11 + y:astype(wide) * h12 }, { y, x:astype(wide) * h21 + y:astype(wide) * h22 })
 end
 
 function level1.rot(x, y, c, s) transform(x, y, c, s, type(s) == "table" and { -s[1], s[2] } or -s, c) end
