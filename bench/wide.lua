@@ -1,4 +1,4 @@
---- Times operations on types and shapes that nothing was tuned on, through Lua, CBLAS and moonkern.h, beside their floors
+--- Times operations on shapes that nothing was tuned on, through Lua, CBLAS and moonkern.h, beside their floors
 --- and the peers, and lists them with the widest gap first. MOONKERN_WIDE has Lua patterns, parted by |, that pick
 --- cases, such as "sort|cblas_d|moonkern.h". MOONKERN_WIDE_SIZES may name some of "tiny usual large". A first call is
 --- cold if MOONKERN_CACHE is off, and the driver's own cache too.

@@ -1,4 +1,4 @@
---- The wide benchmark's calls through libmoonkern_cblas.so, beside OpenBLAS on the same parameters. The library takes its
+--- The wide benchmark's calls through libmoonkern_cblas.so, beside the same calls of OpenBLAS. The library takes its
 --- device from the environment, so wide.lua runs this as `wide_cblas.lua ELEMENTS NAME...`, and reads a line for each.
 local cblas = require "cblas"
 local measure = require "bench.measure"

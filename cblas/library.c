@@ -74,13 +74,42 @@ static int write_runs(lua_State *L) {
     return 0;
 }
 
+/* (pointer, count, length, step, type, size, is_written): a matrix over the runs themselves. Nothing if they are
+ * misaligned, or overlap each other or an array that is written. */
+static int borrow_runs(lua_State *L) {
+    runs all = check_runs(L);
+    lua_Integer size = luaL_checkinteger(L, 6);
+    moonkern_view view = {all.first, .type = luaL_checkstring(L, 5), .rank = 2, .shape = {all.count, all.length / size},
+                          .strides = {all.step, size}};
+    if (all.count > 1 && !all.step) return 0;
+    return moonkern_wrap(L, &view, lua_toboolean(L, 7) ? MOONKERN_READ | MOONKERN_WRITE : MOONKERN_READ, NULL, NULL) ==
+           LUA_OK;
+}
+
+/* (arrays...): ends the loans. An array that lies within another shares its storage, and so its loan. */
+static int give_back(lua_State *L) {
+    for (int i = lua_gettop(L); i >= 1; i--) {
+        mk_array_object *object = lua_touserdata(L, i);
+        bool is_shared = false;
+        for (int other = 1; other < i; other++)
+            is_shared |= ((mk_array_object *)lua_touserdata(L, other))->array.storage == object->array.storage;
+        if (is_shared)
+            mk_close_array_object(object);
+        else if (moonkern_unwrap(L, i) != LUA_OK)
+            return lua_error(L);
+    }
+    return 0;
+}
+
 /* Gives the function that serves every call. */
 static int open_state(lua_State *L) {
     luaL_requiref(L, "moonkern", luaopen_moonkern, false);
     mk_require_embedded(L, "moonkern.blas.serve");
-    lua_pushcfunction(L, read_runs);
-    lua_pushcfunction(L, write_runs);
-    lua_call(L, 2, 1);
+    static const luaL_Reg functions[] = {
+        {"read", read_runs}, {"write", write_runs}, {"borrow", borrow_runs}, {"give_back", give_back}, {NULL, NULL}};
+    lua_newtable(L);
+    luaL_setfuncs(L, functions, 0);
+    lua_call(L, 1, 1);
     return 1;
 }
 

@@ -115,9 +115,10 @@ local function draw_parameters(case, parts, size, random, fixed)
   return given
 end
 
-local views = { store = function() end }
+local views = { give_back = function() end }
 
-function views.fetch(flat, _, count, length, step)
+function views.fetch(flat, operand)
+  local count, length, step = operand.count, operand.length, operand.step
   if count * length == 0 then return flat[{ { 1, 0 } }]:reshape { count, length } end
   local stride = math.max(math.abs(step), length)
   local runs = flat[{ { 1, count * stride } }]:reshape { count, stride }
@@ -171,7 +172,7 @@ local function call_on_views(case, given, contents, lane)
     local bytes = encode(content, lane) .. room
     arguments[name] = mk.frombytes(bytes:sub(1, #bytes // 16 * 16), nil, signature.TYPES[case.letter])
   end
-  local results = { result = netlib.run(case.routine, case.letter, arguments, views) }
+  local results = { result = netlib.plan(case.routine, case.letter, given)(arguments, views) }
   for name in pairs(contents) do
     results[name] = decode(arguments[name]:tobytes(), lane)
   end

@@ -326,7 +326,12 @@ describe("libmoonkern_cblas.so", function()
       end
       local x, y = library.buffer(("fff"):pack(1, 2, 4)), library.buffer(("f"):pack(100))
       library.saxpy(3, 2, x, -1, y, 0)
-      assert(("f"):unpack(library.bytes(y)) == 114)]]
+      assert(("f"):unpack(library.bytes(y)) == 114)
+      assert(library.sdot(3, x, 1, x, -1) == 12 and library.sdot(2, x, 2, x, 1) == 9)
+      library.saxpy(3, 2, x, -1, x, 1)
+      assert(library.bytes(x) == ("fff"):pack(9, 6, 6))
+      library.sswap(2, x, 1, x, 1)
+      assert(library.bytes(x) == ("fff"):pack(9, 6, 6))]]
     local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "c" })
     assert(succeeded, said)
     local folder <close> = support.folder()

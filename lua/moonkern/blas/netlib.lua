@@ -158,10 +158,22 @@ local function written_part(routine, argument, given)
   return (given.uplo == netlib.UPPER) == (given.layout == netlib.ROW_MAJOR) and 1 or -1
 end
 
---- An array is fetched and stored as the matrix of its runs.
+--- `count` runs of `length` elements, which start `step` apart. With a negative step, the first run lies last.
+---@class moonkern.netlib_operand
+---@field position integer among the routine's arguments
+---@field argument moonkern.routine_argument
+---@field type string
+---@field count integer
+---@field length integer
+---@field step integer
+---@field part integer as `written_part` gives it
+---@field is_turned boolean
+
+--- `fetch` gives the matrix of an operand's runs, and whether it is a copy. `give_back` comes once no view is left.
 ---@class moonkern.netlib_memory
----@field fetch fun(at: any, type: string, count: integer, length: integer, step: integer, is_unread: boolean): any
----@field store fun(at: any, runs: moonkern.array, step: integer, part: integer)
+---@field fetch fun(at: any, operand: moonkern.netlib_operand, is_unread: boolean): moonkern.array, boolean?
+---@field store fun(at: any, operand: moonkern.netlib_operand, copy: moonkern.array)
+---@field give_back fun(...: moonkern.array) those that are no copies
 
 --- With an increment of 0 a vector is one element, and if that is written, each step sees what the last one left.
 local function run_in_steps(routine, given, values, hold)
@@ -175,44 +187,73 @@ local function run_in_steps(routine, given, values, hold)
   end
 end
 
---- Runs a routine on arrays, once `refuse` has found nothing. With a negative step, the first run lies last.
----@param routine moonkern.routine
----@param letter string the precision
----@param given table<string, any>
----@param memory moonkern.netlib_memory
----@return any result a position counts from 0
-function netlib.run(routine, letter, given, memory)
-  if does_nothing(routine, given) then return 0 end
-  local values, written, hold <close> = {}, {}, arguments.temporaries()
-  local is_serial = false
-  for k, argument in ipairs(routine.arguments) do
-    values[k] = given[argument.name]
+---@return moonkern.netlib_operand[]
+---@return boolean is_serial
+local function list_operands(routine, letter, given)
+  local operands, is_serial = {}, false
+  for position, argument in ipairs(routine.arguments) do
     if argument.kind == "array" then
       local count, length, step = netlib.extent(routine, argument, given)
       if argument.is_written and given["inc" .. argument.name] == 0 and count > 1 then
         count, is_serial = 1, true
       end
-      local array =
-        hold(memory.fetch(values[k], signature.TYPES[letter], count, length, step, is_unread(argument, given)))
-      if argument.is_written then
-        written[#written + 1] = { values[k], array, step, written_part(routine, argument, given) }
-      end
-      if not argument.sizes[2] then
-        array = hold(array:reshape(count * length))
-      elseif is_turned(argument, given) and routine.storage ~= "band" then
-        array = hold(array:transpose())
-      end
-      values[k] = array
+      operands[#operands + 1] = {
+        position = position,
+        argument = argument,
+        type = signature.TYPES[letter],
+        count = count,
+        length = length,
+        step = step,
+        part = written_part(routine, argument, given),
+        is_turned = argument.sizes[2] and is_turned(argument, given) and routine.storage ~= "band",
+      }
     end
   end
-  values[#values + 1] = read_options(routine, given)
-  local result = not is_serial and blas[routine.name](table.unpack(values))
-  if is_serial then run_in_steps(routine, given, values, hold) end
-  for _, array in ipairs(written) do
-    memory.store(table.unpack(array))
+  return operands, is_serial
+end
+
+--- For calls with these flags, sizes and steps, in which `refuse` has found nothing. A position counts from 0.
+---@param routine moonkern.routine
+---@param letter string the precision
+---@param model table<string, any>
+---@return fun(given: table<string, any>, memory: moonkern.netlib_memory): any
+function netlib.plan(routine, letter, model)
+  local operands, is_serial = list_operands(routine, letter, model)
+  local call, options, count = blas[routine.name], read_options(routine, model), #routine.arguments
+  local gives_position = routine.returns[1] and routine.returns[1].kind == "position"
+
+  local function run(given, memory, borrowed)
+    local values, copies, hold <close> = {}, {}, arguments.temporaries()
+    for k = 1, count do
+      values[k] = given[routine.arguments[k].name]
+    end
+    for k, operand in ipairs(operands) do
+      local argument, position = operand.argument, operand.position
+      local array, is_copy = memory.fetch(values[position], operand, is_unread(argument, given))
+      borrowed[#borrowed + 1] = not is_copy and array or nil
+      copies[k] = is_copy and hold(array)
+      if not argument.sizes[2] then array = hold(array:reshape(operand.count * operand.length)) end
+      values[position] = operand.is_turned and hold(array:transpose()) or array
+    end
+    values[count + 1] = options
+    local result = not is_serial and call(table.unpack(values))
+    if is_serial then run_in_steps(routine, given, values, hold) end
+    for k, operand in ipairs(operands) do
+      if copies[k] and operand.argument.is_written then
+        memory.store(given[operand.argument.name], operand, copies[k])
+      end
+    end
+    return result
   end
-  if not routine.returns[1] then return end
-  return routine.returns[1].kind == "position" and max(result - 1, 0) or result
+
+  return function(given, memory)
+    if does_nothing(routine, given) then return 0 end
+    local borrowed = {}
+    local result = run(given, memory, borrowed)
+    memory.give_back(table.unpack(borrowed))
+    if not routine.returns[1] then return end
+    return gives_position and max(result - 1, 0) or result
+  end
 end
 
 return netlib

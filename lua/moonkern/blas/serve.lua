@@ -1,28 +1,41 @@
---- The Lua half of libmoonkern_cblas.so: each call's arrays go from the program's memory to the device, and back.
+--- The Lua half of libmoonkern_cblas.so: a CPU works in the program's own memory, and a GPU on copies.
+local host = require "moonkern.core.host"
 local mk = require "moonkern"
 local netlib = require "moonkern.blas.netlib"
 local rotations = require "moonkern.blas.rotations"
 local routines = require "moonkern.blas.routines"
 
+local SETTLED_KINDS = { flag = true, size = true, step = true }
 local CODES = { s = "f", d = "d", c = "f", z = "d" }
 --- By flag, the entries of a modified rotation that CBLAS stores after it.
 local STORED_ENTRIES = { [-2] = {}, [-1] = { 2, 3, 4, 5 }, [0] = { 3, 4 }, [1] = { 2, 5 } }
 
----@param read fun(at: lightuserdata, count: integer, length: integer, step: integer): string
----@param write fun(at: lightuserdata, count: integer, length: integer, step: integer, bytes: string, part: integer)
----@return fun(name: string, letter: string, ...: any): integer?, number?, number? serve
-return function(read, write)
-  local memory = {}
+--- What cblas/library.c offers. Lengths and steps are in bytes.
+---@class moonkern.program_memory
+---@field read fun(at: lightuserdata, count: integer, length: integer, step: integer): string
+---@field write fun(at: lightuserdata, count: integer, length: integer, step: integer, bytes: string, part: integer)
+---@field borrow fun(at: lightuserdata, count: integer, length: integer, step: integer, ...: any): moonkern.array?
+---@field give_back fun(...: moonkern.array)
 
-  function memory.fetch(at, type, count, length, step, is_unread)
-    if is_unread or count * length == 0 then return mk.empty({ count, length }, type) end
-    local size = mk.sizeof(type)
-    return mk.frombytes(read(at, count, length * size, step * size), { count, length }, type)
+---@param program moonkern.program_memory
+---@return fun(name: string, letter: string, ...: any): integer?, number?, number? serve
+return function(program)
+  local read, write, borrow = program.read, program.write, program.borrow
+  local memory, borrows = { give_back = program.give_back }, mk.device():info().is_cpu
+
+  function memory.fetch(at, operand, is_unread)
+    local type, count, length, is_written = operand.type, operand.count, operand.length, operand.argument.is_written
+    local size, is_used = mk.sizeof(type), count * length > 0 and (is_written or not is_unread)
+    local own = borrows and is_used and borrow(at, count, length * size, operand.step * size, type, size, is_written)
+    if own then return own end
+    if is_unread or not is_used then return mk.empty({ count, length }, type), true end
+    return mk.frombytes(read(at, count, length * size, operand.step * size), { count, length }, type), true
   end
 
-  function memory.store(at, runs, step, part)
-    local size = mk.sizeof(runs:dtype())
-    if runs:size() > 0 then write(at, #runs, runs:size(2) * size, step * size, runs:tobytes(), part) end
+  function memory.store(at, operand, copy)
+    local size = mk.sizeof(operand.type)
+    if copy:size() == 0 then return end
+    write(at, operand.count, operand.length * size, operand.step * size, copy:tobytes(), operand.part)
   end
 
   local function read_numbers(at, letter, count)
@@ -61,18 +74,43 @@ return function(read, write)
     write_numbers(given.h, letter, h)
   end
 
-  --- Gives the position of a wrong parameter, or else nil and the parts of the result.
-  return function(name, letter, ...)
-    local routine, values, given = routines.named[name], { ... }, {}
-    for k, parameter in ipairs(netlib.parameters(routine)) do
-      given[parameter.name] = values[k]
+  --- Its plans are kept for each precision and set of flags, sizes and steps.
+  local function server_for(routine)
+    local parameters, data = netlib.parameters(routine), {}
+    for k, parameter in ipairs(parameters) do
+      data[#data + 1] = not SETTLED_KINDS[parameter.kind] and k + 1 or nil
     end
-    if on_cells[name] then return on_cells[name](letter, given) end
-    if given.h then given.h = read_numbers(given.h, letter, 5) end
-    local wrong = netlib.refuse(routine, letter, given)
-    if wrong then return wrong end
-    local result = netlib.run(routine, letter, given, memory)
-    if type(result) == "table" then return nil, result[1], result[2] end
-    return nil, result
+    local function by_name(...)
+      local values, given = { ... }, {}
+      for k = 1, #parameters do
+        given[parameters[k].name] = values[k]
+      end
+      return given
+    end
+    if on_cells[routine.name] then
+      return function(letter, ...) return on_cells[routine.name](letter, by_name(...)) end
+    end
+    return host.planned(function(letter, ...)
+      local wrong = netlib.refuse(routine, letter, by_name(...))
+      if wrong then
+        return function() return wrong end
+      end
+      local run = netlib.plan(routine, letter, by_name(...))
+      return function(_, ...)
+        local given = by_name(...)
+        if given.h then given.h = read_numbers(given.h, letter, 5) end
+        local result = run(given, memory)
+        if type(result) == "table" then return nil, result[1], result[2] end
+        return nil, result
+      end
+    end, data)
+  end
+
+  local servers = {}
+
+  --- Gives the position of a wrong parameter, or else nil and the parts of the result.
+  return function(name, ...)
+    servers[name] = servers[name] or server_for(routines.named[name])
+    return servers[name](...)
   end
 end
