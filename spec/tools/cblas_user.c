@@ -1,4 +1,5 @@
-/* A program that links libmoonkern_cblas.so: four threads update the halves of two matrices, and one call is wrong. */
+/* A program that links libmoonkern_cblas.so: four threads update the halves of two matrices, one call is wrong, and
+ * others take several parts of one matrix. */
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -8,6 +9,7 @@ enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, UPPER = 121, LOWER = 122, SIDE = 9, 
 void cblas_ssyr(int layout, int uplo, int n, float alpha, const float *x, int incx, float *a, int lda);
 void cblas_sgemv(int layout, int trans, int m, int n, float alpha, const float *a, int lda, const float *x, int incx,
                  float beta, float *y, int incy);
+void cblas_sswap(int n, float *x, int incx, float *y, int incy);
 
 static float ones[SIDE], matrices[THREADS / 2][SIDE][SIDE];
 
@@ -16,6 +18,19 @@ static void *update(void *argument) {
     for (int call = 0; call < CALLS; call++)
         cblas_ssyr(ROW_MAJOR, thread % 2 ? UPPER : LOWER, SIDE, 1, ones, 1, matrices[thread / 2][0], SIDE);
     return NULL;
+}
+
+/* Exchanges two columns, and then adds the second and the third to the last. */
+static int works_on_parts(void) {
+    static float a[SIDE][SIDE];
+    for (int i = 0; i < SIDE; i++)
+        for (int j = 0; j < SIDE; j++) a[i][j] = (float)(10 * i + j);
+    cblas_sswap(SIDE, &a[0][1], SIDE, &a[0][4], SIDE);
+    cblas_sgemv(ROW_MAJOR, NO_TRANSPOSE, SIDE, 2, 1, &a[0][1], SIDE, ones, 1, 1, &a[0][SIDE - 1], SIDE);
+    for (int i = 0; i < SIDE; i++)
+        for (int j = 0; j < SIDE; j++)
+            if (a[i][j] != (float)(j == SIDE - 1 ? 30 * i + j + 6 : 10 * i + (j == 1 ? 4 : j == 4 ? 1 : j))) return 0;
+    return 1;
 }
 
 int main(void) {
@@ -28,5 +43,5 @@ int main(void) {
         for (int i = 0; i < SIDE; i++)
             for (int j = 0; j < SIDE; j++)
                 if (matrices[k][i][j] != (i == j ? 2 : 1) * CALLS || ones[j] != 1) return 1;
-    return 0;
+    return !works_on_parts();
 }
