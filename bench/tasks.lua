@@ -111,7 +111,7 @@ function tasks.submission()
   local function chained() mk.task(saxpy, 256, 0.5, x, y) end
   compare("a chain of 1,000", launch, 1000, y, chained)
   compare("a chain of 100,000", launch, 100000, y, chained)
-  local handles = {}
+  local handles = {} -- luacheck: ignore 241
   compare("1,000, keeping handles", launch, 1000, y, function(k) handles[k] = mk.task(saxpy, 256, 0.5, x, y) end)
 
   local matrix, tiles, space =
