@@ -1,5 +1,6 @@
 --- `mk.help`: finds what a value or a name is in the interface, and prints its annotations.
 local annotations = require "moonkern.annotations"
+local console = require "moonkern.core.console"
 local interface = require "moonkern.interface"
 
 local OVERVIEW <const> = [[
@@ -208,7 +209,27 @@ local function describe(value)
     or ("A %s, which moonkern has no help for."):format(class or type(value))
 end
 
+--- Breaks a line between words, and goes on under its last column.
+---@param line string
+---@param width integer
+---@return string
+local function wrap(line, width)
+  local column, lines = #(line:match("^.*  ") or ""), {}
+  local indent = (" "):rep(column <= width * 2 // 3 and column or 8)
+  while #line > width do
+    local kept = line:sub(1, width + 1):match("^(.*%S) ")
+    if not kept or #kept <= #indent then break end
+    lines[#lines + 1], line = kept, indent .. line:sub(#kept + 1):match("^ *(.*)")
+  end
+  lines[#lines + 1] = line
+  return table.concat(lines, "\n")
+end
+
 ---@param ... any
-local function help(...) print(select("#", ...) == 0 and OVERVIEW or describe((...))) end
+local function help(...)
+  local text = select("#", ...) == 0 and OVERVIEW or describe((...))
+  local is_terminal, columns = console.screen()
+  print(is_terminal and text:gsub("[^\n]+", function(line) return wrap(line, columns) end) or text)
+end
 
 return { help = help }
