@@ -49,6 +49,16 @@ int mk_call_for_host(lua_State *L, mk_host_body *body, void *data, int index, in
     return lua_pcall(L, 2, results, 0);
 }
 
+void *mk_check_pointer(lua_State *L, void *pointer, const char *what) {
+    if (!pointer) mk_raise_format(L, "%s is NULL", what);
+    return pointer;
+}
+
+void mk_check_access_flags(lua_State *L, unsigned flags) {
+    if (flags & ~(unsigned)(MOONKERN_READ | MOONKERN_WRITE | MOONKERN_ON_DEVICE))
+        mk_raise_format(L, "the flags are MOONKERN_READ, MOONKERN_WRITE and MOONKERN_ON_DEVICE, not %u", flags);
+}
+
 typedef struct {
     unsigned forbidden;
     uint64_t quota;

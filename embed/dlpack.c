@@ -96,11 +96,12 @@ static void delete_versioned(void *data) {
 }
 
 static void from_plain(lua_State *L, mk_state *state, void *data) {
-    push_tensor(L, state, &((struct DLManagedTensor *)data)->tensor, false, (mk_owner){delete_plain, data});
+    const struct DLManagedTensor *managed = mk_check_pointer(L, data, "the tensor");
+    push_tensor(L, state, &managed->tensor, false, (mk_owner){delete_plain, data});
 }
 
 static void from_versioned(lua_State *L, mk_state *state, void *data) {
-    const struct DLManagedTensorVersioned *managed = data;
+    const struct DLManagedTensorVersioned *managed = mk_check_pointer(L, data, "the tensor");
     if (managed->major != MAJOR_VERSION)
         mk_raise_format(L, "the tensor is of DLPack %u, not of %d", managed->major, MAJOR_VERSION);
     push_tensor(L, state, &managed->tensor, managed->flags & READ_ONLY_FLAG, (mk_owner){delete_versioned, data});
@@ -168,11 +169,13 @@ static lent *lend(lua_State *L, mk_state *state, bool tells_read_only) {
 }
 
 static void to_plain(lua_State *L, mk_state *state, void *data) {
-    *(struct DLManagedTensor **)data = &lend(L, state, false)->plain;
+    struct DLManagedTensor **result = mk_check_pointer(L, data, "the tensor's place");
+    *result = &lend(L, state, false)->plain;
 }
 
 static void to_versioned(lua_State *L, mk_state *state, void *data) {
-    *(struct DLManagedTensorVersioned **)data = &lend(L, state, true)->versioned;
+    struct DLManagedTensorVersioned **result = mk_check_pointer(L, data, "the tensor's place");
+    *result = &lend(L, state, true)->versioned;
 }
 
 int moonkern_to_dlpack(lua_State *L, int index, struct DLManagedTensor **managed) {

@@ -36,6 +36,8 @@ typedef struct mk_lender {
  * argument. It leaves `results` values. */
 typedef void mk_host_body(lua_State *L, mk_state *state, void *data);
 int mk_call_for_host(lua_State *L, mk_host_body *body, void *data, int index, int results);
+__attribute__((returns_nonnull)) void *mk_check_pointer(lua_State *L, void *pointer, const char *what);
+void mk_check_access_flags(lua_State *L, unsigned flags);
 /* With the state's userdata on top of the stack, which it pops. */
 void mk_accept_host_calls(lua_State *L);
 

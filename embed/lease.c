@@ -146,7 +146,8 @@ static bool lift_protection(const mk_lease *lease) {
 static void acquire(lua_State *L, mk_state *state, void *data) {
     const asking *a = data;
     mk_lender *lender = state->lender;
-    *a->view = (moonkern_view){0};
+    *(moonkern_view *)mk_check_pointer(L, a->view, "the view") = (moonkern_view){0};
+    mk_check_access_flags(L, a->flags);
     if (!(a->flags & (MOONKERN_READ | MOONKERN_WRITE))) mk_raise_format(L, "ask for MOONKERN_READ or MOONKERN_WRITE");
     const mk_array *array = mk_check_array(L, state, 1);
     mk_lease *lease = lender->spare ? lender->spare : mk_allocate(sizeof *lease, &state->error);
@@ -197,7 +198,7 @@ static bool hand_back(mk_lease *lease, mk_error *error) {
 }
 
 static void release(lua_State *L, mk_state *state, void *data) {
-    moonkern_view *view = data;
+    moonkern_view *view = mk_check_pointer(L, data, "the view");
     mk_lease *lease = view->lease;
     if (!lease) return;
     view->lease = NULL;

@@ -1,6 +1,7 @@
 /* luaopen_moonkern. The library's Lua runs with globals, libraries and modules of its own. So it needs none of the
  * host's, and scripts reach only a copy of its face: not `debug`, nor the functions that exempt its kernels from the
  * limits. */
+#include <dlfcn.h>
 #include <lualib.h>
 
 #include "bind/embedded.h"
@@ -129,9 +130,17 @@ static void install_require(lua_State *L, mk_state *state) {
     lua_rawsetp(L, LUA_REGISTRYINDEX, &require_key);
 }
 
+/* Threads, devices and compiled programs outlast every state, so a plug-in that holds this code must stay loaded. */
+static void pin_own_code(void) {
+    Dl_info own;
+    if (dladdr(&face_key, &own) && !dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+        dlerror(); /* it is in the program itself */
+}
+
 int luaopen_moonkern(lua_State *L) {
     luaL_checkversion(L);
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &face_key) != LUA_TNIL) return 1;
+    pin_own_code();
     lua_settop(L, 0);
     lua_pushnil(L);
     lua_newtable(L);

@@ -41,6 +41,7 @@ static mk_array check_layout(lua_State *L, mk_state *state, const moonkern_view 
 
 static void wrap(lua_State *L, mk_state *state, void *data) {
     const wrapping *w = data;
+    mk_check_access_flags(L, w->flags);
     mk_array layout = check_layout(L, state, w->memory);
     mk_loan loan = {w->memory->data, w->memory->offset, w->flags & MOONKERN_ON_DEVICE, !(w->flags & MOONKERN_WRITE),
                     w->owner};

@@ -12,6 +12,8 @@ local function run(device, words)
   return said
 end
 
+local LINKING = ("$(PKG_CONFIG_PATH=%slib/pkgconfig pkg-config --cflags --libs moonkern)"):format(HOSTS)
+
 local function check(device, name, host)
   assert.equal("passed\n", run(device, ("%s%s %s"):format(HOSTS, host or "check", name)))
 end
@@ -135,9 +137,16 @@ describe("a host", function()
   it("works as the manual shows", function()
     local folder <close> = support.folder()
     support.write_file(folder.path .. "/host.c", support.read_file("docs/embedding.md"):match("```c\n(.-)```"))
-    local flags = ("$(PKG_CONFIG_PATH=%slib/pkgconfig pkg-config --cflags --libs moonkern)"):format(HOSTS)
     local program = support.quote(folder.path .. "/host")
-    run(mk.device("c"), ("cc -o %s %s.c %s && MOONKERN_DEVICE=c %s"):format(program, program, flags, program))
+    run(mk.device("c"), ("cc -o %s %s.c %s && MOONKERN_DEVICE=c %s"):format(program, program, LINKING, program))
+  end)
+
+  it("may close a plug-in that holds the library, whose threads live on", function()
+    local folder <close> = support.folder()
+    local plug_in = support.quote(folder.path .. "/plug_in.so")
+    local line = "cc -shared -Wl,-u,luaopen_moonkern -o %s %s && MOONKERN_DEVICE=c PLUG_IN=%s %scheck unloading"
+    local said = run(mk.device("c"), line:format(plug_in, LINKING, plug_in, HOSTS))
+    assert.equal("passed\n", said)
   end)
 
   it("hands over its OpenCL queue and buffers", function() check(mk.device("c"), "opencl") end)

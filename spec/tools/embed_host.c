@@ -281,6 +281,11 @@ static void check_limits(void) {
     RUN("assert(not (io or os or debug or package or require)) A, x = mk.ast, mk.zeros(4, 'int32') "
         "p = A.symbol('p', 'int32*') function launch(body, options) A.kernel('k', { p }, body, options):launch(1, x) "
         "end");
+    FAILS(moonkern_acquire(L, 1, BOTH, NULL), "the view is NULL");
+    FAILS(moonkern_release(L, NULL), "the view is NULL");
+    FAILS(moonkern_wrap(L, NULL, 64, NULL, NULL), "the flags are");
+    FAILS(moonkern_from_dlpack(L, NULL), "the tensor is NULL");
+    FAILS(moonkern_to_dlpack_versioned(L, 1, NULL), "is NULL");
     REFUSES("mk.program 'kernel void k() {}'", "forbids raw source");
     REFUSES("launch(A.verbatim { text = 'abort()' })", "forbids verbatim");
     REFUSES("local k = A.kernel('k', { p }, A.verbatim { text = 'abort()' }) A.func('f', { p }, 'void', A.launch(k, 1, "
@@ -373,13 +378,29 @@ static void check_process(void) {
     free(locale);
 }
 
+static void check_unloading(void) {
+    const char *path = getenv("PLUG_IN");
+    for (int round = 0; round < 2; round++) {
+        void *plug_in = dlopen(path, RTLD_NOW), *symbol = dlsym(plug_in, "luaopen_moonkern");
+        lua_CFunction open;
+        memcpy(&open, &symbol, sizeof open);
+        CHECK(plug_in && open && open != luaopen_moonkern);
+        lua_State *L = luaL_newstate();
+        luaL_requiref(L, "mk", open, 1);
+        CHECK(is_true(L, "return mk.exp(mk.zeros(1 << 22)):sum() == 1 << 22"));
+        lua_close(L);
+        CHECK(!dlclose(plug_in) && dlopen(path, RTLD_NOW | RTLD_NOLOAD));
+    }
+}
+
 int main(int count, char **arguments) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {{"wrapping", check_wrapping}, {"dlpack", check_dlpack},   {"opencl", check_opencl},
-                  {"cuda", check_cuda},         {"limits", check_limits},   {"script", run_script},
-                  {"files", run_with_files},    {"closing", check_closing}, {"process", check_process}};
+    } checks[] = {{"wrapping", check_wrapping},  {"dlpack", check_dlpack},   {"opencl", check_opencl},
+                  {"cuda", check_cuda},          {"limits", check_limits},   {"script", run_script},
+                  {"files", run_with_files},     {"closing", check_closing}, {"process", check_process},
+                  {"unloading", check_unloading}};
     for (size_t i = 0; count == 2 && i < sizeof checks / sizeof *checks; i++) {
         if (strcmp(arguments[1], checks[i].name) != 0) continue;
         checks[i].run();
