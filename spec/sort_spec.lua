@@ -77,8 +77,8 @@ ordering.each_shape(function(setting)
       { 1 },
       { 700, 3 },
       { 9, 8 },
-      { 31, 16 },
-      { 40, 17 },
+      { 31, 32 },
+      { 40, 33 },
       { 3, 81 },
       { 3, 1024 },
       { 2, 2049 },
@@ -101,6 +101,10 @@ ordering.each_shape(function(setting)
       )
       check(x, 1, false)
     end
+  end)
+
+  it("orders short rows by keys of two words", function()
+    check(array({ 11, 19 }, "complex128", drawing("complex128", support.random(8))), 2, true, "argsort")
   end)
 
   it("sorts long rows of narrow integers", function()
@@ -135,7 +139,7 @@ ordering.each_shape(function(setting)
   end)
 
   it("compiles nothing for a new size, and closes its temporaries", function()
-    for _, size in ipairs { 20, 9000 } do
+    for _, size in ipairs { 40, 9000 } do
       mk.ones(size, "float32"):argsort()
       local compiles, x = mk.stats().compiles, mk.ones(size + 77, "float32")
       ordering.assert_tidy(function() return x:argsort() end)

@@ -7,13 +7,13 @@ local draft = require "moonkern.draft"
 local leaf = require "moonkern.sort_leaf"
 local mk = require "moonkern"
 local parts = require "moonkern.sort_parts"
+local ranking = require "moonkern.sort_rank"
 
 local prefetch = require("moonkern.core.host").prefetch
 
 local A, add, declare, let, loop = mk.ast, draft.add, draft.declare, draft.let, draft.loop
 local add_loop, divide_up, max, min = draft.add_loop, axis.divide_up, math.max, math.min
 
-local LONGEST_RANKED <const> = 16
 local LEAST_SHARE <const> = 1 << 15 -- elements that repay waking a thread
 local SHARES_PER_CORE <const> = 4
 local BIN_BITS <const> = 12
@@ -27,44 +27,6 @@ local RUN <const> = leaf.LONGEST // 2 -- neighbouring bins are joined up to this
 local SPARE_WAITING <const> = 64
 local ROOM_BYTES <const> = 160 << 10 -- for a work-item's arrays
 local IN_X <const>, IN_A <const>, IN_B <const> = 0, 1, 2
-
---- Adds a loop over this work-item's share of the rows. `fill` gets a body and the row's offset.
-local function each_row(body, p, fill)
-  local first = A.get_global_id(0) * p.share
-  local share = { first, A.min(first + p.share, p.rows) }
-  add_loop(body, "row", "int64", share, function(row, each) fill(each, let(each, "start", row * p.length)) end)
-end
-
-local ranking_kernel = draft.cached(function(key, gives_indices)
-  local form = "x: const %s*, out: %s*, rows: int64, share: int64, length: int32, flip: %s"
-  local p, body, keys = draft.parameters(form, key.type, gives_indices and "int64" or key.type, key.word), {}, {}
-  -- Vector units compare signed numbers, and like to count in lanes of the same width.
-  local lane = key.word:sub(2)
-  local sign = A.constant(1 << 8 * mk.sizeof(lane) - 1, key.word)
-  for w = 1, key.words do
-    keys[w] = declare(body, "keys", "%s[%d]", lane, LONGEST_RANKED)
-  end
-  each_row(body, p, function(row, start)
-    add_loop(row, "i", "int32", { 0, p.length }, function(i, each)
-      for w, word in ipairs(key.of(each, let(each, "value", p.x[start + i]), p.flip)) do
-        add(each, A.assign(keys[w][i], A.cast(word ~ sign, lane)))
-      end
-    end)
-    add_loop(row, "i", "int32", { 0, p.length }, function(i, each)
-      local rank, mine = let(each, "rank", A.constant(0, lane)), {}
-      for w = 1, key.words do
-        mine[w] = let(each, "mine", keys[w][i])
-      end
-      add_loop(each, "j", "int32", { 0, p.length }, function(j, pair)
-        local other = { keys[1][j], keys[2] and keys[2][j] }
-        local is_before = parts.precedes(other, mine) | A.lt(j, i) & A.lnot(parts.precedes(mine, other))
-        add(pair, A.update(rank, "+", A.cast(is_before, lane)))
-      end)
-      add(each, A.assign(p.out[start + rank], gives_indices and i + 1 or p.x[start + i]))
-    end)
-  end)
-  return draft.kernel("sort_ranks", p, body)
-end)
 
 --- Gives a function that takes arrays from this work-item's room.
 local function allotting(body, p)
@@ -310,8 +272,8 @@ return function(job)
   local cores = job.info.compute_units
   local share = max(divide_up(rows, cores * SHARES_PER_CORE), LEAST_SHARE // 4 // length)
   local items = divide_up(rows, share)
-  if length <= LONGEST_RANKED then
-    local kernel, space = ranking_kernel(key, job.gives_indices), axis.groups(items, 1)
+  if length <= ranking.LONGEST then
+    local kernel, space = ranking.kernel(key, job.gives_indices), axis.groups(items, 1)
     return function(x, out) kernel:launch(space, x, out, rows, share, length, flip) end
   end
 
@@ -328,6 +290,10 @@ return function(job)
   local no_ends = mk.empty(0, "int64", device)
   return function(x, out)
     local rooms <close> = mk.empty(room_bytes, "uint8", device)
+    if length <= leaf.LONGEST then
+      kernel:launch(space, rows, rooms, no_ends, pieces, share, length, flip, buffers_for(x, out))
+      return
+    end
     local keep <close> = arguments.temporaries()
     local ends, buffers = splitter and keep(mk.empty(items, "int64", device)) or no_ends, { buffers_for(x, out, keep) }
     for step = 0, splitter and 2 or -1 do

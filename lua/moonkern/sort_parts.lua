@@ -112,7 +112,7 @@ end
 ---@param count integer
 ---@param index_type? string
 ---@param passes? integer the most that there are; the last writes the result
----@return fun(x: moonkern.array, out: moonkern.array, keep: moonkern.temporaries): ...
+---@return fun(x: moonkern.array, out: moonkern.array, keep?: moonkern.temporaries): ...
 function parts.buffers(job, count, index_type, passes)
   local function maker(type, least_passes)
     local none = (count == 0 or (passes or least_passes) < least_passes) and mk.empty(0, type, job.device)
