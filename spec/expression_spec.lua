@@ -106,6 +106,13 @@ support.each_device(function()
       assert.same(list(3 * rows, function(k) return expected[(k - 1) % rows * 3 + (k - 1) // rows + 1] end), planes)
     end)
 
+    it("reads a long array backwards and by twos, up to its ends", function()
+      local n = 66001
+      local x = mk.range(2 * n - 1):astype("int32"):eval()
+      local sums = x[{ { 1, -1, 2 } }] + 3 * x[{ { n, 1, -1 } }]
+      assert.same(list(n, function(k) return 2 * k - 1 + 3 * (n + 1 - k) end), sums:totable())
+    end)
+
     it("divides int64 and uint32 exactly, however many bits they have", function()
       local values = { 0, 1, -1, 7, -7, (1 << 32) - 1, (1 << 52) - 1, -(1 << 52), (1 << 53) + 1, math.mininteger, 3 }
       for type, mask in pairs { int64 = -1, uint32 = 0xffffffff } do

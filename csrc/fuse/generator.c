@@ -108,6 +108,7 @@ static mk_node *leaf_parameter(mk_generator *g, int index) {
 }
 
 mk_node *mk_stride_of(mk_generator *g, int step, int dimension) {
+    if (!dimension && g->recipe->steps[step].stride) return mk_index_constant(g, g->recipe->steps[step].stride);
     return parameter(g, (mk_binding){MK_BIND_STRIDE, step, dimension, NULL}, g->index, "%s%d_stride%d",
                      NAME_OF(g, step), dimension);
 }
@@ -158,7 +159,9 @@ mk_node *mk_view_element(mk_generator *g, int index, mk_node *cursor, mk_node *a
     const mk_plan_step *step = &g->recipe->steps[index];
     if (step->access != MK_ACCESS_SAME && at) {
         bool is_exact = at->type->kind == MK_TYPE_SIGNED;
-        if (step->access >= MK_ACCESS_STRIDED)
+        /* In 32 bits, LLVM loses sight of a stride that is a power of two. */
+        if (step->stride) at = mk_cast(b, at, &mk_int64);
+        if (at && step->access >= MK_ACCESS_STRIDED)
             at = MK_MAKE_WITH(b, MK_MUL, is_exact, at, mk_cast(b, mk_stride_of(g, index, 0), at->type));
         cursor = is_exact ? mk_exact(b, MK_ADD, cursor, at) : mk_cast(b, MK_MAKE(b, MK_ADD, cursor, at), g->index);
     }

@@ -9,6 +9,8 @@
 enum { MANY_POINTS = 1 << 16 };
 /* On a CPU, a loop this short costs more to start than a long one loses by its stride. */
 enum { NARROW = 16, LONG = NARROW * NARROW };
+/* Given such a stride as a constant, a CPU's compiler loads whole vectors and shuffles them. */
+enum { WIDEST_SHUFFLE = 4 };
 
 /* Negative if the first axis is the faster in this view; 0 if it cannot tell. */
 static int compare_in(const mk_view *view, int first, int second) {
@@ -140,5 +142,8 @@ void mk_lay_out(mk_plan *plan) {
                                            : !stride   ? MK_ACCESS_SAME
                                            : is_across ? MK_ACCESS_ACROSS
                                                        : MK_ACCESS_STRIDED;
+        bool is_shuffled = may_turn && !is_across && stride >= -1 && stride <= WIDEST_SHUFFLE && stride != 1 &&
+                           recipe->steps[view->step].kind == MK_EXPRESSION_ARRAY;
+        recipe->steps[view->step].stride = (int8_t)(is_shuffled ? stride : 0);
     }
 }

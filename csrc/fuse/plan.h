@@ -24,7 +24,8 @@ typedef struct {
     mk_node *function;
     uint16_t operands[MK_FEW_OPERANDS], count;
     uint16_t stage; /* the reductions that must finish, one after another, before its value is known */
-    uint8_t kind, op, access, is_full, unused[2];
+    uint8_t kind, op, access, is_full, unused;
+    int8_t stride; /* along the width, if the kernel has it as a constant; else 0 */
 } mk_plan_step;
 
 /* All that a kernel's code depends on. Only the steps in use are part of the key. */
