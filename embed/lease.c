@@ -73,10 +73,7 @@ static int close_lender(lua_State *L) {
 mk_lender *mk_push_lender(lua_State *L) {
     mk_lender **own = (mk_lender **)lua_newuserdatauv(L, sizeof(mk_lender *), 0);
     *own = NULL;
-    lua_createtable(L, 0, 1);
-    lua_pushcfunction(L, close_lender);
-    lua_setfield(L, -2, "__gc");
-    lua_setmetatable(L, -2);
+    mk_set_finaliser(L, close_lender);
     mk_error error = {0};
     *own = mk_allocate(sizeof **own, &error);
     mk_error_clear(&error);

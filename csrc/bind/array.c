@@ -106,11 +106,7 @@ static int array_length(lua_State *L) {
 
 static int array_shape(lua_State *L) {
     mk_array array = *outline_of_self(L);
-    lua_createtable(L, array.rank, 0);
-    for (int i = 0; i < array.rank; i++) {
-        lua_pushinteger(L, array.shape[i]);
-        lua_rawseti(L, -2, i + 1);
-    }
+    mk_push_integers(L, array.shape, array.rank);
     return 1;
 }
 

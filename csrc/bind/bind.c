@@ -99,6 +99,33 @@ int mk_push_text(lua_State *L, mk_state *state) {
     return 1;
 }
 
+void mk_push_integers(lua_State *L, const int64_t *items, int count) {
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushinteger(L, items[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+}
+
+/* Pops the field's value. */
+static void set_only_metafield(lua_State *L, const char *key) {
+    lua_createtable(L, 0, 1);
+    lua_insert(L, -2);
+    lua_setfield(L, -2, key);
+    lua_setmetatable(L, -2);
+}
+
+void mk_push_weak_table(lua_State *L, const char *mode) {
+    lua_newtable(L);
+    lua_pushstring(L, mode);
+    set_only_metafield(L, "__mode");
+}
+
+void mk_set_finaliser(lua_State *L, lua_CFunction finaliser) {
+    lua_pushcfunction(L, finaliser);
+    set_only_metafield(L, "__gc");
+}
+
 void mk_require(lua_State *L, const mk_state *state, const char *name) {
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->require);
     lua_pushstring(L, name);
@@ -108,6 +135,15 @@ void mk_require(lua_State *L, const mk_state *state, const char *name) {
 void mk_define_functions(lua_State *L, const luaL_Reg *functions) {
     lua_pushvalue(L, 1);
     luaL_setfuncs(L, functions, 1);
+}
+
+void mk_define_module(lua_State *L, const char *name, const luaL_Reg *functions) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    lua_newtable(L);
+    mk_define_functions(L, functions);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -3, name);
+    lua_remove(L, -2);
 }
 
 void mk_define_class(lua_State *L, mk_class class, const char *name, const luaL_Reg *metamethods,

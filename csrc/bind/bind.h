@@ -93,6 +93,11 @@ mk_location mk_caller(lua_State *L, mk_state *state);
 MK_COLD const char *mk_describe(lua_State *L, int index);
 /* Pushes `state->text` and empties it. */
 int mk_push_text(lua_State *L, mk_state *state);
+/* As a list. The items must outlast any finaliser. */
+void mk_push_integers(lua_State *L, const int64_t *items, int count);
+void mk_push_weak_table(lua_State *L, const char *mode);
+/* For a userdata of no class, on top of the stack. */
+void mk_set_finaliser(lua_State *L, lua_CFunction finaliser);
 
 /* Each sets a field of the table on top of the stack. */
 static inline void mk_set_integer(lua_State *L, const char *key, uint64_t value) {
@@ -115,6 +120,8 @@ void mk_define_class(lua_State *L, mk_class class, const char *name, const luaL_
 void mk_push_methods(lua_State *L, const mk_state *state, mk_class class);
 /* Adds functions to the table on top of the stack. */
 void mk_define_functions(lua_State *L, const luaL_Reg *functions);
+/* Pushes a new module for the library's Lua to require. */
+void mk_define_module(lua_State *L, const char *name, const luaL_Reg *functions);
 
 /* Pushes a zeroed userdata with its metatable. Make it before the resource that it will own. */
 void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, int user_values);

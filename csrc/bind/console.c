@@ -118,8 +118,5 @@ void mk_open_console(lua_State *L) {
         mk_define_functions(L, (const luaL_Reg[]){{"__tostring", texts[i].tostring}, {NULL, NULL}});
         lua_pop(L, 1);
     }
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, internal);
-    lua_setfield(L, -2, "moonkern.core.console");
+    mk_define_module(L, "moonkern.core.console", internal);
 }

@@ -35,8 +35,5 @@ static int gemm(lua_State *L) {
 
 void mk_open_cublas(lua_State *L) {
     static const luaL_Reg functions[] = {{"start", start}, {"gemm", gemm}, {NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.cublas");
+    mk_define_module(L, "moonkern.core.cublas", functions);
 }

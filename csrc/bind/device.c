@@ -89,15 +89,6 @@ static int wait_for_work(lua_State *L) {
     return 0;
 }
 
-static void set_sizes(lua_State *L, const char *key, const int64_t sizes[static 3]) {
-    lua_createtable(L, 3, 0);
-    for (int i = 0; i < 3; i++) {
-        lua_pushinteger(L, sizes[i]);
-        lua_rawseti(L, -2, i + 1);
-    }
-    lua_setfield(L, -2, key);
-}
-
 static int read_stats(lua_State *L) {
     const mk_state *state = mk_state_of(L);
     const mk_context *context = state->context;
@@ -151,7 +142,8 @@ static int device_info(lua_State *L) {
     mk_set_integer(L, "constant_memory", device->constant_memory);
     mk_set_integer(L, "parameter_bytes", device->parameter_bytes);
     mk_set_integer(L, "largest_group", (uint64_t)device->largest_group);
-    set_sizes(L, "largest_local_size", device->largest_local_size);
+    mk_push_integers(L, device->largest_local_size, 3);
+    lua_setfield(L, -2, "largest_local_size");
     return 1;
 }
 

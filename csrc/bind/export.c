@@ -218,8 +218,5 @@ void mk_open_export(lua_State *L) {
                                          {"write_pair", write_pair},
                                          {"refuse", refuse},
                                          {NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.export");
+    mk_define_module(L, "moonkern.core.export", functions);
 }

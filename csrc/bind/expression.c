@@ -251,14 +251,11 @@ void mk_open_operations(lua_State *L) {
     define_in(L, METHODS, (const luaL_Reg[]){{"astype", astype}, {NULL, NULL}});
     define_in(L, METHODS, mk_evaluation_methods);
 
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, (const luaL_Reg[]){{"positions", positions}, {NULL, NULL}});
+    mk_define_module(L, "moonkern.core.expression", (const luaL_Reg[]){{"positions", positions}, {NULL, NULL}});
     lua_pushvalue(L, ON_NUMBERS);
     lua_setfield(L, -2, "on_numbers");
     lua_pushvalue(L, OPERATIONS);
     lua_setfield(L, -2, "operations");
     lua_pushvalue(L, OPERATORS);
     lua_setfield(L, -2, "operators");
-    lua_setfield(L, -2, "moonkern.core.expression");
 }

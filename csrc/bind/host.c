@@ -31,11 +31,7 @@ static int is_contiguous(lua_State *L) {
 /* The list of an array's strides, and its offset in its storage, both in elements. */
 static int strides(lua_State *L) {
     mk_array array = *mk_check_array(L, mk_state_of(L), 1);
-    lua_createtable(L, array.rank, 0);
-    for (int i = 0; i < array.rank; i++) {
-        lua_pushinteger(L, array.strides[i]);
-        lua_rawseti(L, -2, i + 1);
-    }
+    mk_push_integers(L, array.strides, array.rank);
     lua_pushinteger(L, array.offset);
     return 2;
 }
@@ -157,11 +153,8 @@ void mk_open_host(lua_State *L) {
                                          {"independent_loop", independent_loop},
                                          {"uncontracted", uncontracted},
                                          {NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
+    mk_define_module(L, "moonkern.core.host", functions);
     mk_set_boolean(L, "has_fma", has_fma());
     mk_push_methods(L, lua_touserdata(L, 1), MK_CLASS_ARRAY);
     lua_setfield(L, -2, "array_methods");
-    lua_setfield(L, -2, "moonkern.core.host");
 }

@@ -82,9 +82,6 @@ void mk_open_host_code(lua_State *L) {
     static const luaL_Reg internal[] = {
         {"runs_on_host", runs_on_host}, {"prepare", prepare}, {"run", run}, {"result", result}, {NULL, NULL}};
     mk_define_functions(L, builders);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, internal);
-    lua_setfield(L, -2, "moonkern.core.host_code");
+    mk_define_module(L, "moonkern.core.host_code", internal);
     lua_pop(L, 1);
 }

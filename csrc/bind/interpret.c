@@ -3,14 +3,6 @@
 #include "bind/kernel.h"
 #include "bind/value.h"
 
-static void push_list(lua_State *L, const int64_t *items, int count, int64_t scale) {
-    lua_createtable(L, count, 0);
-    for (int i = 0; i < count; i++) {
-        lua_pushinteger(L, items[i] * scale);
-        lua_rawseti(L, -2, i + 1);
-    }
-}
-
 /* The storage's identity, the element type, the first element's address, the shape and the strides, all in bytes.
  * Nothing for a value that is not an array. */
 static int array_layout(lua_State *L) {
@@ -20,8 +12,9 @@ static int array_layout(lua_State *L) {
     lua_pushlightuserdata(L, array.storage);
     mk_push_type(L, state, array.type);
     lua_pushinteger(L, array.offset * (int64_t)array.type->size);
-    push_list(L, array.shape, array.rank, 1);
-    push_list(L, array.strides, array.rank, (int64_t)array.type->size);
+    mk_push_integers(L, array.shape, array.rank);
+    for (int i = 0; i < array.rank; i++) array.strides[i] *= (int64_t)array.type->size;
+    mk_push_integers(L, array.strides, array.rank);
     return 5;
 }
 
@@ -71,7 +64,7 @@ static int swap_metamethods(lua_State *L) {
 static void set_dimensions(lua_State *L, const char *key, const int64_t *sizes, int rank) {
     int64_t reversed[3];
     for (int i = 0; i < rank; i++) reversed[i] = sizes[rank - 1 - i];
-    push_list(L, reversed, rank, 1);
+    mk_push_integers(L, reversed, rank);
     lua_setfield(L, -2, key);
 }
 
@@ -120,8 +113,5 @@ void mk_open_interpreter(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"array_layout", array_layout},   {"peek", peek}, {"poke", poke}, {"swap_metamethods", swap_metamethods},
         {"resolve_space", resolve_space}, {NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.interpret");
+    mk_define_module(L, "moonkern.core.interpret", functions);
 }

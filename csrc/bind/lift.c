@@ -304,16 +304,9 @@ void mk_open_lifting(lua_State *L) {
     mk_define_functions(L, functions);
     mk_open_specialisations(L);
 
-    lua_newtable(L);
-    lua_createtable(L, 0, 1);
-    lua_pushliteral(L, "k");
-    lua_setfield(L, -2, "__mode");
-    lua_setmetatable(L, -2);
+    mk_push_weak_table(L, "k");
     state->lifting.functions = luaL_ref(L, LUA_REGISTRYINDEX);
     name_standard_library(L, state);
 
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, internal);
-    lua_setfield(L, -2, "moonkern.core.lift");
+    mk_define_module(L, "moonkern.core.lift", internal);
 }

@@ -62,11 +62,7 @@ static int vouch(lua_State *L) {
 }
 
 void mk_open_limits(lua_State *L) {
-    lua_newtable(L);
-    lua_createtable(L, 0, 1);
-    lua_pushliteral(L, "k");
-    lua_setfield(L, -2, "__mode");
-    lua_setmetatable(L, -2);
+    mk_push_weak_table(L, "k");
     lua_rawsetp(L, LUA_REGISTRYINDEX, &((mk_state *)lua_touserdata(L, 1))->forbidden);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_getfield(L, -1, "moonkern.core.host");

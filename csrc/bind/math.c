@@ -78,7 +78,5 @@ void mk_open_math(lua_State *L) {
                                          {"float16_value", float16_value},
                                          UNARY(ENTRY) BINARY(ENTRY) COMPLEX(ENTRY) ENTRY(fma) ENTRY(cpow) ENTRY(cdiv)
                                              ENTRY(lgamma){NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    luaL_newlib(L, functions);
-    lua_setfield(L, -2, "moonkern.core.math");
+    mk_define_module(L, "moonkern.core.math", functions);
 }

@@ -64,8 +64,7 @@ void mk_open_products(lua_State *L) {
                                          {"operands_for_gemm", operands_for_gemm},
                                          {"evaluate_products", evaluate_products},
                                          {NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
+    mk_define_module(L, "moonkern.core.product", (const luaL_Reg[]){{NULL, NULL}});
     lua_pushvalue(L, 1);
     mk_push_planner(L);
     luaL_setfuncs(L, functions, 2);
@@ -74,6 +73,4 @@ void mk_open_products(lua_State *L) {
     lua_pushvalue(L, -1);
     lua_setfield(L, 2, "matmul");
     lua_setfield(L, -2, "matmul");
-    lua_pop(L, 1);
-    lua_setfield(L, -2, "moonkern.core.product");
 }

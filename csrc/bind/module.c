@@ -14,12 +14,6 @@ static int close_state(lua_State *L) {
     return 0;
 }
 
-static void push_table_with(lua_State *L, const char *key) {
-    lua_createtable(L, 0, 1);
-    lua_insert(L, -2);
-    lua_setfield(L, -2, key);
-}
-
 __attribute__((visibility("default"))) int luaopen_moonkern_core(lua_State *L);
 
 int luaopen_moonkern_core(lua_State *L) {
@@ -27,14 +21,9 @@ int luaopen_moonkern_core(lua_State *L) {
     lua_settop(L, 0);
     mk_state *state = lua_newuserdatauv(L, sizeof *state, 0);
     *state = (mk_state){0};
-    lua_pushcfunction(L, close_state);
-    push_table_with(L, "__gc");
-    lua_setmetatable(L, 1);
+    mk_set_finaliser(L, close_state);
 
-    lua_newtable(L);
-    lua_pushliteral(L, "v");
-    push_table_with(L, "__mode");
-    lua_setmetatable(L, -2);
+    mk_push_weak_table(L, "v");
     state->interned = luaL_ref(L, LUA_REGISTRYINDEX);
 
     if (lua_getglobal(L, "require") == LUA_TNIL) lua_pushboolean(L, false); /* nil would get no slot to replace */

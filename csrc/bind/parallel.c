@@ -234,8 +234,5 @@ void mk_open_parallel(lua_State *L) {
         {"new", new_form}, {"call", call}, {"forget", forget}, {"explain", explain}, {"host_function", host_function},
         {NULL, NULL}};
     mk_define_class(L, MK_CLASS_PARALLEL, "moonkern.parallel_form", metamethods, NULL);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.parallel");
+    mk_define_module(L, "moonkern.core.parallel", functions);
 }

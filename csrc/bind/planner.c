@@ -31,11 +31,7 @@ static void set_layout(lua_State *L, const mk_plan *plan, const mk_view *view) {
     mk_array array = mk_over_product(plan, view);
     mk_set_integer(L, "rank", (uint64_t)view->array->rank);
     mk_set_integer(L, "offset", (uint64_t)array.offset);
-    lua_createtable(L, array.rank, 0);
-    for (int i = 0; i < array.rank; i++) {
-        lua_pushinteger(L, array.strides[i]);
-        lua_rawseti(L, -2, i + 1);
-    }
+    mk_push_integers(L, array.strides, array.rank);
     lua_setfield(L, -2, "strides");
 }
 
@@ -211,10 +207,7 @@ static int new_table_reference(lua_State *L) {
 mk_multiplier *mk_push_planner(lua_State *L) {
     planner *p = lua_newuserdatauv(L, sizeof *p, 1);
     *p = (planner){{.plan = plan_method, .call_library = call_library}, .state = lua_touserdata(L, 1)};
-    lua_newtable(L);
-    lua_pushcfunction(L, close_planner);
-    lua_setfield(L, -2, "__gc");
-    lua_setmetatable(L, -2);
+    mk_set_finaliser(L, close_planner);
     p->thread = lua_newthread(L);
     lua_setiuservalue(L, -2, 1);
     lua_pushvalue(L, 1);

@@ -75,8 +75,5 @@ void mk_open_profiles(lua_State *L) {
     static const luaL_Reg methods[] = {{"finish", finish}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"start", start}, {"write_file", write_file}, {NULL, NULL}};
     mk_define_class(L, MK_CLASS_PROFILE, "moonkern.profile", metamethods, methods);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.profile");
+    mk_define_module(L, "moonkern.core.profile", functions);
 }

@@ -389,8 +389,5 @@ static int new_counter(lua_State *L) {
 
 void mk_open_steps(lua_State *L) {
     static const luaL_Reg functions[] = {{"call", record_library_call}, {"counter", new_counter}, {NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.record");
+    mk_define_module(L, "moonkern.core.record", functions);
 }

@@ -113,8 +113,5 @@ void mk_open_system(lua_State *L) {
         {"read_file", read_file}, {"remove", remove_file},          {"show", show},
         {"warn", warn},           {"is_running_at", is_running_at}, {NULL, NULL}};
     mk_define_class(L, MK_CLASS_STREAM, "moonkern.stream", metamethods, NULL);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.system");
+    mk_define_module(L, "moonkern.core.system", functions);
 }

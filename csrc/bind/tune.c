@@ -148,8 +148,5 @@ void mk_open_tuning(lua_State *L) {
                                          {NULL, NULL}};
     static const luaL_Reg metamethods[] = {{"__close", leave_seat}, {"__gc", leave_seat}, {NULL, NULL}};
     mk_define_class(L, MK_CLASS_SEAT, "moonkern.seat", metamethods, NULL);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_newtable(L);
-    mk_define_functions(L, functions);
-    lua_setfield(L, -2, "moonkern.core.tune");
+    mk_define_module(L, "moonkern.core.tune", functions);
 }
