@@ -78,11 +78,13 @@ static void open_libraries(lua_State *L) {
 
 /* What is the host's business stays the host's: its `print` and its globals. */
 static void look_through_to_host(lua_State *L) {
-    static const char *const names[] = {"print", "_G", "dofile", "loadfile"};
+    static const char *const names[] = {"print", "dofile", "loadfile"};
     for (size_t i = 0; i < MK_COUNT(names); i++) {
         lua_pushnil(L);
         lua_setfield(L, GLOBALS, names[i]);
     }
+    lua_pushglobaltable(L);
+    lua_setfield(L, GLOBALS, LUA_GNAME);
     lua_createtable(L, 0, 1);
     lua_pushglobaltable(L);
     lua_setfield(L, -2, "__index");

@@ -4,7 +4,7 @@
 void mk_push_wrapped(lua_State *L, mk_state *state, mk_queue *queue, const mk_array *layout, const mk_loan *loan) {
     if (!mk_refuse_in_capture(state->context, "wrapping memory", &state->error)) mk_raise(L);
     mk_pace_collector(L, state, queue->device);
-    mk_array *array = mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0), view = *layout;
+    mk_array *array = mk_push_closed_array(L, state), view = *layout;
     if (!mk_wrap(&view, queue, loan, &state->error) &&
         !(mk_collect_for_retry(L, state) && mk_wrap(&view, queue, loan, &state->error)))
         mk_raise(L);

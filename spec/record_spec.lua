@@ -228,6 +228,31 @@ support.each_device(function(device)
   end)
 end)
 
+describe("a step", function()
+  it("refuses an array that a finaliser closes while it is being kept", function()
+    local output = support.run_lua(
+      [[
+      local add = mk.kernel(function(x, by) x[1] = x[1] + by end)
+      for turn = 1, 20 do
+        local x, by, count = mk.zeros(1), mk.scalar(1), 0
+        local class = { __gc = function() count = count + 1 if count == 10 * turn + 1 then x:close() end end }
+        local ok, message = pcall(mk.record, function()
+          collectgarbage()
+          collectgarbage("stop")
+          for _ = 1, 10 * turn + 20 do setmetatable({}, class) end
+          collectgarbage("incremental", 200, 100, 1) -- ten finalisers to each allocation
+          repeat collectgarbage("step") until count > 0
+          collectgarbage("restart")
+          add:launch(1, x, by)
+        end)
+        io.write(ok and "." or message:match("closed") or message)
+      end]],
+      { MOONKERN_DEVICE = "c" }
+    )
+    assert.matches("^[closed]+%.+$", output)
+  end)
+end)
+
 describe("a scalar", function()
   it("holds a number, and formulas follow it", function()
     local s = mk.scalar(2)

@@ -39,10 +39,16 @@ void mk_force(lua_State *L, mk_state *state, mk_array_object *object) {
     object->pending = NULL;
 }
 
+void mk_push_view(lua_State *L, mk_state *state, const mk_array *view) {
+    mk_array *own = mk_push_closed_array(L, state);
+    *own = *view;
+    if (own->storage) mk_storage_retain(own->storage);
+}
+
 mk_array *mk_push_new_array(lua_State *L, mk_state *state, mk_queue *queue, const mk_type *type, int rank,
                             const int64_t *shape) {
     mk_pace_collector(L, state, queue->device);
-    mk_array *array = mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
+    mk_array *array = mk_push_closed_array(L, state);
     if (mk_array_new(array, queue, type, rank, shape, &state->error)) return array;
     if (!mk_collect_for_retry(L, state) || !mk_array_new(array, queue, type, rank, shape, &state->error)) mk_raise(L);
     return array;

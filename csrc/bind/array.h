@@ -48,6 +48,12 @@ int mk_return_view(lua_State *L, mk_state *state, const mk_array *view);
 /* Counts from 1, and returns it counted from 0. */
 int mk_check_dimension(lua_State *L, int index, const mk_array *array);
 
+/* For the caller to fill. */
+static inline mk_array *mk_push_closed_array(lua_State *L, mk_state *state) {
+    return mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
+}
+/* Pushes a view that has its own reference to the storage. It is closed if a finaliser closes `view` meanwhile. */
+void mk_push_view(lua_State *L, mk_state *state, const mk_array *view);
 /* Pushes an array on a new storage, with undefined contents. It may collect garbage first, and a finaliser may close
  * any other array, so check those afterwards. */
 mk_array *mk_push_new_array(lua_State *L, mk_state *state, mk_queue *queue, const mk_type *type, int rank,

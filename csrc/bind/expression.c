@@ -135,15 +135,14 @@ static int operate(lua_State *L) {
             scalars |= (uint64_t)read_value(L, state, operation, i + 1, beside, &operands[i], bytes[i]) << i;
     mk_make_room(L, state, &call, queue, temporaries);
 
-    for (int i = 0; i < count; i++) {
-        if (objects[i]) mk_remember_object(state, objects[i], MK_CLASS_ARRAY);
+    for (int i = 0; i < count; i++)
         if (objects[i] || operands[i].kind == MK_TYPE_VOID)
             operands[i].expression = objects[i] ? mk_expression_in(state, objects[i])
                                                 : mk_expression_scalar(queue, beside, bytes[i], &state->error);
-    }
     mk_expression *e = state->error.status ? NULL : mk_operate(operation, operands, &state->error);
     for (int i = 0; i < count; i++) {
         mk_expression_release(operands[i].expression);
+        if (e && objects[i]) mk_remember_object(state, objects[i], MK_CLASS_ARRAY);
         if (e && objects[i] && objects[i]->fate.variable && !(temporaries >> i & 1))
             mk_pass_variable(L, state, &call, objects[i]);
     }

@@ -104,7 +104,7 @@ int mk_submit_lua_function(lua_State *L, mk_state *state) {
     lua_rawseti(L, call, COUNT);
     lua_createtable(L, (int)most, 0);
     for (size_t i = 0; i < most - 2; i++) {
-        copies[i] = mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
+        copies[i] = mk_push_closed_array(L, state);
         lua_rawseti(L, call + 1, (lua_Integer)i + 1);
     }
     lua_pushvalue(L, call + 1);

@@ -135,7 +135,7 @@ int mk_fold_function(lua_State *L) {
     uint64_t temporaries = (uint64_t)mk_prepare_operand(L, state, &call, object) << (ARRAY - 1);
 
     /* The function is lifted for two elements of the folded type, which a closed array can stand for. */
-    ((mk_array_object *)mk_new_object(L, state, MK_CLASS_ARRAY, sizeof *object, 0))->array.type = type;
+    mk_push_closed_array(L, state)->type = type;
     lua_pushvalue(L, ELEMENTS);
     bool is_recorded = mk_is_recording(state) && !request.gives_value;
     if (is_recorded) mk_push_mapped_arguments(L, state, ELEMENTS, ELEMENTS + 1);

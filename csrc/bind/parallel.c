@@ -6,7 +6,6 @@
 #include "bind/kernel.h"
 #include "bind/limits.h"
 #include "bind/node.h"
-#include "bind/planner.h"
 #include "bind/record.h"
 #include "bind/value.h"
 #include "poly/function.h"
@@ -90,9 +89,7 @@ static int multiply_protected(lua_State *L) {
         mk_push_view(L, state, &matrix);
         lua_toclose(L, -1);
     }
-    lua_getglobal(L, "require");
-    lua_pushliteral(L, "moonkern.blas.gemm");
-    lua_call(L, 1, 1);
+    mk_require(L, state, "moonkern.blas.gemm");
     lua_pushnumber(L, scale);
     lua_pushvalue(L, 3);
     lua_pushvalue(L, 4);

@@ -22,11 +22,6 @@ typedef struct {
     mk_product_method *method; /* to fill; NULL to call the library */
 } request;
 
-void mk_push_view(lua_State *L, mk_state *state, const mk_array *view) {
-    *(mk_array *)mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0) = *view;
-    mk_storage_retain(view->storage);
-}
-
 static void set_layout(lua_State *L, const mk_plan *plan, const mk_view *view) {
     mk_array array = mk_over_product(plan, view);
     mk_set_integer(L, "rank", (uint64_t)view->array->rank);

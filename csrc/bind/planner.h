@@ -9,7 +9,5 @@
 mk_multiplier *mk_push_planner(lua_State *L);
 /* Forgets the methods if the tuner has stored results since they were planned. */
 void mk_follow_tuning(lua_State *L, mk_multiplier *multiplier);
-/* Pushes a view that has its own reference to the storage. */
-void mk_push_view(lua_State *L, mk_state *state, const mk_array *view);
 
 #endif

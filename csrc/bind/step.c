@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "bind/kernel.h"
-#include "bind/planner.h"
 #include "bind/record.h"
 #include "bind/scalar.h"
 #include "bind/value.h"
@@ -261,7 +260,7 @@ void mk_record_lifted_launch(lua_State *L, mk_state *state, const mk_space *spac
 /* Pushes an array that the recording does not reuse, and has the parent's operand read it. */
 static void push_place(lua_State *L, mk_state *state, int kept, mk_expression *parent, size_t operand) {
     mk_expression *leaf = parent->operands[operand];
-    mk_array *place = mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
+    mk_array *place = mk_push_closed_array(L, state);
     mk_capture *capture = mk_swap_capture(state->context, NULL);
     bool ok = leaf->array.rank ? mk_array_new(place, leaf->queue, leaf->array.type, leaf->array.rank, leaf->array.shape,
                                               &state->error)
@@ -346,8 +345,7 @@ void mk_push_mapped_arguments(lua_State *L, mk_state *state, int first, int last
     for (int i = first; i <= last; i++) {
         const mk_array_object *object = mk_test_array_object(L, state, i);
         if (object) /* a closed one stands for its elements */
-            ((mk_array *)mk_new_object(L, state, MK_CLASS_ARRAY, sizeof *object, 0))->type =
-                mk_outline_of(object)->type;
+            mk_push_closed_array(L, state)->type = mk_outline_of(object)->type;
         else
             lua_pushvalue(L, i);
         lua_rawseti(L, kept, i - first + 2);
@@ -379,7 +377,7 @@ static int new_counter(lua_State *L) {
     if (!state->context->capture) return 0;
     int64_t value = luaL_checkinteger(L, 1);
     mk_queue *queue = mk_check_queue(L, state, 2);
-    mk_array *counter = mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
+    mk_array *counter = mk_push_closed_array(L, state);
     mk_capture *capture = mk_swap_capture(state->context, NULL);
     bool ok = mk_array_new(counter, queue, &mk_int64, 1, &(int64_t){1}, &state->error) &&
               mk_storage_write(counter->storage, 0, sizeof value, &value, &state->error);

@@ -81,15 +81,10 @@ static int spoil_new_memory(lua_State *L) {
     return 1;
 }
 
-/* Pushes an array object for the caller to fill. Finalisers may run, so the arguments are checked afterwards. */
-static mk_array *push_view(lua_State *L, mk_state *state) {
-    return mk_new_object(L, state, MK_CLASS_ARRAY, sizeof(mk_array_object), 0);
-}
-
 /* (x): all the memory that x is a view of, as a vector, and a key that is equal for views of the same memory. */
 static int whole(lua_State *L) {
     mk_state *state = mk_state_of(L);
-    mk_array *view = push_view(L, state);
+    mk_array *view = mk_push_closed_array(L, state);
     const mk_array *x = mk_check_array(L, state, 1);
     *view = (mk_array){mk_storage_retain(x->storage), x->type, .rank = 1,
                        .shape = {(int64_t)(x->storage->size / x->type->size)}, .strides = {1}};
@@ -100,7 +95,7 @@ static int whole(lua_State *L) {
 /* (x, other): a view with x's offset, shape and strides, in the memory of `other`. */
 static int view_like(lua_State *L) {
     mk_state *state = mk_state_of(L);
-    mk_array *view = push_view(L, state);
+    mk_array *view = mk_push_closed_array(L, state);
     mk_check_array(L, state, 2);
     const mk_array *x = mk_check_array(L, state, 1), *other = mk_check_array(L, state, 2);
     mk_region region = mk_array_region(x, false, false);

@@ -376,7 +376,6 @@ bool mk_lift_meet(lifter *l, number_form *form, const value *other);
 number_form mk_lift_form(const value *v);
 mk_node *mk_lift_cast(lifter *l, mk_node *node, const mk_type *type);
 /* `use` completes "attempt to ...". */
-const value *mk_lift_number(lifter *l, const value *v, const char *use);
 const value *mk_lift_scalar(lifter *l, const value *v, const char *use);
 /* Whether a float, which must be held, is a whole number that fits. */
 mk_node *mk_lift_is_whole(lifter *l, mk_node *real);

@@ -71,7 +71,7 @@ mk_node *mk_lift_cast(lifter *l, mk_node *node, const mk_type *type) {
     return mk_cast(b, node, type);
 }
 
-const value *mk_lift_number(lifter *l, const value *v, const char *use) {
+static const value *as_number(lifter *l, const value *v, const char *use) {
     v = mk_lift_narrow(l, v, mk_lift_is_number, use);
     if (!v || mk_lift_is_number(v)) return v;
     const char *advice = v->kind == VALUE_PLACE    ? ": subscript it"
@@ -82,7 +82,7 @@ const value *mk_lift_number(lifter *l, const value *v, const char *use) {
 }
 
 const value *mk_lift_scalar(lifter *l, const value *v, const char *use) {
-    v = mk_lift_number(l, v, use);
+    v = as_number(l, v, use);
     if (!v || mk_is_scalar(v->node->type)) return v;
     return mk_lift_refuse(l, "attempt to %s %s: take one of its parts", use, mk_lift_describe(l, v));
 }
@@ -130,7 +130,7 @@ static const char *use_of(lifter *l, mk_op op) {
 
 static const value *operand_for(lifter *l, mk_op op, const value *v) {
     mk_rule rule = mk_ops[op].rule;
-    if (v && !mk_lift_is_number(v)) v = mk_lift_number(l, v, use_of(l, op));
+    if (v && !mk_lift_is_number(v)) v = as_number(l, v, use_of(l, op));
     bool needs_integer = rule == MK_RULE_INTEGER || rule == MK_RULE_SHIFT;
     if (!v || !needs_integer || v->node->type->kind != MK_TYPE_FLOAT) return v;
     return mk_lift_data(l, mk_lift_to_integer(l, v, use_of(l, op)), false);

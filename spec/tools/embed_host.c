@@ -17,6 +17,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <xmmintrin.h>
 
 #ifdef __cplusplus
@@ -325,6 +327,49 @@ static void run_with_files(void) {
     run_input(0);
 }
 
+static void check_bare(void) {
+    lua_State *L = luaL_newstate();
+    luaL_requiref(L, "mk", luaopen_moonkern, 1);
+    CHECK(is_true(L, "local x, m = mk.zeros(4), mk.ones { 200, 200 } "
+                     "local multiply = mk.parallel(function(a, c) for i = 1, #a do for j = 1, #a do for k = 1, #a do "
+                     "c[i][j] = c[i][j] + a[i][k] * a[k][j] end end end end) "
+                     "multiply(mk.ones { 200, 200 }, m) "
+                     "local best = mk.tune({ name = 'n', space = { k = { 1 } }, default = { k = 1 }, "
+                     "run = function(_, y) y:assign(y + 1) end }, x) "
+                     "return m:min() == 201 and best.k == 1"));
+    lua_close(L);
+}
+
+/* Once an array is freed, any other userdata may get its address. */
+static void check_resurrection(void) {
+    lua_State *L = open_state();
+    RUN("x = mk.ones(1) setmetatable({ mk.ones(1) }, { __gc = function(holder) late = holder[1] end }) "
+        "collectgarbage()");
+    REFUSES("return late + x", "closed");
+    RUN("return mk.is_array, late");
+    void *address = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    RUN("late = nil collectgarbage()");
+    lua_pushlightuserdata(L, address);
+    OK(lua_pcall(L, 1, 1, 0));
+    CHECK(!lua_toboolean(L, -1));
+    lua_close(L);
+}
+
+/* The child has none of the pool's threads. */
+static void check_fork(void) {
+    static const char work[] = "return mk.exp(mk.zeros(1 << 22)):sum() == 1 << 22";
+    lua_State *L = open_state();
+    CHECK(is_true(L, work));
+    pid_t child = fork();
+    alarm(60);
+    CHECK(child >= 0 && is_true(L, work) && is_true(L, "return mk.ones(1 << 22):cumsum():max() == 1 << 22"));
+    lua_close(L);
+    if (!child) _exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 static void *open_and_close(void *rounds) {
     for (intptr_t round = 0; round < (intptr_t)rounds; round++) {
         lua_State *L = open_state();
@@ -397,10 +442,13 @@ int main(int count, char **arguments) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {{"wrapping", check_wrapping},  {"dlpack", check_dlpack},   {"opencl", check_opencl},
-                  {"cuda", check_cuda},          {"limits", check_limits},   {"script", run_script},
-                  {"files", run_with_files},     {"closing", check_closing}, {"process", check_process},
-                  {"unloading", check_unloading}};
+    } checks[] = {{"wrapping", check_wrapping}, {"dlpack", check_dlpack},
+                  {"opencl", check_opencl},     {"cuda", check_cuda},
+                  {"limits", check_limits},     {"script", run_script},
+                  {"files", run_with_files},    {"closing", check_closing},
+                  {"process", check_process},   {"unloading", check_unloading},
+                  {"bare", check_bare},         {"resurrection", check_resurrection},
+                  {"fork", check_fork}};
     for (size_t i = 0; count == 2 && i < sizeof checks / sizeof *checks; i++) {
         if (strcmp(arguments[1], checks[i].name) != 0) continue;
         checks[i].run();
