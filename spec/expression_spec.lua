@@ -229,6 +229,43 @@ support.each_device(function()
       end
     end)
 
+    it("finds the first extreme of a long line, wherever it lies and whichever way the line runs", function()
+      local random, length = support.random(3), 5 * 1024 + 77
+      local function first_of_highest(items)
+        local best = 1
+        for i, item in ipairs(items) do
+          if item ~= item then return i end
+          if item > items[best] then best = i end
+        end
+        return best
+      end
+      for _, type in ipairs { "uint8", "float64" } do
+        for round = 1, 12 do
+          local items = list(length, function() return random(100) end)
+          for _ = 1, round % 4 do
+            local place = round > 8 and 1024 * random(5) + random(2) - 1 or random(length)
+            items[place] = type == "float64" and round % 3 == 0 and 0 / 0 or 101
+          end
+          local x = mk.array(items, type)
+          assert.equal(first_of_highest(items), x:argmax())
+          assert.equal(first_of_highest(items), (200 - x):argmin())
+          local backwards = x[{ { -1, 1, -1 } }]
+          assert.equal(first_of_highest(backwards:totable()), backwards:argmax())
+        end
+      end
+    end)
+
+    it("takes the norm of a long line whose scale changes along it", function()
+      local halves = { { 1, 1 }, { 1, 1e300 }, { 1e-300, 1e-300 }, { 1e-170, 1e-140 }, { 0, 3 }, { 1e144, 1 } }
+      for _, scales in ipairs(halves) do
+        local x, largest = mk.full(5000, scales[1]), math.max(scales[1], scales[2])
+        x[{ { 2501, 5000 } }]:assign(scales[2])
+        local expected = 50 * largest * math.sqrt((scales[1] / largest) ^ 2 + (scales[2] / largest) ^ 2)
+        assert.near(1, x:norm() / expected, 1e-15)
+        assert.near(1, mk.complex(x, x):norm() / expected / math.sqrt(2), 1e-15)
+      end
+    end)
+
     it("folds in order, and uses the initial value once", function()
       local function compose(f, g) return mk.vector("int64x2", f.x * g.x, f.y * g.x + g.y) end
       local maps, expected = list(70001, function(k) return { 2 * k + 1, k } end), mk.vector("int64x2", 3, 4)

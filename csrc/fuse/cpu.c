@@ -61,15 +61,19 @@ static size_t open_lanes(mk_generator *g, bool may_repeat) {
     return g->out.count;
 }
 
+int64_t mk_independent_flags(const mk_generator *g) {
+    for (const mk_plan_step *step = g->recipe->steps; step < g->recipe->steps + g->recipe->step_count; step++)
+        if (step->type && step->type->kind == MK_TYPE_COMPLEX) return MK_LOOP_INDEPENDENT | MK_LOOP_IN_PARTS;
+    return MK_LOOP_INDEPENDENT;
+}
+
 static void put_independent_loop(mk_generator *g, size_t mark, mk_node *counter, mk_node *count) {
-    int64_t flags = MK_LOOP_INDEPENDENT;
+    int64_t flags = mk_independent_flags(g);
     for (int i = 0; i < g->recipe->step_count && g->recipe->reduces_width && counter == g->lane; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
         if (g->code[i].is_needed && step->kind == MK_EXPRESSION_REDUCTION && step->op >= MK_REDUCTION_ARGMIN)
             flags |= MK_LOOP_IN_LANES;
     }
-    for (const mk_plan_step *step = g->recipe->steps; step < g->recipe->steps + g->recipe->step_count; step++)
-        if (step->type && step->type->kind == MK_TYPE_COMPLEX) flags |= MK_LOOP_IN_PARTS;
     mk_put_loop(g, mark, counter, mk_weak_integer(g->b, 0), count, mk_weak_integer(g->b, 1), flags);
 }
 
@@ -93,7 +97,7 @@ static void prefetch(mk_generator *g, mk_node *element, mk_node *distance, int64
 
 /* The hardware reads too little ahead of a lone stream. A chain's second stage finds its row in the cache, so it asks
  * for the next. */
-static void prefetch_batch(mk_generator *g, int stage, mk_node *first) {
+void mk_prefetch_batch(mk_generator *g, int stage, mk_node *first) {
     for (int i = 0; i < g->recipe->step_count && stage <= g->recipe->reduces_width; i++) {
         const mk_plan_step *step = &g->recipe->steps[i];
         if (!g->code[i].is_needed || step->kind != MK_EXPRESSION_ARRAY || step->access != MK_ACCESS_UNIT) continue;
@@ -109,7 +113,7 @@ static void reduce_columns(mk_generator *g, int stage) {
     mk_node *piece = mk_symbol(b, "piece", &mk_int32), *counter = mk_symbol(b, "k", &mk_int32),
             *most = mk_weak_integer(b, ROW_BATCH);
     size_t outer = g->out.count;
-    prefetch_batch(g, stage, mk_exact(b, MK_ADD, g->start, piece));
+    mk_prefetch_batch(g, stage, mk_exact(b, MK_ADD, g->start, piece));
     mk_node *count = mk_define(g, "count", MK_MAKE(b, MK_MIN, mk_exact(b, MK_SUB, g->count, piece), most));
     size_t inner = g->out.count;
     g->lane = mk_exact(b, MK_ADD, piece, counter);
@@ -167,6 +171,7 @@ static void loop(mk_generator *g, int stage) {
     mk_enter_depth(g, stage, depth);
     for (int i = 0; i < recipe->step_count; i++)
         if (is_tiled(&recipe->steps[i])) g->code[i].loaded = MK_MAKE(b, MK_INDEX, g->code[i].tile, g->tile_row);
+    mk_skim skim = has_lanes ? mk_skim_line(g, stage) : (mk_skim){.first = g->width_first};
     size_t inner = g->out.count;
     int64_t most = reduces ? g->grain->batch : LONGEST_LOOP;
     if (reduces && recipe->reduces_width && recipe->is_ordered) {
@@ -176,12 +181,16 @@ static void loop(mk_generator *g, int stage) {
         reduce_columns(g, stage);
     } else {
         if (walks_width) place_batch(g, first, most);
-        if (reduces) prefetch_batch(g, stage, first);
+        if (reduces) mk_prefetch_batch(g, stage, first);
         size_t mark = open_lanes(g, false);
         mk_put_point(g, stage);
         close_lanes(g, mark);
     }
-    if (walks_width) mk_put_loop(g, inner, first, g->width_first, g->width_end, mk_index_constant(g, most), 0);
+    mk_node *stride = mk_index_constant(g, most);
+    if (skim.pause)
+        stride = MK_MAKE(b, MK_SELECT, MK_MAKE(b, MK_EQ, mk_exact(b, MK_ADD, first, stride), skim.pause),
+                         mk_exact(b, MK_SUB, skim.resumption, first), stride);
+    if (walks_width) mk_put_loop(g, inner, first, skim.first, g->width_end, stride, 0);
     if (depth) mk_put_loop(g, outer, depth, g->depth_first, g->depth_end, mk_index_constant(g, 1), 0);
     if (has_lanes) fold_lanes(g, stage, used);
 }

@@ -126,6 +126,17 @@ void mk_forget_values(mk_generator *g);
  * array if it has one. */
 void mk_put_point(mk_generator *g, int stage);
 
+/* cpu.c */
+/* Of a loop over lanes. */
+int64_t mk_independent_flags(const mk_generator *g);
+void mk_prefetch_batch(mk_generator *g, int stage, mk_node *first);
+
+/* skim.c, for CPUs. The loop over a line starts at `first`. If it comes to `pause`, it goes on from `resumption`. */
+typedef struct {
+    mk_node *first, *pause, *resumption;
+} mk_skim;
+mk_skim mk_skim_line(mk_generator *g, int stage);
+
 /* merge.c, for GPUs. */
 void mk_unroll_lanes(mk_generator *g, size_t mark);
 int64_t mk_largest_merged_group(mk_generator *g);
@@ -142,6 +153,11 @@ static inline bool mk_stores_in(const mk_recipe *recipe, const mk_plan_step *ste
 mk_tally mk_identity(mk_generator *g, int step);
 /* Of the element at this point. */
 mk_tally mk_tally_of(mk_generator *g, int step);
+/* Whether it is a norm whose squares need scaling; then this point's without that, and whether a sum of such is sound.
+ */
+bool mk_norm_has_ranges(const mk_generator *g, int step);
+mk_node *mk_plain_squares(mk_generator *g, int step);
+mk_node *mk_is_plain_sum(mk_generator *g, int step, mk_node *sum);
 /* The first comes before the second. Each may be named many times. */
 mk_tally mk_combine(mk_generator *g, int step, mk_tally first, mk_tally second);
 mk_node *mk_finish(mk_generator *g, int step, mk_tally tally);

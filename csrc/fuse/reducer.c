@@ -79,6 +79,25 @@ static mk_tally squares(mk_generator *g, const mk_plan_step *step, mk_node *x) {
         {small, square(g, MK_MAKE(b, MK_SELECT, is_small, zero, MK_MAKE(b, MK_SELECT, is_large, zero, size))), large}};
 }
 
+bool mk_norm_has_ranges(const mk_generator *g, int step) {
+    return ranges_for(g, step_at(g, step));
+}
+
+mk_node *mk_plain_squares(mk_generator *g, int step) {
+    mk_node *x = mk_step_value(g, mk_step_operand(step_at(g, step), 0));
+    if (!x || x->type->kind != MK_TYPE_COMPLEX) return square(g, x);
+    mk_node *real = square(g, mk_extract(g->b, x, 0));
+    return MK_MAKE(g->b, MK_ADD, real, square(g, mk_extract(g->b, x, 1)));
+}
+
+/* Squares that have underflowed are too small to change a sum in the middle range. */
+mk_node *mk_is_plain_sum(mk_generator *g, int step, mk_node *sum) {
+    mk_builder *b = g->b;
+    const ranges *r = ranges_for(g, step_at(g, step));
+    return MK_MAKE(b, MK_AND, MK_MAKE(b, MK_GE, sum, mk_weak_real(b, r->small * r->small)),
+                   MK_MAKE(b, MK_LE, sum, mk_weak_real(b, r->large * r->large)));
+}
+
 mk_tally mk_tally_of(mk_generator *g, int index) {
     mk_builder *b = g->b;
     const mk_plan_step *step = step_at(g, index);

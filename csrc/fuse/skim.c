@@ -1,0 +1,109 @@
+/* Two reductions cost a CPU several times what it takes to read their elements. So a line's whole blocks are first
+ * skimmed with less arithmetic, and the full loop runs only where it must: for a position, in the block that holds the
+ * extreme; for a norm, from the first block whose plain sum of squares is out of range. */
+#include "fuse/generator.h"
+#include "fuse/operation.h"
+#include "fuse/reduction.h"
+
+enum { BLOCK = 1024, LANES = 64 };
+
+/* The step, if the loop serves one such reduction and nothing else; or -1. */
+static int skimmed_step(mk_generator *g, int stage) {
+    int found = -1;
+    for (int i = 0; i < g->recipe->step_count; i++) {
+        const mk_plan_step *step = &g->recipe->steps[i];
+        if (mk_stores_in(g->recipe, step, stage)) return -1;
+        if (!mk_reduces_in(step, stage)) continue;
+        bool seeks_position = step->op == MK_REDUCTION_ARGMIN || step->op == MK_REDUCTION_ARGMAX;
+        if (found >= 0 || (!seeks_position && !mk_norm_has_ranges(g, i))) return -1;
+        found = i;
+    }
+    return found;
+}
+
+/* What a block's elements come to, from a total for each lane. Constant counts let the totals stay in registers. */
+static mk_node *summarise(mk_generator *g, int step, int stage, mk_node *block) {
+    mk_builder *b = g->b;
+    const mk_plan_step *reduction = &g->recipe->steps[step];
+    const mk_type *type = reduction->operand_type;
+    int op = reduction->op == MK_REDUCTION_NORM ? MK_ADD : reduction->op == MK_REDUCTION_ARGMIN ? MK_MIN : MK_MAX;
+    mk_node *totals = mk_declare_array(g, "summary", type, LANES), *zero = mk_weak_integer(b, 0);
+    mk_node *first = mk_symbol(b, "i", g->index), *one = mk_weak_integer(b, 1);
+
+    mk_node *lane = mk_symbol(b, "k", &mk_int32);
+    size_t mark = g->out.count;
+    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, totals, lane), mk_identity(g, step).parts[0]));
+    mk_put_loop(g, mark, lane, zero, mk_weak_integer(b, LANES), one, MK_LOOP_INDEPENDENT);
+
+    for (int64_t count = LANES; count; count /= 2) {
+        size_t outer = g->out.count;
+        if (count == LANES) mk_prefetch_batch(g, stage, first);
+        mark = g->out.count;
+        g->lane = mk_symbol(b, "k", &mk_int32);
+        g->at = mk_exact(b, MK_ADD, first, g->lane);
+        mk_node *total = MK_MAKE(b, MK_INDEX, totals, g->lane);
+        mk_node *term = count < LANES
+                            ? MK_MAKE(b, MK_INDEX, totals, mk_exact(b, MK_ADD, g->lane, mk_weak_integer(b, count)))
+                        : op == MK_ADD ? mk_plain_squares(g, step)
+                                       : mk_step_value(g, mk_step_operand(reduction, 0));
+        mk_node *pair[] = {mk_define(g, "earlier", total), mk_define(g, "later", mk_cast(b, term, type))};
+        mk_put_code(g, MK_MAKE(b, MK_ASSIGN, total, mk_element(b, op, type, NULL, pair, 2)));
+        mk_forget_values(g);
+        mk_put_loop(g, mark, g->lane, zero, mk_weak_integer(b, count), one, mk_independent_flags(g));
+        if (count == LANES)
+            mk_put_loop(g, outer, first, block, mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK)),
+                        mk_index_constant(g, LANES), 0);
+    }
+    return mk_define(g, "of_block", MK_MAKE(b, MK_INDEX, totals, zero));
+}
+
+/* Positions rise or fall steadily along a line, so that of a block's first element settles a tie between blocks. */
+static void keep_best_block(mk_generator *g, int step, mk_tally best, mk_node *summary, mk_node *block, mk_skim skim) {
+    mk_builder *b = g->b;
+    g->at = block;
+    mk_node *position =
+        mk_define(g, "position", mk_cast(b, mk_step_value(g, g->recipe->steps[step].operands[1]), g->index));
+    mk_forget_values(g);
+    mk_assign_tally(g, best, mk_combine(g, step, best, (mk_tally){2, {summary, position}}));
+    mk_node *after = mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK));
+    mk_node *choose =
+        MK_MAKE(b, MK_BLOCK, MK_MAKE(b, MK_ASSIGN, skim.first, block), MK_MAKE(b, MK_ASSIGN, skim.pause, after));
+    mk_put_code(g, mk_when(b, MK_MAKE(b, MK_EQ, best.parts[1], position), choose));
+    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, skim.resumption, after));
+}
+
+static void add_block(mk_generator *g, int step, mk_node *summary, mk_node *block, mk_skim skim) {
+    mk_builder *b = g->b;
+    mk_node *zero = mk_identity(g, step).parts[0];
+    mk_put_code(g, mk_when(b, MK_MAKE(b, MK_NOT, mk_is_plain_sum(g, step, summary)), mk_leaf(b, MK_BREAK, 0)));
+    mk_accumulate(g, step, &g->code[step].inner, mk_weak_integer(b, 0), (mk_tally){3, {zero, summary, zero}});
+    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, skim.first, mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK))));
+}
+
+mk_skim mk_skim_line(mk_generator *g, int stage) {
+    mk_builder *b = g->b;
+    int step = skimmed_step(g, stage);
+    if (step < 0) return (mk_skim){.first = g->width_first};
+    bool is_norm = g->recipe->steps[step].op == MK_REDUCTION_NORM;
+    mk_skim skim = {.first = mk_define(g, "first_unsettled", g->width_first)};
+    mk_tally best = {0};
+    if (!is_norm) {
+        skim.pause = mk_define(g, "pause", g->width_first);
+        skim.resumption = mk_define(g, "resumption", g->width_first);
+    }
+    size_t start = g->out.count;
+    if (!is_norm) mk_assign_tally(g, best = mk_declare_tally(g, step, "best", 0), mk_identity(g, step));
+    size_t mark = g->out.count;
+    mk_node *block = mk_symbol(b, "block", g->index), *summary = summarise(g, step, stage, block);
+    if (is_norm)
+        add_block(g, step, summary, block, skim);
+    else
+        keep_best_block(g, step, best, summary, block, skim);
+    mk_put_loop(g, mark, block, g->width_first, mk_exact(b, MK_SUB, g->width_end, mk_index_constant(g, BLOCK - 1)),
+                mk_index_constant(g, BLOCK), 0);
+    /* A lone block would be read twice. */
+    mk_node *length = mk_exact(b, MK_SUB, g->width_end, g->width_first);
+    mk_node *pays = MK_MAKE(b, MK_GE, length, mk_index_constant(g, is_norm ? BLOCK : 2 * BLOCK));
+    mk_put_code(g, mk_when(b, pays, mk_take_code(g, start)));
+    return skim;
+}
