@@ -1,9 +1,9 @@
 --- The operations that wide.lua times: a type, a shape, the Lua expression, and NumPy's, which serves CuPy too.
 ---
---- Both see the inputs `x`, `y` and `z` of that type and shape, the vectors `row` and `column` that fit its last and first
---- dimension, the `mask` of about half of `x`, and `picks`, as many scattered indices as `x` has rows. `out` is like `x`, and
---- `n` is its number of elements. A fifth item may say that the results `differs`, that
---- it `reads` so many bytes, or that it `is_slow`, which leaves out the largest size.
+--- Both see the inputs `x`, `y` and `z` of that type and shape, the vectors `row` and `column` that fit its last and
+--- first dimension, the `mask` of about half of `x`, and `picks`, as many scattered indices as `x` has rows. `out` is
+--- like `x`, and `n` is its number of elements. A fifth item may say that the result `differs`, that it `reads` so many
+--- bytes, or that it `is_slow`, which leaves out the largest size.
 local function case(type, shape, lua, numpy, more)
   return { type = type, shape = shape, lua = lua, numpy = numpy or nil, more = more or {} }
 end

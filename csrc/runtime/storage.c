@@ -205,15 +205,16 @@ static void retire(mk_storage *storage) {
 
 void mk_storage_release(mk_storage *storage) {
     if (!storage || --storage->references) return;
-    mk_context *owner = storage->is_internal ? NULL : storage->queue->context;
-    if (owner) owner->stats.bytes -= storage->size;
+    mk_context *context = storage->queue->context;
+    bool holds_context = !storage->is_internal;
+    if (holds_context) context->stats.bytes -= storage->size;
     mk_windows_forget(storage);
-    if (storage->ledger) storage->queue->context->task_hooks->forget(storage);
+    if (storage->ledger) context->task_hooks->forget(storage);
     if (!storage->foreign || mk_foreign_end(storage))
         retire(storage);
     else
         mk_free(storage);
-    if (owner) mk_context_release(owner);
+    if (holds_context) mk_context_release(context);
 }
 
 static bool copy_whole(mk_storage *to, mk_storage *from, mk_error *error) {

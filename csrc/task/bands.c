@@ -20,7 +20,7 @@ static bool add_page(mk_bands *list, size_t index, const mk_band *bands, size_t 
 mk_bands *mk_bands_new(void *inner, mk_error *error) {
     mk_bands *list = mk_allocate(sizeof *list, error);
     if (!list) return NULL;
-    list->capacity = 1;
+    *list = (mk_bands){.capacity = 1};
     if ((list->items = mk_reallocate(NULL, sizeof(mk_page), error)) &&
         add_page(list, 0, &(mk_band){0, inner}, 1, error))
         return list;

@@ -116,7 +116,7 @@ static bool find(search *s, void *inner, int level) {
     int64_t low = s->box->low[level], high = s->box->high[level];
     mk_place at = mk_band_at(list, low);
     if (s->owner && at.band->start < low && !cut(s, list, &at, level, low, low)) return false;
-    for (; low < high; at = mk_next_band(list, at)) {
+    for (; at.band && low < high; at = mk_next_band(list, at)) {
         int64_t end = end_of(list, at, grid->extents[level]);
         if (s->owner && end > high && !cut(s, list, &at, level, high, low)) return false;
         s->part.low[level] = low;

@@ -135,6 +135,7 @@ static void close_desk(desk *at) {
     for (uint32_t state; (state = at->state) & WORKERS;)
         if (!changes_soon(&at->state, state) && atomic_compare_exchange_strong(&at->state, &state, state | IS_AWAITED))
             sleep_while(&at->state, state | IS_AWAITED);
+    at->job = NULL;
     at->state = 0;
 }
 
