@@ -73,6 +73,14 @@ describe("an array", function()
       raises("8 dimensions at most", mk.array, endless)
     end)
 
+    it("is filled up to both ends of a long view that starts anywhere", function()
+      for first = 2, 10, 4 do
+        local x = mk.zeros(100011, "int16")
+        x[{ { first, -3 } }]:assign(258)
+        assert.is_true(x:tobytes() == ("\0\0"):rep(first - 1) .. ("\2\1"):rep(100010 - first) .. ("\0\0"):rep(2))
+      end
+    end)
+
     it("is filled with any element, without compiling", function()
       local compiles = mk.stats().compiles
       assert.same({ { 0, 0 }, { 0, 0 } }, mk.zeros({ 2, 2 }, "int8"):totable())

@@ -249,6 +249,8 @@ support.each_device(function()
           local x = mk.array(items, type)
           assert.equal(first_of_highest(items), x:argmax())
           assert.equal(first_of_highest(items), (200 - x):argmin())
+          local highest = items[first_of_highest(items)]
+          assert.is_true(x:max() == highest or mk.isnan(highest) and mk.isnan(x:max()))
           local backwards = x[{ { -1, 1, -1 } }]
           assert.equal(first_of_highest(backwards:totable()), backwards:argmax())
         end

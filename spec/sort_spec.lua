@@ -103,9 +103,10 @@ ordering.each_shape(function(setting)
     end
   end)
 
-  it("orders short rows by keys of two words", function()
-    check(array({ 11, 19 }, "complex128", drawing("complex128", support.random(8))), 2, true, "argsort")
-  end)
+  it(
+    "orders short rows by keys of two words",
+    function() check(array({ 11, 19 }, "complex128", drawing("complex128", support.random(8))), 2, true, "argsort") end
+  )
 
   it("sorts long rows of narrow integers", function()
     local long = setting.is_emulated and 5000 or 270001

@@ -150,6 +150,7 @@ static inline bool mk_stores_in(const mk_recipe *recipe, const mk_plan_step *ste
 }
 
 /* reducer.c. A `lane` is NULL for an accumulator of variables. */
+bool mk_seeks_least(const mk_plan_step *step);
 mk_tally mk_identity(mk_generator *g, int step);
 /* Of the element at this point. */
 mk_tally mk_tally_of(mk_generator *g, int step);

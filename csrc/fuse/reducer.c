@@ -13,7 +13,7 @@ static bool adds(const mk_plan_step *step) {
     return step->op == MK_REDUCTION_SUM || step->op == MK_REDUCTION_MEAN || step->op == MK_REDUCTION_NORM;
 }
 
-static bool seeks_least(const mk_plan_step *step) {
+bool mk_seeks_least(const mk_plan_step *step) {
     return step->op == MK_REDUCTION_MIN || step->op == MK_REDUCTION_ARGMIN;
 }
 
@@ -53,7 +53,7 @@ mk_tally mk_identity(mk_generator *g, int index) {
     case MK_REDUCTION_FOLD: return (mk_tally){2, {zero, mk_zero(b, &mk_bool)}}; /* and whether it holds anything */
     default:
         return (mk_tally){1 + (step->op >= MK_REDUCTION_ARGMIN),
-                          {farthest(b, type, seeks_least(step)), farthest(b, g->index, true)}};
+                          {farthest(b, type, mk_seeks_least(step)), farthest(b, g->index, true)}};
     }
 }
 
@@ -141,7 +141,7 @@ static mk_node *join(mk_builder *b, mk_op op, mk_node *first, mk_node *second) {
 static mk_tally better(mk_generator *g, const mk_plan_step *step, mk_tally first, mk_tally second) {
     mk_builder *b = g->b;
     mk_node *x = first.parts[0], *y = second.parts[0];
-    mk_node *is_beyond = MK_MAKE(b, seeks_least(step) ? MK_LT : MK_GT, y, x), *is_level = MK_MAKE(b, MK_EQ, y, x);
+    mk_node *is_beyond = MK_MAKE(b, mk_seeks_least(step) ? MK_LT : MK_GT, y, x), *is_level = MK_MAKE(b, MK_EQ, y, x);
     if (step->operand_type->kind == MK_TYPE_FLOAT) {
         mk_node *is_nan = MK_MAKE(b, MK_NE, y, y);
         is_beyond = join(b, MK_BIT_OR, is_beyond, join(b, MK_BIT_AND, is_nan, MK_MAKE(b, MK_EQ, x, x)));
@@ -200,7 +200,7 @@ mk_tally mk_combine_lanes(mk_generator *g, int index, mk_tally terms, int64_t la
     mk_node *extreme = NULL, *has_nan = NULL;
     for (size_t i = 0; i < (size_t)lanes; i++) {
         mk_node *term = mk_extract(b, terms.parts[0], i), *is_nan = MK_MAKE(b, MK_NE, term, term);
-        extreme = i ? MK_MAKE(b, seeks_least(step) ? MK_FMIN : MK_FMAX, extreme, term) : term;
+        extreme = i ? MK_MAKE(b, mk_seeks_least(step) ? MK_FMIN : MK_FMAX, extreme, term) : term;
         has_nan = i ? join(b, MK_BIT_OR, has_nan, is_nan) : is_nan;
     }
     extreme = mk_define(g, "extreme", extreme);

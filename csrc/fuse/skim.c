@@ -1,11 +1,19 @@
-/* Two reductions cost a CPU several times what it takes to read their elements. So a line's whole blocks are first
- * skimmed with less arithmetic, and the full loop runs only where it must: for a position, in the block that holds the
- * extreme; for a norm, from the first block whose plain sum of squares is out of range. */
+/* Some reductions cost a CPU several times what it takes to read their elements. So a line's whole blocks are first
+ * skimmed with less work, and the full loop runs only on the rest and where it must: for a position, in the block that
+ * holds the extreme; for a norm, from the first block whose plain sum of squares is out of range. */
 #include "fuse/generator.h"
 #include "fuse/operation.h"
 #include "fuse/reduction.h"
 
-enum { BLOCK = 1024, LANES = 64 };
+enum { BLOCK = 1024, LANES = 64, MIDDLE_RANGE = 1 };
+
+/* LLVM does better with a plain extreme's full loop. */
+static bool gains(const mk_generator *g, int index) {
+    const mk_plan_step *step = &g->recipe->steps[index];
+    if (step->op == MK_REDUCTION_MIN || step->op == MK_REDUCTION_MAX)
+        return g->target->dialect == MK_DIALECT_C && mk_is_scalar(step->operand_type);
+    return step->op == MK_REDUCTION_ARGMIN || step->op == MK_REDUCTION_ARGMAX || mk_norm_has_ranges(g, index);
+}
 
 /* The step, if the loop serves one such reduction and nothing else; or -1. */
 static int skimmed_step(mk_generator *g, int stage) {
@@ -14,8 +22,7 @@ static int skimmed_step(mk_generator *g, int stage) {
         const mk_plan_step *step = &g->recipe->steps[i];
         if (mk_stores_in(g->recipe, step, stage)) return -1;
         if (!mk_reduces_in(step, stage)) continue;
-        bool seeks_position = step->op == MK_REDUCTION_ARGMIN || step->op == MK_REDUCTION_ARGMAX;
-        if (found >= 0 || (!seeks_position && !mk_norm_has_ranges(g, i))) return -1;
+        if (found >= 0 || !gains(g, i)) return -1;
         found = i;
     }
     return found;
@@ -26,7 +33,7 @@ static mk_node *summarise(mk_generator *g, int step, int stage, mk_node *block) 
     mk_builder *b = g->b;
     const mk_plan_step *reduction = &g->recipe->steps[step];
     const mk_type *type = reduction->operand_type;
-    int op = reduction->op == MK_REDUCTION_NORM ? MK_ADD : reduction->op == MK_REDUCTION_ARGMIN ? MK_MIN : MK_MAX;
+    int op = reduction->op == MK_REDUCTION_NORM ? MK_ADD : mk_seeks_least(reduction) ? MK_MIN : MK_MAX;
     mk_node *totals = mk_declare_array(g, "summary", type, LANES), *zero = mk_weak_integer(b, 0);
     mk_node *first = mk_symbol(b, "i", g->index), *one = mk_weak_integer(b, 1);
 
@@ -74,9 +81,12 @@ static void keep_best_block(mk_generator *g, int step, mk_tally best, mk_node *s
 
 static void add_block(mk_generator *g, int step, mk_node *summary, mk_node *block, mk_skim skim) {
     mk_builder *b = g->b;
-    mk_node *zero = mk_identity(g, step).parts[0];
-    mk_put_code(g, mk_when(b, MK_MAKE(b, MK_NOT, mk_is_plain_sum(g, step, summary)), mk_leaf(b, MK_BREAK, 0)));
-    mk_accumulate(g, step, &g->code[step].inner, mk_weak_integer(b, 0), (mk_tally){3, {zero, summary, zero}});
+    mk_tally tally = mk_identity(g, step);
+    bool is_norm = g->recipe->steps[step].op == MK_REDUCTION_NORM;
+    if (is_norm)
+        mk_put_code(g, mk_when(b, MK_MAKE(b, MK_NOT, mk_is_plain_sum(g, step, summary)), mk_leaf(b, MK_BREAK, 0)));
+    tally.parts[is_norm ? MIDDLE_RANGE : 0] = summary;
+    mk_accumulate(g, step, &g->code[step].inner, mk_weak_integer(b, 0), tally);
     mk_put_code(g, MK_MAKE(b, MK_ASSIGN, skim.first, mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK))));
 }
 
@@ -84,26 +94,26 @@ mk_skim mk_skim_line(mk_generator *g, int stage) {
     mk_builder *b = g->b;
     int step = skimmed_step(g, stage);
     if (step < 0) return (mk_skim){.first = g->width_first};
-    bool is_norm = g->recipe->steps[step].op == MK_REDUCTION_NORM;
+    bool seeks_position = g->recipe->steps[step].op >= MK_REDUCTION_ARGMIN;
     mk_skim skim = {.first = mk_define(g, "first_unsettled", g->width_first)};
     mk_tally best = {0};
-    if (!is_norm) {
+    if (seeks_position) {
         skim.pause = mk_define(g, "pause", g->width_first);
         skim.resumption = mk_define(g, "resumption", g->width_first);
     }
     size_t start = g->out.count;
-    if (!is_norm) mk_assign_tally(g, best = mk_declare_tally(g, step, "best", 0), mk_identity(g, step));
+    if (seeks_position) mk_assign_tally(g, best = mk_declare_tally(g, step, "best", 0), mk_identity(g, step));
     size_t mark = g->out.count;
     mk_node *block = mk_symbol(b, "block", g->index), *summary = summarise(g, step, stage, block);
-    if (is_norm)
-        add_block(g, step, summary, block, skim);
-    else
+    if (seeks_position)
         keep_best_block(g, step, best, summary, block, skim);
+    else
+        add_block(g, step, summary, block, skim);
     mk_put_loop(g, mark, block, g->width_first, mk_exact(b, MK_SUB, g->width_end, mk_index_constant(g, BLOCK - 1)),
                 mk_index_constant(g, BLOCK), 0);
     /* A lone block would be read twice. */
     mk_node *length = mk_exact(b, MK_SUB, g->width_end, g->width_first);
-    mk_node *pays = MK_MAKE(b, MK_GE, length, mk_index_constant(g, is_norm ? BLOCK : 2 * BLOCK));
+    mk_node *pays = MK_MAKE(b, MK_GE, length, mk_index_constant(g, seeks_position ? 2 * BLOCK : BLOCK));
     mk_put_code(g, mk_when(b, pays, mk_take_code(g, start)));
     return skim;
 }

@@ -137,9 +137,16 @@ static bool launch_kernel(void *handle, const mk_launch *launch, mk_error *error
 static bool fill(stream *own, cl_mem buffer, size_t offset, size_t size, const void *pattern, size_t pattern_size,
                  mk_error *error) {
     /* Some drivers copy the pattern one repeat at a time, or read it as an aligned vector. */
+    enum { WIDE = 16, LONG_FILL = 1 << 17 };
+    if (size > LONG_FILL && pattern_size > 1 && (offset | size) % WIDE) {
+        size_t head = -offset % WIDE, tail = (offset + size) % WIDE;
+        return fill(own, buffer, offset, head, pattern, pattern_size, error) &&
+               fill(own, buffer, offset + head, size - head - tail, pattern, pattern_size, error) &&
+               fill(own, buffer, offset + size - tail, tail, pattern, pattern_size, error);
+    }
     _Alignas(LARGEST_PATTERN) char wide[LARGEST_PATTERN];
     memcpy(wide, pattern, pattern_size);
-    for (; pattern_size < 16 && (offset | size) % (2 * pattern_size) == 0; pattern_size *= 2)
+    for (; pattern_size < WIDE && (offset | size) % (2 * pattern_size) == 0; pattern_size *= 2)
         memcpy(wide + pattern_size, wide, pattern_size);
     enum { LARGEST_FILL = 1 << 30 }; /* NVIDIA's driver never ends a fill of 4 GB or more */
     bool ok = true;
