@@ -394,7 +394,10 @@ function kernels.scatter(form, shape, lines, device)
   local is_atomic = bits == "32" or (bits == "64" and info.has_int64_atomics)
   local kernel = kernel_for(is_atomic and scatter_atomically or add_by_runs, form)
   return function(x, indices, values)
-    if is_atomic then return kernel:launch(sizes, x, indices, values) end
+    if is_atomic then
+      kernel:launch(sizes, x, indices, values)
+      return
+    end
     local order <close> = order_of(indices, along, shape[form.dimension])
     kernel:launch(sizes, x, indices, values, order)
   end

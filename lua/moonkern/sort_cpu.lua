@@ -296,8 +296,11 @@ return function(job)
     end
     local keep <close> = arguments.temporaries()
     local ends, buffers = splitter and keep(mk.empty(items, "int64", device)) or no_ends, { buffers_for(x, out, keep) }
-    for step = 0, splitter and 2 or -1 do
-      splitter:launch(space, step, rooms, ends, pieces, divide_up(length, pieces), length, flip, table.unpack(buffers))
+    if splitter then
+      local span = divide_up(length, pieces)
+      for step = 0, 2 do
+        splitter:launch(space, step, rooms, ends, pieces, span, length, flip, table.unpack(buffers))
+      end
     end
     kernel:launch(space, rows, rooms, ends, pieces, share, length, flip, table.unpack(buffers))
   end

@@ -5,9 +5,12 @@ local format = require "moonkern.tune.format"
 local store = require "moonkern.tune.store"
 local system = require "moonkern.core.system"
 
+---@class moonkern.tune.seat: userdata
+---@field __close function
+
 ---@class moonkern.tune.marker
 ---@field path? string nil if results are kept in memory
----@field seat? userdata close it when the run ends
+---@field seat? moonkern.tune.seat close it when the run ends
 ---@field timeout? number
 ---@field record moonkern.tune.record
 local Marker = {}
