@@ -83,7 +83,8 @@ static inline mk_state *mk_state_of(lua_State *L) {
     return state;
 }
 
-/* Raise at the line of the nearest caller outside moonkern, and clear `state->error`. Neither returns. */
+/* raise.c. These raise at the line of the nearest caller outside moonkern, and clear `state->error`. Neither returns.
+ */
 MK_COLD int mk_raise(lua_State *L);
 MK_COLD int mk_raise_from(lua_State *L, mk_state *state); /* for a function that lacks the upvalue */
 MK_COLD int mk_raise_format(lua_State *L, const char *format, ...) MK_FORMATS(2);

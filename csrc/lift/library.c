@@ -191,24 +191,24 @@ static values array_method(lifter *l, const call *c) {
     return array ? mk_lift_distribute(l, mk_lift_options(&array), method_of_option, c) : FAILED_VALUES;
 }
 
-const builtin mk_lift_base_library[] = {{"assert", assertion, 1, INT_MAX, 0},
-                                        {"error", raise_error, 0, 2, 0},
-                                        {"ipairs", ipairs, 1, 1, 0},
-                                        {"print", mk_lift_print, 0, INT_MAX, 0},
-                                        {"select", select_values, 1, INT_MAX, 0},
-                                        {"type", type_of, 1, 1, 0},
-                                        {"tonumber", to_number, 1, 1, 0},
-                                        {"setmetatable", set_metatable, 2, 2, 0},
-                                        {"getmetatable", get_metatable, 1, 1, 0},
-                                        {"table.pack", pack, 0, INT_MAX, 0},
-                                        {"table.unpack", unpack, 1, 3, 0},
-                                        {"array:size", array_method, 1, 2, 0},
-                                        {"array:shape", array_method, 1, 1, 0},
-                                        {"array:dtype", array_method, 1, 1, 0},
-                                        {0}};
+static const builtin base_library[] = {{"assert", assertion, 1, INT_MAX, 0},
+                                       {"error", raise_error, 0, 2, 0},
+                                       {"ipairs", ipairs, 1, 1, 0},
+                                       {"print", mk_lift_print, 0, INT_MAX, 0},
+                                       {"select", select_values, 1, INT_MAX, 0},
+                                       {"type", type_of, 1, 1, 0},
+                                       {"tonumber", to_number, 1, 1, 0},
+                                       {"setmetatable", set_metatable, 2, 2, 0},
+                                       {"getmetatable", get_metatable, 1, 1, 0},
+                                       {"table.pack", pack, 0, INT_MAX, 0},
+                                       {"table.unpack", unpack, 1, 3, 0},
+                                       {"array:size", array_method, 1, 2, 0},
+                                       {"array:shape", array_method, 1, 1, 0},
+                                       {"array:dtype", array_method, 1, 1, 0},
+                                       {0}};
 
 const builtin *mk_lift_find_builtin(const char *name) {
-    const builtin *const lists[] = {mk_lift_intrinsics, mk_lift_math_library, mk_lift_base_library};
+    const builtin *const lists[] = {mk_lift_intrinsics, mk_lift_math_library, base_library};
     for (size_t i = 0; i < MK_COUNT(lists); i++)
         for (const builtin *own = lists[i]; own->name; own++)
             if (!strcmp(own->name, name)) return own;

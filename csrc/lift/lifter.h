@@ -424,7 +424,7 @@ void mk_lift_note_store(lifter *l, const value *stored);
 void mk_lift_refuse_outside(lifter *l, const char *name);
 
 /* library.c, math.c, intrinsic.c. Each list ends with a NULL name. */
-extern const builtin mk_lift_base_library[], mk_lift_math_library[], mk_lift_intrinsics[], mk_lift_ipairs_iterator;
+extern const builtin mk_lift_math_library[], mk_lift_intrinsics[], mk_lift_ipairs_iterator;
 values mk_lift_print(lifter *l, const call *c);
 const builtin *mk_lift_find_builtin(const char *name);
 /* What to write instead of a function that is in none of the lists. */
