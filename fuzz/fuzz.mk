@@ -49,6 +49,7 @@ test-threads: all
 		$(addprefix $(BUILD)/thread/,fuzz/host hosts/threads hosts/check)
 	$(CHECKED) $(BUILD)/thread/hosts/threads
 	$(CHECKED) $(BUILD)/thread/hosts/check closing
+	$(CHECKED) MOONKERN_DEVICE=c $(BUILD)/thread/hosts/check sharing
 	$(CHECKED) $(BUILD)/thread/fuzz/host spec/run.lua $(THREADED_SPECS)
 
 test-failures: address-host all

@@ -99,6 +99,7 @@ describe("a host", function()
   it("needs none of Lua's libraries for the tuner or for gemm in loops", function() check(mk.device("c"), "bare") end)
   it("takes no other userdata for a finalised array", function() check(mk.device("c"), "resurrection") end)
   it("goes on with `c` in a forked child", function() check(mk.device("c"), "fork") end)
+  it("shares the cores among states on many threads", function() check(mk.device("c"), "sharing") end)
 
   it(
     "has help, the tuner, parallel loops and host functions under every limit",

@@ -403,6 +403,24 @@ static void check_closing(void) {
     if (after > before + 200000) printf("%zu bytes are left\n", after - before), exit(1);
 }
 
+static void *use_every_core(void *number) {
+    lua_State *L = open_state();
+    lua_pushinteger(L, (intptr_t)number);
+    lua_setglobal(L, "own");
+    RUN("local n = 300007 local x = mk.full(n, own, 'int64') "
+        "for turn = 1, 20 do x:assign(x + 1) "
+        "assert(x:copy():sum() == n * (own + turn) and x:cumsum()[n - 1] == (n - 1) * (own + turn)) end");
+    lua_close(L);
+    return NULL;
+}
+
+/* More launches at once than the `c` device's threads can serve. */
+static void check_sharing(void) {
+    pthread_t threads[24];
+    for (intptr_t i = 0; i < 24; i++) CHECK(!pthread_create(&threads[i], NULL, use_every_core, (void *)i));
+    for (int i = 0; i < 24; i++) pthread_join(threads[i], NULL);
+}
+
 static void on_signal(int number) {
     (void)number;
 }
@@ -442,13 +460,11 @@ int main(int count, char **arguments) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {{"wrapping", check_wrapping}, {"dlpack", check_dlpack},
-                  {"opencl", check_opencl},     {"cuda", check_cuda},
-                  {"limits", check_limits},     {"script", run_script},
-                  {"files", run_with_files},    {"closing", check_closing},
-                  {"process", check_process},   {"unloading", check_unloading},
-                  {"bare", check_bare},         {"resurrection", check_resurrection},
-                  {"fork", check_fork}};
+    } checks[] = {{"wrapping", check_wrapping},   {"dlpack", check_dlpack},   {"opencl", check_opencl},
+                  {"cuda", check_cuda},           {"limits", check_limits},   {"script", run_script},
+                  {"files", run_with_files},      {"closing", check_closing}, {"process", check_process},
+                  {"unloading", check_unloading}, {"bare", check_bare},       {"resurrection", check_resurrection},
+                  {"fork", check_fork},           {"sharing", check_sharing}};
     for (size_t i = 0; count == 2 && i < sizeof checks / sizeof *checks; i++) {
         if (strcmp(arguments[1], checks[i].name) != 0) continue;
         checks[i].run();
