@@ -319,6 +319,9 @@ static void decode_for(decoder *d, instruction i) {
     set_targets(d, i.a + d->statement->count, is_numeric ? 1 : step.c);
     require(d->in, d->statement->target_count > 0);
     d->statement->jump = last + 1;
+    /* A counter that nothing reads has no use to be named by. Its scope is the next to start. */
+    if (is_reading(d->in) && d->next_local < d->from->local_count)
+        d->statement->targets[0]->name = d->from->locals[d->next_local].name;
 }
 
 static void decode_for_next(decoder *d, instruction i) {

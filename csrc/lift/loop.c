@@ -111,7 +111,7 @@ static void unroll(lifter *l, const lua_statement *statement, mk_node *const *bo
 }
 
 static const char *counter_name(const lua_statement *statement) {
-    const char *name = statement->targets[0]->variable->name;
+    const char *name = statement->targets[0]->name;
     return name && *name != '_' ? name : "i";
 }
 
