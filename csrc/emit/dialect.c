@@ -134,6 +134,7 @@ const mk_preamble_line mk_preamble[] = {
     {MK_DIALECT_C, MK_NEEDS_INTEGERS, "#include <stdint.h>"},
     {MK_DIALECT_C, MK_NEEDS_PRINTF, "#include <stdio.h>"},
     {MK_DIALECT_C, MK_NEEDS_WIDE_VECTORS, "#pragma GCC diagnostic ignored \"-Wpsabi\""},
+    {MK_DIALECT_C, MK_NEEDS_INDEPENDENCE, "#pragma GCC diagnostic ignored \"-Wunknown-pragmas\""},
     {0},
 };
 

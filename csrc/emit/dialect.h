@@ -38,7 +38,8 @@ enum {
     MK_NEEDS_INTEGERS = 32,
     MK_NEEDS_BOOL = 64,
     MK_NEEDS_WIDE_VECTORS = 128,
-    MK_NEEDS_NO_CONTRACTION = 256
+    MK_NEEDS_NO_CONTRACTION = 256,
+    MK_NEEDS_INDEPENDENCE = 512 /* whose pragma only gcc knows */
 };
 
 typedef struct {

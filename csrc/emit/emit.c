@@ -147,7 +147,7 @@ bool mk_print_unit(mk_builder *b, const mk_unit *unit, const mk_target *target, 
         mk_put(&p, ";\n");
         mk_end_scope(&p, 0);
     }
-    if (!stands_alone) p.needs &= MK_NEEDS_OPENMP | MK_NEEDS_WIDE_VECTORS;
+    if (!stands_alone) p.needs &= MK_NEEDS_OPENMP | MK_NEEDS_WIDE_VECTORS | MK_NEEDS_INDEPENDENCE;
     return finish(&p, out);
 }
 

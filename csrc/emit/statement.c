@@ -247,6 +247,7 @@ static void print_loop(mk_printer *p, const mk_node *loop) {
     print_unroll_hint(p, loop);
     if (loop->integer & MK_LOOP_INDEPENDENT && p->dialect->independent) {
         mk_text_format(&p->out, "%s\n", p->dialect->independent);
+        p->needs |= MK_NEEDS_INDEPENDENCE;
         start_line(p);
     }
     p->follows_pragma = false;
