@@ -1,5 +1,6 @@
 -- What the export specs and the sweep export, with the calls to compare. Each maker gives a case with fresh arrays.
 local exporting = require "spec.export_support"
+local loops = require "spec.parallel_support"
 local mk = require "moonkern"
 local support = require "spec.support"
 
@@ -330,6 +331,43 @@ function cases.many_numbers()
     subject = mk.kernel(load(text)(numbers)),
     { mk.ones(2, "float32"), 0.5, space = { 1 } },
   }
+end
+
+local function parallel_case(name, fn, ...)
+  return { name = name, subject = mk.parallel(fn), reference = loops.on_tables(fn), ... }
+end
+
+function cases.parallel_sum()
+  local function weigh(n, x)
+    local sum = 0
+    for i = 1, n do
+      x[i] = x[i] * i
+      sum = sum + x[i]
+    end
+    return sum
+  end
+  local function integers(length) return loops.array({ length }, "int64", 3) end
+  local beyond = { 4, integers(3), fails = "2 .*'x'.*index 4, extent 3" }
+  local case = parallel_case("weigh", weigh, { 70001, integers(70001) }, { 0, integers(1) }, beyond)
+  case.result = true
+  return case
+end
+
+-- Host loops, wavefronts, tiles, pieces and decisions by data.
+for name, sizes in pairs({
+  ["swap-until"] = { 53 },
+  lcs = { 301, 290 },
+  ["last-min"] = { 301, 310 },
+  compact = { 100003 },
+  bins = { 100003 },
+  ["clamped-blur"] = { 9, 70 },
+  syrk = { 70, 67 },
+}) do
+  local symbol = "parallel_" .. name:gsub("%-", "_")
+  cases[symbol] = function()
+    local nest = require("spec.everyday_nests")[name] or require("spec.polybench")[name]
+    return parallel_case(symbol, nest.run, loops.arguments(nest, sizes))
+  end
 end
 
 return cases

@@ -1,11 +1,7 @@
 -- Loops of other kinds than PolyBench's, in the form of polybench.lua.
 local abs, exp, max, min, sqrt = math.abs, math.exp, math.max, math.min, math.sqrt
 
-local nests = {}
-local function define(name, sizes, arrays, run, dtype)
-  nests[#nests + 1] = { name = name, sizes = sizes, arrays = arrays, run = run, dtype = dtype or "float64" }
-  nests[name] = nests[#nests]
-end
+local nests, define = require("spec.parallel_support").collection()
 
 define(
   "flat-product",

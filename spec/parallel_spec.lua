@@ -1,5 +1,8 @@
 -- mk.parallel against the same functions as plain Lua. Broad comparisons run on `c`, which compiles fastest;
 -- parallel_sweep.lua has them all, on every device.
+local everyday = require "spec.everyday_nests"
+local export_cases = require "spec.export_cases"
+local exporting = require "spec.export_support"
 local loop_nests = require "spec.loop_nests"
 local mk = require "moonkern"
 local parallel_support = require "spec.parallel_support"
@@ -61,6 +64,70 @@ describe("mk.parallel", function()
       function() check(kernel, parallel_support.as_on_gpu(kernel.run), { 19, 21 }, { 1 }) end
     )
   end
+
+  for name, said in pairs({
+    ["clamped-blur"] = "for v: unrolled",
+    dilate = "for j: parallel; in vectors",
+    centroids = "pieces that each have their own c",
+    ["last-min"] = "for i: parallel, in pieces",
+    ["rotate-3"] = "takes 3 steps at a time",
+  }) do
+    it(("says '%s' of %s, and gives plain Lua's result"):format(said, name), function()
+      local kernel = everyday[name]
+      local parallel = mk.parallel(kernel.run)
+      check(kernel, parallel, { 7, 9, 2 }, { 0 }, { 1 }, { 2, 3 }, kernel.checked_at)
+      assert.matches(
+        said,
+        parallel:explain(
+          table.unpack(parallel_support.arguments(kernel, support.list(#kernel.sizes, function() return 1 end)))
+        ),
+        1,
+        true
+      )
+    end)
+  end
+
+  it("names the array's own bin when a piece of a histogram is out of range", function()
+    local x = mk.ones(100000, "int32"):copy()
+    x[99000] = 2000000000
+    raises("index 2000000000 is out of range for 'counts' %(extent 97", function()
+      mk.parallel(loop_nests.histogram.run)(#x, x, mk.zeros(97, "int32"))
+      mk.wait()
+    end)
+  end)
+
+  it("finds the serial loop's winner among ties and NaNs", function()
+    local function last_largest(x)
+      local best, at = x[1], 1
+      for i = 2, #x do
+        if x[i] >= best then
+          best, at = x[i], i
+        end
+      end
+      return at
+    end
+    local parallel, x = mk.parallel(last_largest), vector(100001)
+    x[7], x[50001], x[99000], x[100001] = 2, 0 / 0, 2, 0 / 0
+    assert.equal(99000, parallel(x))
+    x[1] = 0 / 0
+    assert.equal(1, parallel(x))
+  end)
+
+  it("checks a shifted subscript at both ends of a vector loop", function()
+    local function shifted(by, x, y)
+      for i = 1, #y do
+        if y[i] > 0.5 then y[i] = x[i + by[1]] end
+      end
+    end
+    local parallel = mk.parallel(shifted)
+    compare(shifted, parallel, { mk.array({ 3 }), vector(103), vector(100, 1) })
+    for _, by in ipairs({ -1, 4, 1 << 32, math.maxinteger }) do
+      raises("out of range for 'x'", function()
+        parallel(mk.array({ by }), vector(103), mk.ones(100))
+        mk.wait()
+      end)
+    end
+  end)
 
   it("gives it for random nests", function()
     for seed = 11, 15 do
@@ -206,6 +273,11 @@ describe("mk.parallel", function()
     assert.matches(cause:format(line + 4, line + 4), said:match("for j: [^\n]*"), 1, true)
   end)
 
+  it("calls a loop by its counter, even one that nothing reads", function()
+    local parallel = mk.parallel(assert(load("local x = ... for round = 1, #x do x[1] = x[1] ^ 2 end", "=rounds")))
+    assert.matches("rounds:1: for round: ", parallel:explain(vector(3)), 1, true)
+  end)
+
   it("compiles nothing for a new size", function()
     local kernel = polybench.gesummv
     local parallel = mk.parallel(kernel.run)
@@ -256,34 +328,16 @@ describe("mk.parallel", function()
     raises("takes 2 arguments, got 1", parallel, 3)
   end)
 
-  it("is exported as C that gives the same result", function()
-    local folder <close> = support.folder()
-    local parallel = mk.parallel(function(n, x)
-      local sum = 0
-      for i = 1, n do
-        x[i] = x[i] * i
-        sum = sum + x[i]
-      end
-      return sum
-    end)
-    mk.export(parallel, { name = "weigh", dialect = "c", directory = folder.path }, 1, vector(1))
-    support.write_file(
-      folder.path .. "/main.c",
-      [[#include <stdio.h>
-        #include "weigh.h"
-        int main(void) {
-          double x[] = {1, 2, 3}, sum = 0;
-          int status = weigh(3, x, 3, &sum);
-          printf("%d %g %g ", status, sum, x[2]);
-          printf("%d", weigh(4, x, 3, &sum) != 0);
-        }]]
+  exporting.each_target(function(dialect, number)
+    it(
+      ("is exported with plain Lua's result, on %s %d"):format(dialect, number),
+      function() exporting.check(dialect, number, { export_cases.parallel_sum() }) end
     )
-    local said =
-      support.shell(("cd %s && cc -fopenmp main.c weigh.c -lm && ./a.out"):format(support.quote(folder.path)))
-    assert.matches("0 14 9 1", said, 1, true)
-    assert.matches("__global__", parallel:source("cuda", 1, vector(1)))
-    assert.matches("clEnqueueNDRangeKernel", parallel:source("opencl", 1, vector(1)))
-    raises("can return one number", parallel.source, mk.parallel(function() return 1, 2 end), "c")
+  end, function() pending("runs the exported CUDA form: skipped, since there is no CUDA device") end)
+
+  it("has source in each dialect, with one result at most", function()
+    assert.matches("__global__", mk.parallel(scale):source("cuda", 1, 2, vector(1)))
+    raises("can return one number", mk.parallel(scale).source, mk.parallel(function() return 1, 2 end), "c")
   end)
 
   it("finds its tiles with the tuner", function()
@@ -306,7 +360,16 @@ describe("mk.parallel", function()
   end)
 end)
 
-support.each_device(function()
+support.each_device(function(device)
+  -- `c` runs the plans of a GPU too.
+  local make = not device:info().is_cpu and mk.parallel or device:backend() == "c" and parallel_support.as_on_gpu
+  for name in (make and "last-min prefix-inplace max-prefix compact swap-until" or ""):gmatch("%S+") do
+    it("gives plain Lua's result for a GPU's plan of " .. name, function()
+      local kernel = everyday[name]
+      check(kernel, make(kernel.run), { 0 }, { 7 }, kernel.checked_at or { 53 })
+    end)
+  end
+
   it("gives plain Lua's result for a sample", function()
     for _, kernel in ipairs({ polybench.ludcmp, polybench.syrk }) do
       check(kernel, mk.parallel(kernel.run), { 100 }, { 0 })

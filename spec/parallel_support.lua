@@ -13,6 +13,16 @@ support.KINDS = {
   dominant = function(x, shape, diagonal) return x + shape[1] * diagonal end,
 }
 
+-- A list of nests, also by name, and the function that adds one.
+function support.collection()
+  local list = {}
+  return list,
+    function(name, sizes, arrays, run, dtype)
+      list[#list + 1] = { name = name, sizes = sizes, arrays = arrays, run = run, dtype = dtype or "float64" }
+      list[name] = list[#list]
+    end
+end
+
 function support.array(shape, dtype, seed)
   local values, kind, count = {}, support.KINDS[shape.kind or "any"], 1
   local random = require("spec.support").random(seed)
@@ -51,13 +61,31 @@ local function difference(got, expected, tolerance, path)
   return not is_close and ("%s is %s instead of %s"):format(path, got, expected) or nil
 end
 
--- Raises at the first difference. An array that is given twice is one table.
-function support.compare(fn, parallel, arguments, tolerance)
+-- An array that is given twice is one table.
+local function as_tables(arguments)
   local plain, tables = {}, {}
   for i, argument in ipairs(arguments) do
     tables[argument] = tables[argument] or is_array(argument) and argument:totable() or argument
     plain[i] = tables[argument]
   end
+  return plain
+end
+
+-- The function as plain Lua, for arrays.
+function support.on_tables(fn)
+  return function(...)
+    local plain = as_tables({ ... })
+    local result = fn(table.unpack(plain))
+    for i, argument in ipairs({ ... }) do
+      if is_array(argument) then argument:assign(mk.array(plain[i], argument:dtype(), argument:device())) end
+    end
+    return result
+  end
+end
+
+-- Raises at the first difference.
+function support.compare(fn, parallel, arguments, tolerance)
+  local plain = as_tables(arguments)
   local expected, got = { fn(table.unpack(plain)) }, { parallel(table.unpack(arguments)) }
   local found = difference(got, expected, tolerance or 1e-10, "result ")
   for i, argument in ipairs(arguments) do

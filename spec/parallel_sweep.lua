@@ -7,6 +7,7 @@ local parallel_support = require "spec.parallel_support"
 local support = require "spec.support"
 
 local first, last = tonumber(arg[1]) or 1, tonumber(arg[2]) or 200
+local lists = { require "spec.polybench", require "spec.loop_nests", (require "spec.everyday_nests") }
 local checks, failures = 0, 0
 
 local function try(label, ...)
@@ -20,7 +21,7 @@ for _, device in ipairs(support.devices()) do
   local makers = { [device:selector()] = mk.parallel }
   makers["a GPU's plan"] = device:backend() == "c" and parallel_support.as_on_gpu or nil
   for label, make in pairs(makers) do
-    for _, list in ipairs(first == 1 and { require "spec.polybench", (require "spec.loop_nests") } or {}) do
+    for _, list in ipairs(first == 1 and lists or {}) do
       for _, kernel in ipairs(list) do
         local parallel = (kernel.has_other_results and mk.parallel or make)(kernel.run)
         for _, sizes in ipairs({ { 7, 9, 5 }, { 0 }, { 1 }, { 2, 3 }, { 37, 19, 41 }, kernel.checked_at }) do

@@ -4,11 +4,7 @@
 local sqrt, exp, max, min = math.sqrt, math.exp, math.max, math.min
 local ALPHA <const>, BETA <const> = 1.5, 1.2
 
-local kernels = {}
-local function define(name, sizes, arrays, run, dtype)
-  kernels[#kernels + 1] = { name = name, sizes = sizes, arrays = arrays, run = run, dtype = dtype or "float64" }
-  kernels[name] = kernels[#kernels]
-end
+local kernels, define = require("spec.parallel_support").collection()
 
 define(
   "correlation",

@@ -31,6 +31,8 @@ function nests.generate(seed)
       ("%s %% 3 + 40"):format(i),
       ("math.max(%s, 3) + 40"):format(i),
       ("y[%s + 40] %% 7 + 40"):format(i),
+      ("math.min(%s + 1, n) + 40"):format(i),
+      ("%s - y[%s + 40] %% 5 + 40"):format(i, counter()),
     })
   end
 
@@ -54,10 +56,44 @@ function nests.generate(seed)
       ("(%s + %s) %% 2 == 0"):format(counter(), counter()),
       ("%s > 2 and %s <= m"):format(counter(), counter()),
       ("%s %% 3 > 0"):format(element()),
+      ("%s < %s or %s >= n"):format(element(), element(), counter()),
     })
   end
 
+  local idioms = {
+    function() -- a contest
+      local place, entry, test = pick(variables), element(), pick({ "<", "<=", ">", ">=" })
+      emit(
+        "if %s %s %s then %s, %s = %s, %s end",
+        entry,
+        test,
+        place,
+        place,
+        pick({ "x[1]", "y[2]" }),
+        entry,
+        counter()
+      )
+    end,
+    function() -- a running total
+      local place = pick(variables)
+      emit("%s = %s + %s; %s = %s", place, place, element(), element(), place)
+    end,
+    function() -- a choice
+      local place = element()
+      emit("if %s %% 2 == 0 then %s = %s else %s = %s end", element(), place, value(1), place, value(1))
+    end,
+    function()
+      local i, row = counter(), pick({ "x", "y", ("a[%s + 40]"):format(counter()) })
+      emit("%s[%s + 40] = %s[%s + 39] + %s", row, i, row, i, element())
+    end,
+    function()
+      local bin = ("x[%s %% 9 + 1]"):format(element())
+      emit("%s = %s + %s", bin, bin, value(0))
+    end,
+  }
+
   local function assignment()
+    if chance(0.2) then return pick(idioms)() end
     local place = chance(0.25) and pick(variables) or element()
     local forms = { "P = V", "P = P + V", "P = P + V", "P = V + P", "P = P - V", "P = P * V", "P = math.max(P, V)" }
     emit("%s", (pick(forms):gsub("[PV]", { P = place, V = value(random(0, 2)) })))
@@ -74,9 +110,13 @@ function nests.generate(seed)
         and pick({ outer, outer .. " - 1", ("math.min(m, %s + 2)"):format(outer), outer .. " // 2" })
       or pick({ "n", "m", "n - 1", "3" })
     local step = chance(0.7) and 1 or pick({ -1, -1, 2, 3, -2 })
+    if outer and chance(0.2) then
+      first, last = ("math.max(1, %s - 2)"):format(outer), ("math.min(m, %s + 1)"):format(outer)
+    end
     emit("for %s = %s, %s, %d do", i, step > 0 and first or last, step > 0 and last or first, step)
     counters[#counters + 1] = i
     block(budget - 1)
+    if #counters == 1 and budget > 1 and chance(0.1) then emit(pick({ "a, b = b, a", "x, y = y, x" })) end
     if chance(0.03) then emit("if %s then break end", condition()) end
     counters[#counters] = nil
     emit("end")

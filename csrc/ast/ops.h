@@ -242,6 +242,7 @@ enum {
     MK_LOOP_COUNTED = 1 << 18,     /* a FOR that was a RANGE, so it ends by itself */
     MK_LOOP_IN_LANES = 1 << 19,    /* an independent one that OpenCL's compilers would leave as scalar code */
     MK_LOOP_IN_PARTS = 1 << 20,    /* one that they vectorise once its complex numbers are pairs of scalars */
+    MK_LOOP_IN_RANGE = 1 << 21,    /* a RANGE in which the subscripts of views and pointers need no checks */
 };
 enum {
     MK_KERNEL_UNCHECKED = 1,

@@ -323,7 +323,10 @@ static void guard_range(mk_guard *g, mk_node *loop) {
     mk_set_variable(v, symbol, mk_term_within(v, symbol->type, counts));
     bool collapses = literal_depth > 1 && mk_holds_only_range(loop);
     g->literal_depth = collapses ? literal_depth - 1 : 0;
+    bool was_in_range = g->is_in_range;
+    g->is_in_range |= loop->integer & MK_LOOP_IN_RANGE;
     mk_node *body = guard_iteration(g, mk_body(loop));
+    g->is_in_range = was_in_range;
     g->literal_depth = literal_depth;
     leave_loop(g);
     if (collapses) body = hoist_header(g, body, c.counter);

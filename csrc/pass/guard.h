@@ -25,6 +25,7 @@ typedef struct {
     size_t declared;
     bool is_kernel, narrows;
     bool wants_checks, checks; /* in the kernel, and at this point of it */
+    bool is_in_range;          /* inside a loop that vouches for its subscripts */
     int literal_depth;         /* OpenMP needs the statement in its plain form, and this many with those inside it */
 } mk_guard;
 

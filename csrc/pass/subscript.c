@@ -44,7 +44,7 @@ static mk_node *check_subscript(mk_guard *g, const mk_node *node, bound by) {
     mk_values *v = &g->v;
     mk_value index = mk_guard_value(g, node->children[1]);
     int origin = (int)node->integer;
-    if (!g->checks || !by.array || !index.node ||
+    if (!g->checks || !by.array || !index.node || (g->is_in_range && !by.length) ||
         (by.array->op == MK_SYMBOL && by.array->integer == MK_SYMBOL_UNCHECKED))
         return minus(b, index.node, origin);
 

@@ -60,6 +60,16 @@ static bool add_flat_subscript(finder *f, access *a, mk_node *subscript, isl_set
     return true;
 }
 
+/* Of a subscript that is not affine: 1 for `j - shift[i]` along j. */
+static int8_t likely_slope(const finder *f, const mk_node *subscript, int depth) {
+    if (subscript->op == MK_ADD || subscript->op == MK_SUB)
+        return (int8_t)MK_MIN(2, likely_slope(f, subscript->children[0], depth) +
+                                     likely_slope(f, subscript->children[1], depth));
+    return !mk_poly_depends_on(f->r, f->s, subscript, depth)    ? 0
+           : subscript == f->s->loops[depth]->node->children[0] ? 1
+                                                                : 2;
+}
+
 /* The model counts subscripts from 0. */
 static void add_subscripts(finder *f, access *a, mk_node *element, setting at) {
     if (element->op != MK_INDEX) return;
@@ -69,9 +79,9 @@ static void add_subscripts(finder *f, access *a, mk_node *element, setting at) {
                                          mk_poly_number(f->r->p, element->integer));
     isl_pw_aff *value = subscript ? mk_poly_affine(f->r, subscript, at.where, &bits) : NULL;
     if (!value && subscript && add_flat_subscript(f, a, subscript, at.where)) return;
+    bool is_hidden = !value && mk_poly_uses_own_variables(f->r, f->s, element->children[1]);
     for (int i = 0; i < f->s->depth && !value; i++)
-        a->slopes[a->rank][i] =
-            i + 1 == f->s->depth || mk_poly_mentions(element->children[1], f->s->loops[i]->node->children[0]) ? 2 : 0;
+        a->slopes[a->rank][i] = is_hidden ? 2 : likely_slope(f, element->children[1], i);
     a->is_affine &= value != NULL;
     add_subscript(a, value);
 }
@@ -284,7 +294,7 @@ mk_node *mk_poly_in_bounds(region *r) {
     mk_node *all = mk_integer(r->b, &mk_bool, true);
     for (size_t i = 0; i < r->arrays.count; i++) {
         const array *a = r->arrays.items[i];
-        if (a->is_variable || a->original || mk_map_get(&r->p->cells, a->symbol).number) continue;
+        if (a->is_variable || a->original || a->is_cell) continue;
         int rank = a->stride_count ? a->stride_count + 1 : (int)MK_MAX(a->symbol->type->length, 1);
         for (int k = 0; k < rank; k++) all = mk_poly_compute(r->p, MK_AND, all, subscript_in_bounds(r, a, k));
     }

@@ -49,6 +49,25 @@ mk_node *mk_poly_compute(planner *p, mk_op op, mk_node *left, mk_node *right) {
     return mk_fold(p->b, MK_MAKE(p->b, op, left, right));
 }
 
+mk_node *mk_poly_folded(planner *p, mk_node *node) {
+    if (!node || !node->count) return node;
+    const mk_node *test = node->children[0];
+    if (test->op == MK_CONSTANT && (node->op == MK_IF || node->op == MK_SELECT))
+        return node->children[test->integer ? 1 : 2];
+    if (test->op == MK_CONSTANT && node->type == &mk_bool && (node->op == MK_AND || node->op == MK_OR))
+        return node->children[test->integer == (node->op == MK_AND)];
+    return mk_is_statement(node) ? node : mk_fold(p->b, node);
+}
+
+static mk_node *folded(void *data, mk_node *node, mk_node *const *children) {
+    planner *p = data;
+    return mk_poly_folded(p, mk_rebuild(p->b, node, children, node->count));
+}
+
+mk_node *mk_poly_fold_all(planner *p, mk_node *root) {
+    return mk_rewrite(p->b, root, &(mk_rewriter){.after = folded, .data = p});
+}
+
 mk_node *mk_poly_divide_up(planner *p, mk_node *value, mk_node *by) {
     mk_node *less = mk_poly_compute(p, MK_SUB, by, mk_poly_number(p, 1));
     return mk_poly_compute(p, MK_QUOT, mk_poly_compute(p, MK_ADD, value, less), by);
@@ -72,6 +91,27 @@ mk_node *mk_poly_replace(planner *p, mk_node *root, const mk_node *old, mk_node 
         old && replacement && mk_map_set(&map, old, replacement, p->b->error) ? mk_substitute(p->b, root, &map) : NULL;
     mk_map_free(&map);
     return root;
+}
+
+static bool declares(const mk_node *node) {
+    return node->op == MK_DECLARE || node->op == MK_RANGE || node->op == MK_LABELED;
+}
+
+mk_node *mk_poly_copy(planner *p, mk_node *code, const mk_node *old, mk_node *replacement) {
+    mk_builder *b = p->b;
+    mk_nodes nodes = {0};
+    mk_map own = {0};
+    if (old) mk_map_set(&own, old, replacement, b->error);
+    if (code) mk_list_nodes(code, MK_PARENTS_FIRST, &nodes, b->error);
+    for (size_t i = 0; i < nodes.count; i++) {
+        if (!declares(nodes.items[i])) continue;
+        mk_attributes attributes = mk_attributes_of(nodes.items[i]->children[0]);
+        mk_map_set(&own, nodes.items[i]->children[0], mk_build(b, MK_SYMBOL, &attributes, NULL, 0), b->error);
+    }
+    code = b->error->status ? NULL : mk_substitute(b, code, &own);
+    mk_free(nodes.items);
+    mk_map_free(&own);
+    return code;
 }
 
 bool mk_poly_mentions(const mk_node *root, const mk_node *symbol) {
@@ -117,8 +157,7 @@ void mk_poly_launch(planner *p, mk_node *body, const mk_node_space *space, int64
     if (body) mk_list_nodes(body, MK_PARENTS_FIRST, &nodes, b->error);
     for (size_t i = 0; i < nodes.count; i++) {
         mk_node *node = nodes.items[i], *own = node;
-        if (node->op == MK_DECLARE || node->op == MK_RANGE || node->op == MK_LABELED)
-            mk_map_set_number(&declared, node->children[0], true, b->error);
+        if (declares(node)) mk_map_set_number(&declared, node->children[0], true, b->error);
         if (node->op != MK_SYMBOL || mk_map_get(&declared, node).number) continue;
         if (mk_is_reference(node->type) && !mk_map_get(&p->checked, node).number) {
             own = mk_build(b, MK_SYMBOL, &(mk_attributes){node->type, {MK_SYMBOL_UNCHECKED}, .text = node->text}, NULL,

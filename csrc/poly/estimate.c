@@ -63,7 +63,8 @@ static mk_node *kernel_time(region *r, const step *kernel) {
     mk_node *items =
         mk_real(r->b, &mk_float64,
                 kernel->mapping == MAPS_SERIALLY ? 1 : options->cores * (options->is_cpu ? 1 : GPU_ITEMS_PER_CORE));
-    if (kernel->mapping == MAPS_POINTS || kernel->mapping == MAPS_ITEMS) {
+    if (kernel->mapping == MAPS_POINTS || kernel->mapping == MAPS_ITEMS || kernel->mapping == MAPS_PIECES) {
+        if (kernel->carried) items = MK_MAKE(r->b, MK_MIN, items, mk_poly_useful_pieces(r, kernel));
         mk_node *points = mk_real(r->b, &mk_float64, 1);
         for (int i = 0; i < kernel->parallel_count; i++)
             points = MK_MAKE(r->b, MK_MUL, points, count_of(r, &kernel->statements, kernel->parallel[i]));
@@ -71,6 +72,8 @@ static mk_node *kernel_time(region *r, const step *kernel) {
     }
     mk_node *time = MK_MAKE(r->b, MK_DIV, mk_poly_work(r, kernel->statements), items);
     if (!options->is_cpu) time = times(r, time, GPU_OPERATION / CPU_OPERATION);
+    if (kernel->carried && !options->is_cpu)
+        time = plus(r, times(r, time, 2), mk_real(r->b, &mk_float64, 2 * GPU_LAUNCH));
     const statement *s = kernel->statements.items[0];
     for (size_t i = 0; i < s->inner_loops.count && kernel->mapping == MAPS_ON_HOST; i++) {
         const inner_loop *l = &s->inner_loops.items[i];
@@ -101,15 +104,19 @@ mk_node *mk_poly_parallel_time(region *r, const step *first) {
     return time_of(r, first, mk_real(r->b, &mk_float64, 1));
 }
 
+mk_node *mk_poly_size(region *r, const array *a, double factor) {
+    mk_node *count = mk_real(r->b, &mk_float64, factor);
+    for (size_t k = 0; k < MK_MAX(a->symbol->type->length, 1); k++)
+        count = MK_MAKE(r->b, MK_MUL, count, MK_MAKE_WITH(r->b, MK_EXTENT, (int64_t)k, a->symbol));
+    return count;
+}
+
 mk_node *mk_poly_elements(region *r, bool in_bytes) {
     mk_node *total = mk_real(r->b, &mk_float64, 0);
     for (size_t i = 0; i < r->arrays.count; i++) {
         const array *a = r->arrays.items[i];
-        if (a->is_variable || a->original) continue;
-        mk_node *count = mk_real(r->b, &mk_float64, in_bytes ? (double)a->symbol->type->element->size : 1);
-        for (size_t k = 0; k < MK_MAX(a->symbol->type->length, 1); k++)
-            count = MK_MAKE(r->b, MK_MUL, count, MK_MAKE_WITH(r->b, MK_EXTENT, (int64_t)k, a->symbol));
-        total = plus(r, total, count);
+        if (!a->is_variable && !a->original)
+            total = plus(r, total, mk_poly_size(r, a, in_bytes ? (double)a->symbol->type->element->size : 1));
     }
     return total;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "emit/emit.h"
+#include "poly/carry.h"
 #include "poly/product.h"
 
 /* A loop is rebuilt as its variables move, but keeps its counter or at least its line. */
@@ -34,7 +35,7 @@ void mk_poly_give_reason(planner *p, const mk_node *which, const char *reason) {
 }
 
 static void add_place(region *r, mk_text *text, const access *a) {
-    if (mk_map_get(&r->p->cells, a->array->symbol).number) {
+    if (a->array->is_cell) {
         mk_text_add(text, a->array->symbol->text);
         return;
     }
@@ -71,6 +72,19 @@ static void note_dimension(region *r, const step *s, const dimension *d, const c
     mk_text_free(&text);
 }
 
+static void note_pieces(region *r, const step *kernel) {
+    mk_text text = {0};
+    mk_text_add(&text, "parallel, in pieces that each have their own ");
+    for (int i = 0; i < kernel->carried->count; i++) {
+        const carrier *c = &kernel->carried->items[i];
+        if (i) mk_text_add(&text, i + 1 < kernel->carried->count ? ", " : " and ");
+        add_place(r, &text,
+                  &(access){(array *)c->array, .place = c->kind == CARRIES_BINS ? c->array->symbol : c->how.place});
+    }
+    add_note(r->p, kernel->parallel[0]->source->node, mk_text_string(&text), false);
+    mk_text_free(&text);
+}
+
 static bool is_shared_out(const step *kernel, const dimension *d) {
     for (int i = 0; i < kernel->parallel_count; i++)
         if (d->source && kernel->parallel[i]->source == d->source) return true;
@@ -90,11 +104,13 @@ static void note_steps(region *r, const step *first, const step *kernel) {
     for (const step *s = first; s; s = s->next) {
         const dimension *d = s->dimension;
         if (only_starts_variables(s)) continue;
-        if (kernel && kernel->mapping == MAPS_TILES && !s->is_vector) {
+        if (kernel &&
+            (kernel->mapping == MAPS_TILES ? !s->is_vector : kernel->carried && d && is_shared_out(kernel, d))) {
             note_steps(r, s->body, kernel);
             continue;
         }
-        for (int i = 0; i < s->parallel_count; i++)
+        if (s->carried) note_pieces(r, s);
+        for (int i = 0; i < s->parallel_count && !s->carried; i++)
             note_dimension(r, s, s->parallel[i],
                            s->mapping == MAPS_TILES   ? "in a wavefront of tiles"
                            : !s->product              ? "parallel"
@@ -147,6 +163,7 @@ static void add_notes(planner *p, const mk_node *which, mk_text *out, int depth)
 }
 
 static void explain(planner *p, const mk_node *node, mk_text *out, int depth) {
+    size_t start = out->length;
     if (mk_is_loop(node)) {
         mk_text_format(out, "%s:%d: %*s", node->file ? node->file : "?", node->line, 2 * depth, "");
         mk_text_format(out, node->op == MK_RANGE ? "for %s" : "loop%s",
@@ -155,6 +172,11 @@ static void explain(planner *p, const mk_node *node, mk_text *out, int depth) {
         mk_text_char(out, '\n');
     }
     for (uint32_t i = 0; i < node->count && node->traits & MK_HAS_LOOP; i++) explain(p, node->children[i], out, depth);
+    /* Copies of a loop that fared alike are shown once. */
+    size_t length = out->length - start;
+    if (mk_is_loop(node) && !out->failed && length <= start &&
+        !memcmp(out->data + start - length, out->data + start, length))
+        mk_text_truncate(out, start);
 }
 
 void mk_poly_explain(planner *p, mk_node *body, mk_text *out) {

@@ -48,18 +48,34 @@ void mk_poly_assume_within(region *r, mk_node *symbol, isl_set *values, bool is_
 mk_node *mk_poly_place_variables(region *r, const step *first);
 void mk_poly_make_temporaries(region *r);
 void mk_poly_declare_variables(region *r, const step *home);
+/* Tells the variables that are arrays for a block of this dimension where its source loop starts. If there are any, a
+ * block may have WINDOW iterations at most. */
+bool mk_poly_place_windows(region *r, const step *kernel, const dimension *d, mk_node *least);
+enum { WINDOW = 1024 };
 /* Part of a statement at the given point, with totals in place of what they stand for. */
 mk_node *mk_poly_instance(region *r, const statement *s, mk_node *code, mk_node *const *point);
 
+/* Consecutive iterations of a loop. */
+typedef struct {
+    mk_node *first, *last, *body;
+    int64_t flags;
+} stretch;
+
+/* interior.c. The whole's ends are variables or constants, and its last is at least its first less 1. A result with no
+ * ends stands for the whole. */
+stretch mk_poly_interior(region *r, mk_node *counter, stretch whole, bool is_vector);
+
 /* loops.c */
+enum { GPU_UNROLLED = 8 };
 void mk_poly_emit_steps(region *r, const step *first);
 void mk_poly_emit_step(region *r, const step *s);
 /* An accumulating loop, into totals that are set already. */
 void mk_poly_emit_loop(region *r, const step *s);
+mk_node *mk_poly_at_first_point(region *r, const statement *s, mk_node *code);
 /* The reduction's place in the statement's current iterations. */
 mk_node *mk_poly_place_of(region *r, const statement *s, const reduction *target);
 
-/* kernels.c, reduce.c and product.c: a kernel and its launch. */
+/* kernels.c, reduce.c, pieces.c and product.c: a kernel and its launch. */
 typedef struct {
     int count;
     const dimension *dimensions[MOST_LOOPS]; /* the one that best follows memory comes first */
@@ -71,6 +87,11 @@ typedef struct {
 grid mk_poly_grid(region *r, const step *kernel);
 /* Fixes the grid's dimensions from `from` to before `to` at the point with this number. */
 void mk_poly_take_point(region *r, const step *kernel, const grid *g, int from, int to, mk_node *number);
+/* Confines one of them to the block with this index. */
+void mk_poly_take_block(region *r, const step *kernel, const grid *g, int which, mk_node *index, mk_node *size);
+void mk_poly_emit_pieces(region *r, const step *kernel, const grid *g);
+/* A float64. */
+mk_node *mk_poly_useful_pieces(region *r, const step *kernel);
 void mk_poly_emit_kernel(region *r, const step *kernel);
 void mk_poly_emit_reduction(region *r, const step *kernel, const grid *g);
 /* Emits the product's own kernel, and returns the condition under which the general one must run instead. */
@@ -78,6 +99,8 @@ mk_node *mk_poly_emit_product(region *r, const step *kernel, const grid *g);
 
 /* estimate.c: float64 nanoseconds, for the host to compare. */
 mk_node *mk_poly_work(region *r, statements s); /* on one core of a CPU */
+/* The array's elements times a factor. */
+mk_node *mk_poly_size(region *r, const array *a, double factor);
 /* The size of the arrays that it is given. */
 mk_node *mk_poly_elements(region *r, bool in_bytes);
 double mk_poly_launch_time(const region *r);

@@ -64,12 +64,26 @@ static bool has_better_vectors(region *r, nest n, dimension *const *free, int co
     if (mk_poly_is_short(r, n)) return false;
     for (int depth = 0; depth < n.statements.items[0]->depth; depth++) {
         dimension *own = mk_poly_source_dimension(r, n, depth);
-        if (!own) continue;
+        if (!own || own->source->origin) continue;
         mk_poly_weigh(n, &own, 1, 0);
         if ((!own->link || (own->reduces && mk_poly_only_accumulates(n))) && own->cost < candidate->cost) return true;
         if (own->link && !own->reduces) n = mk_poly_inside(r, n, own);
     }
     return false;
+}
+
+static bool branches(const mk_node *code) {
+    for (uint32_t i = 0; i < code->count && code->op == MK_BLOCK; i++)
+        if (branches(code->children[i])) return true;
+    return code->op == MK_IF;
+}
+
+/* Gathering lanes only pays where it hides the delays of arithmetic on floats. */
+static bool suits_vectors(nest n, const dimension *d) {
+    if (d->link && d->is_strided && mk_is_integer(d->link->from->place->type)) return false;
+    for (int i = 0; i < n.statements.count && d->has_gaps; i++)
+        if (branches(n.statements.items[i]->code)) return false;
+    return true;
 }
 
 /* The index of the dimension that goes innermost, or -1. */
@@ -78,6 +92,7 @@ static int choose_vector(region *r, nest n, dimension *const *free, int count, b
     for (int i = 0; i < count; i++) {
         if (free[i]->link && !(accumulates && free[i]->reduces)) continue;
         mk_poly_weigh(n, &free[i], 1, 0);
+        if (!suits_vectors(n, free[i])) continue;
         if (best < 0 || free[i]->cost <= free[best]->cost) best = i;
     }
     return best >= 0 && !accumulates && has_better_vectors(r, n, free, count, free[best]) ? -1 : best;
@@ -92,6 +107,21 @@ static bool is_flat(region *r, nest n, const dimension *d) {
         for (int depth = 0; depth < n.statements.items[i]->depth; depth++)
             if (mk_poly_source_dimension(r, alone, depth)) return false;
     }
+    return true;
+}
+
+static bool has_floats(const mk_node *node) {
+    for (uint32_t i = 0; i < node->count && node->op != MK_TABLE; i++)
+        if (has_floats(node->children[i])) return true;
+    return node->type->kind == MK_TYPE_FLOAT;
+}
+
+/* Lanes wait for each other and gather what they read. Only arithmetic on floats repays that. */
+static bool loops_suit_lanes(const mk_node *code) {
+    if (code->op == MK_RANGE && code->children[1]->traits & MK_READS_MEMORY) return false;
+    if (mk_is_loop(code)) return has_floats(mk_body(code));
+    for (uint32_t i = 0; i < code->count && code->traits & MK_HAS_LOOP; i++)
+        if (!loops_suit_lanes(code->children[i])) return false;
     return true;
 }
 
@@ -115,10 +145,11 @@ static step *schedule_group(region *r, nest n, bool is_accumulating) {
     step *body = accumulates ? schedule_group(r, inside, true) : schedule_parts(r, inside, !is_vector);
     /* Under a skewed loop, one of the source's may leave nothing to the next. */
     if (vector >= 0 && body && body->kind == STEP_STATEMENT && !body->next)
-        is_vector = !d->link || (accumulates && d->reduces);
+        is_vector = (!d->link || (accumulates && d->reduces)) && suits_vectors(n, d);
     /* Lanes would take a statement's own loops across the rows that those run along. */
     for (int i = 0; i < n.statements.count; i++)
-        is_vector &= !(d->is_strided && n.statements.items[i]->code->traits & MK_HAS_LOOP);
+        is_vector &= !(n.statements.items[i]->code->traits & MK_HAS_LOOP) ||
+                     (!d->is_strided && loops_suit_lanes(n.statements.items[i]->code));
     return mk_poly_new_step(r, (step){STEP_LOOP, n.statements, body, .dimension = d, .is_vector = is_vector,
                                       .accumulates = accumulates && !is_accumulating});
 }

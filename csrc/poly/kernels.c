@@ -3,11 +3,11 @@
 #include "poly/generate.h"
 
 enum {
-
     LEAST_SHARED_WORK = 15000, /* nanoseconds that repay waking other cores */
     LEAST_TILED_WORK = 1000000,
     EMPTY_TILE = 40,
     ITEMS_PER_CORE = 4,
+    SHORTEST_SWEPT = 32, /* or cores would keep writing to one line of the cache */
     LARGEST_GROUP = 1024,
 };
 
@@ -75,10 +75,12 @@ static int64_t cache_limit(const region *r, const step *kernel, const grid *g, i
     int tile = r->p->options->tile - 1;
     const dimension *first = g->dimensions[0];
     if (is_swept(kernel->body, first, false)) return which ? 0 : (first->is_strided ? strided : swept)[tile];
-    return g->count > 1 && first->is_strided ? square[tile] : 0;
+    bool transposes = false;
+    for (int i = 1; i < g->count; i++) transposes |= first->is_strided && g->dimensions[i]->is_dense;
+    return transposes ? square[tile] : 0;
 }
 
-static void take_block(region *r, const step *kernel, const grid *g, int which, mk_node *index, mk_node *size) {
+void mk_poly_take_block(region *r, const step *kernel, const grid *g, int which, mk_node *index, mk_node *size) {
     planner *p = r->p;
     mk_node *first = mk_poly_variable(
         p, "from", mk_poly_compute(p, MK_ADD, g->intervals[which].first, mk_poly_compute(p, MK_MUL, index, size)));
@@ -87,7 +89,9 @@ static void take_block(region *r, const step *kernel, const grid *g, int which, 
     if (kernel->mapping != MAPS_TILES) mk_poly_assume_within(r, first, COPY(g->values[which]), false);
     isl_pw_aff *lower = mk_poly_known(r, first, r->context), *upper = mk_poly_known(r, last, r->context);
     r->context = KEEP(r, isl_set_intersect(COPY(r->context), isl_pw_aff_le_set(lower, upper)));
-    mk_poly_confine(r, kernel->statements, g->dimensions[which], first, last);
+    const dimension *d = g->dimensions[which];
+    mk_poly_confine(r, kernel->statements, d, first, last);
+    mk_poly_place_windows(r, kernel, d, mk_poly_along(r, d, d->is_turned ? last : first));
 }
 
 static void emit_blocks(region *r, const step *kernel, const grid *g) {
@@ -102,7 +106,10 @@ static void emit_blocks(region *r, const step *kernel, const grid *g) {
             (int64_t)p->options->cores * (i || !is_swept(kernel->body, g->dimensions[0], false) ? ITEMS_PER_CORE : 1);
         mk_node *parts = MK_MAKE(b, MK_SELECT, is_small, one, mk_poly_divide_up(p, mk_poly_number(p, wanted), items));
         mk_node *size = mk_poly_divide_up(p, g->intervals[i].count, parts);
+        if (!i && !g->dimensions[0]->is_strided && is_swept(kernel->body, g->dimensions[0], false))
+            size = mk_poly_compute(p, MK_MAX, size, mk_poly_number(p, SHORTEST_SWEPT));
         int64_t limit = cache_limit(r, kernel, g, i);
+        if (mk_poly_place_windows(r, kernel, g->dimensions[i], NULL) && (!limit || limit > WINDOW)) limit = WINDOW;
         if (limit) size = mk_poly_compute(p, MK_MIN, size, mk_poly_number(p, limit));
         sizes[i] = mk_poly_variable(p, "block", size);
         counts[i] = mk_poly_variable(p, "blocks", mk_poly_divide_up(p, g->intervals[i].count, sizes[i]));
@@ -114,7 +121,7 @@ static void emit_blocks(region *r, const step *kernel, const grid *g) {
     mk_node *number = mk_leaf(b, MK_GLOBAL_ID, 0);
     for (int i = 0; i < g->count; i++) {
         mk_node *index = i + 1 < g->count ? mk_poly_compute(p, MK_REM, number, counts[i]) : number;
-        take_block(r, kernel, g, i, index, sizes[i]);
+        mk_poly_take_block(r, kernel, g, i, index, sizes[i]);
         number = mk_poly_compute(p, MK_QUOT, number, counts[i]);
     }
     launch_body(r, kernel, mark, &(mk_node_space){1, {items}, {group}, {0}, false});
@@ -198,11 +205,11 @@ static void emit_waves(region *r, const step *kernel, const grid *g, mk_node *wo
     for (int i = 0; i + 1 < g->count; i++) {
         mk_node *index = mk_poly_variable(
             p, "index", mk_poly_compute(p, MK_ADD, firsts[i], mk_poly_compute(p, MK_REM, number, counts[i])));
-        take_block(r, kernel, g, i, index, sizes[i]);
+        mk_poly_take_block(r, kernel, g, i, index, sizes[i]);
         number = mk_poly_compute(p, MK_QUOT, number, counts[i]);
         rest = mk_poly_compute(p, MK_SUB, rest, index);
     }
-    take_block(r, kernel, g, g->count - 1, rest, sizes[g->count - 1]);
+    mk_poly_take_block(r, kernel, g, g->count - 1, rest, sizes[g->count - 1]);
     launch_body(r, kernel, mark, &(mk_node_space){1, {items}, {one}, {0}, false});
     mk_poly_repeat(p, launches, wave, waves, 0);
 }
@@ -235,6 +242,8 @@ void mk_poly_emit_kernel(region *r, const step *kernel) {
         mk_poly_emit_reduction(r, kernel, &g);
     else if (kernel->mapping == MAPS_ITEMS)
         emit_items(r, kernel, &g);
+    else if (kernel->mapping == MAPS_PIECES)
+        mk_poly_emit_pieces(r, kernel, &g);
     else if (kernel->mapping == MAPS_TILES)
         emit_tiles(r, kernel, &g);
     else

@@ -4,7 +4,7 @@
 
 #include "poly/generate.h"
 
-enum { TOTALS_BYTES = 128, MOST_TOTALS = 32, FEWEST_INTEGER_TOTALS = 16, HEAVIEST_UNROLLED = 400, UNROLLED = 8 };
+enum { TOTALS_BYTES = 128, MOST_TOTALS = 32, FEWEST_INTEGER_TOTALS = 16, HEAVIEST_UNROLLED = 400 };
 
 typedef struct {
     region *r;
@@ -18,11 +18,12 @@ static void emit_body_at(const looping *l, mk_node *body, mk_node *value) {
 }
 
 /* Each iteration has a lane of its own, from 0. */
-static void emit_lanes(const looping *l, mk_node *body, mk_node *lane, mk_node *first, mk_node *count) {
+static void emit_lanes(const looping *l, stretch part, mk_node *lane, mk_node *count) {
     planner *p = l->r->p;
     size_t mark = p->out.count;
-    emit_body_at(l, body, mk_poly_compute(p, MK_ADD, first, lane));
-    mk_poly_repeat(p, mark, lane, count, MK_LOOP_INDEPENDENT | (l->step->dimension->is_strided ? 0 : MK_LOOP_IN_LANES));
+    emit_body_at(l, part.body, mk_poly_compute(p, MK_ADD, part.first, lane));
+    mk_poly_repeat(p, mark, lane, count,
+                   part.flags | MK_LOOP_INDEPENDENT | (l->step->dimension->is_strided ? 0 : MK_LOOP_IN_LANES));
 }
 
 typedef struct {
@@ -41,7 +42,8 @@ static mk_node *always_storing(void *data, mk_node *node) {
 }
 
 /* Runs whole batches with a total for each lane, and returns where the rest starts. */
-static mk_node *emit_batches(const looping *l, mk_node *body, mk_node *first, mk_node *count) {
+static mk_node *emit_batches(const looping *l, stretch part, mk_node *count) {
+    mk_node *body = part.body, *first = part.first;
     planner *p = l->r->p;
     mk_builder *b = p->b;
     const statement *s = l->step->statements.items[0];
@@ -69,7 +71,9 @@ static mk_node *emit_batches(const looping *l, mk_node *body, mk_node *first, mk
     mk_poly_emit(p, mk_take_block(b, &starts, 0));
     mk_poly_repeat(p, mark, lane, width, 0);
     mark = p->out.count;
-    emit_lanes(l, body, lane, mk_poly_compute(p, MK_ADD, first, mk_poly_compute(p, MK_MUL, batch, width)), width);
+    part.first = mk_poly_compute(p, MK_ADD, first, mk_poly_compute(p, MK_MUL, batch, width));
+    part.body = body;
+    emit_lanes(l, part, lane, width);
     mk_poly_repeat(p, mark, batch, batches, 0);
     mark = p->out.count;
     mk_poly_emit(p, mk_take_block(b, &ends, 0));
@@ -98,6 +102,57 @@ static mk_node *steps_in(planner *p, mk_node *first, mk_node *last) {
     return mk_poly_compute(p, MK_MAX, count, mk_poly_number(p, 0));
 }
 
+static void emit_stretch(const looping *l, stretch part, mk_node *by) {
+    planner *p = l->r->p;
+    bool is_dense = by && by->op == MK_CONSTANT && by->integer == 1;
+    if (l->step->is_vector && is_dense && (!has_totals(l->step) || has_totals_in_any_order(l->step))) {
+        part.first = mk_poly_hold(p, "first", part.first);
+        part.last = mk_poly_hold(p, "last", part.last);
+        if (!has_totals(l->step)) {
+            emit_lanes(l, part, mk_symbol(p->b, "lane", &mk_int64), steps_in(p, part.first, part.last));
+            return;
+        }
+        part.first = emit_batches(l, part, steps_in(p, part.first, part.last));
+    }
+    /* A GPU's work-item waits for each load unless it has several under way. */
+    bool unrolls = !p->options->is_cpu && part.body && !(part.body->traits & (MK_HAS_LOOP | MK_RUNS_ON_HOST)) &&
+                   part.body->weight < HEAVIEST_UNROLLED;
+    mk_poly_emit(p, MK_MAKE_WITH(p->b, MK_RANGE, part.flags | MK_LOOP_INCLUSIVE | (unrolls ? GPU_UNROLLED : 0),
+                                 l->counter, part.first, part.last, by, part.body));
+}
+
+/* The two edges share their code. */
+static void emit_around_interior(const looping *l, stretch whole) {
+    planner *p = l->r->p;
+    mk_builder *b = p->b;
+    mk_node *one = mk_poly_number(p, 1), *side = mk_symbol(b, "side", &mk_int64);
+    size_t start = p->out.count;
+    stretch held = {mk_poly_hold(p, "first", whole.first), NULL, whole.body, 0};
+    held.last =
+        mk_poly_hold(p, "last", mk_poly_compute(p, MK_MAX, whole.last, mk_poly_compute(p, MK_SUB, held.first, one)));
+    stretch inner = mk_poly_interior(l->r, l->counter, held, l->step->is_vector);
+    if (!inner.first) {
+        p->out.count = start;
+        emit_stretch(l, (stretch){whole.first, whole.last, inner.body, inner.flags}, one);
+        return;
+    }
+    size_t both = p->out.count;
+    mk_node *is_before = mk_poly_variable(p, "is_before", mk_poly_compute(p, MK_LT, side, one));
+    held.first = MK_MAKE(b, MK_SELECT, is_before, held.first, mk_poly_compute(p, MK_ADD, inner.last, one));
+    held.last = MK_MAKE(b, MK_SELECT, is_before, mk_poly_compute(p, MK_SUB, inner.first, one), held.last);
+    emit_stretch(l, held, one);
+    size_t middle = p->out.count;
+    emit_stretch(l, inner, one);
+    mk_poly_only_if(p, middle, is_before);
+    mk_poly_repeat(p, both, side, mk_poly_number(p, 2), 0);
+}
+
+static bool is_innermost(const step *around) {
+    for (const step *s = around->body; s; s = s->next)
+        if (s->kind != STEP_STATEMENT) return false;
+    return true;
+}
+
 static void emit_range(const looping *l, mk_node *first, mk_node *last, mk_node *by, mk_node *body) {
     region *r = l->r;
     planner *p = r->p;
@@ -117,20 +172,11 @@ static void emit_range(const looping *l, mk_node *first, mk_node *last, mk_node 
         first = mk_poly_compute(p, MK_ADD, first, mk_poly_compute(p, MK_MUL, r->shared.lane, by));
         by = mk_poly_compute(p, MK_MUL, r->shared.lanes, by);
     }
-    if (l->step->is_vector && is_dense && (!has_totals(l->step) || has_totals_in_any_order(l->step))) {
-        first = mk_poly_hold(p, "first", first);
-        last = mk_poly_hold(p, "last", last);
-        if (!has_totals(l->step)) {
-            emit_lanes(l, body, mk_symbol(r->b, "lane", &mk_int64), first, steps_in(p, first, last));
-            return;
-        }
-        first = emit_batches(l, body, first, steps_in(p, first, last));
-    }
-    /* A GPU's work-item waits for each load unless it has several under way. */
-    bool unrolls = !p->options->is_cpu && body && !(body->traits & (MK_HAS_LOOP | MK_RUNS_ON_HOST)) &&
-                   body->weight < HEAVIEST_UNROLLED;
-    mk_poly_emit(p, MK_MAKE_WITH(r->b, MK_RANGE, MK_LOOP_INCLUSIVE | (unrolls ? UNROLLED : 0), l->counter, first, last,
-                                 by, body));
+    stretch whole = {first, last, body, 0};
+    if (is_dense && p->options->is_cpu && body && is_innermost(l->step))
+        emit_around_interior(l, whole);
+    else
+        emit_stretch(l, whole, by);
 }
 
 /* Takes the node. `counter` is that of the loop around it, if there is one. */
@@ -185,8 +231,28 @@ static isl_ast_node *loop_over(region *r, isl_set *values, mk_node *counter) {
     return node;
 }
 
+/* A tile's edge cuts each statement elsewhere, and a vector loop should hold no guards. */
+static bool has_uneven_statements(region *r, const step *s) {
+    if (!s->is_vector || !s->body || !s->body->next || !is_innermost(s)) return false;
+    for (size_t i = 0; i < r->arrays.count; i++)
+        if (r->arrays.items[i]->home == s) return false;
+    for (int i = 1; i < s->statements.count; i++)
+        if (isl_set_plain_is_equal(s->statements.items[i]->current, s->statements.items[0]->current) == isl_bool_false)
+            return true;
+    return false;
+}
+
 void mk_poly_emit_loop(region *r, const step *s) {
     planner *p = r->p;
+    if (has_uneven_statements(r, s)) {
+        for (const step *inner = s->body; inner; inner = inner->next) {
+            step alone = *inner;
+            alone.next = NULL;
+            mk_poly_emit_loop(
+                r, &(step){STEP_LOOP, alone.statements, &alone, .dimension = s->dimension, .is_vector = true});
+        }
+        return;
+    }
     looping l = {r, s, mk_symbol(r->b, s->dimension->name, &mk_int64), NULL};
     isl_set *values = KEEP(r, isl_set_gist_params(mk_poly_values(&s->statements, s->dimension), COPY(r->context)));
     if (mk_poly_has_failed(r) || mk_poly_no_points(isl_set_intersect_params(COPY(values), COPY(r->context)))) return;
@@ -201,14 +267,14 @@ void mk_poly_emit_loop(region *r, const step *s) {
     if (!mk_poly_has_failed(r)) emit_node(&l, loop_over(r, COPY(values), l.counter), NULL);
 }
 
-static mk_node *at_first_point(region *r, const statement *s, mk_node *code) {
+mk_node *mk_poly_at_first_point(region *r, const statement *s, mk_node *code) {
     mk_node *point[MOST_LOOPS] = {0};
     mk_poly_first_point(r, s, code, point);
     return mk_poly_instance(r, s, code, point);
 }
 
 mk_node *mk_poly_place_of(region *r, const statement *s, const reduction *target) {
-    return at_first_point(r, s, target->place);
+    return mk_poly_at_first_point(r, s, target->place);
 }
 
 static void emit_accumulation(region *r, const step *s) {
@@ -242,7 +308,7 @@ void mk_poly_emit_step(region *r, const step *s) {
         mk_node *code = own->code, *total = own->reductions.count ? own->reductions.items[0]->total : NULL;
         if (total && total->type != own->reductions.items[0]->place->type)
             code = MK_MAKE(r->b, MK_ASSIGN, total, code->children[1]->children[0]);
-        if (code) code = at_first_point(r, own, code);
+        if (code) code = mk_poly_at_first_point(r, own, code);
         if (s->kind == STEP_KERNEL) mk_map_free(&p->checked);
         if (code) (s->kind == STEP_KERNEL ? mk_poly_open : mk_poly_emit)(p, code);
         mk_poly_only_if(p, mark, mk_poly_any(r, COPY(own->current)));

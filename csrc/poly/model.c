@@ -16,6 +16,31 @@ static isl_pw_aff *own_dimension(isl_set *space, int depth) {
     return isl_pw_aff_var_on_domain(isl_local_space_from_space(isl_set_get_space(space)), isl_dim_set, (unsigned)depth);
 }
 
+/* The counter that a bound follows at a steady distance, but for a clamp. */
+static mk_node *followed(region *r, mk_node *bound) {
+    if (bound->op == MK_SYMBOL) return mk_map_get(&r->counters, bound).pointer ? bound : NULL;
+    bool commutes = bound->op == MK_ADD || bound->op == MK_MIN || bound->op == MK_MAX;
+    for (int side = 0; side <= commutes && (commutes || bound->op == MK_SUB); side++)
+        if (mk_poly_is_invariant(r, bound->children[!side])) return followed(r, bound->children[side]);
+    return NULL;
+}
+
+static bool stores_along(const mk_node *code, const mk_node *counter) {
+    if (code->op == MK_ASSIGN) return mk_poly_mentions(code->children[0], counter);
+    for (uint32_t i = 0; i < code->count && mk_is_statement(code); i++)
+        if (stores_along(code->children[i], counter)) return true;
+    return false;
+}
+
+/* A window such as `j - r, j + r` counts from its centre, so that the centre's loop can go inside it at full length. */
+static mk_node *centre_of(region *r, mk_node *range) {
+    mk_node *centre = followed(r, range->children[1]);
+    return centre && centre == followed(r, range->children[2]) && centre->type == range->children[0]->type &&
+                   !stores_along(mk_body(range), range->children[0])
+               ? centre
+               : NULL;
+}
+
 isl_set *mk_poly_enter_loop(region *r, mk_node *node, isl_set *where) {
     isl_size depth = isl_set_dim(where, isl_dim_set);
     if (node->op != MK_RANGE || depth < 0 || depth == MOST_LOOPS || node->children[0]->type->kind != MK_TYPE_SIGNED)
@@ -34,7 +59,9 @@ isl_set *mk_poly_enter_loop(region *r, mk_node *node, isl_set *where) {
     }
     isl_pw_aff *counter = isl_pw_aff_scale_val(own_dimension(inside, depth), isl_val_int_from_si(r->p->isl, by));
     if (by != 1 && by != -1) counter = isl_pw_aff_add(counter, COPY(first));
-    *counted = (loop){node, depth, MK_MAX(bits[0], bits[1]), KEEP(r, counter)};
+    mk_node *origin = by == 1 && r->p->options->is_cpu ? centre_of(r, node) : NULL;
+    if (origin) counter = isl_pw_aff_add(counter, mk_poly_affine(r, origin, inside, &(int){0}));
+    *counted = (loop){node, depth, MK_MAX(bits[0], bits[1]), origin, KEEP(r, counter)};
     mk_map_set(&r->counters, node->children[0], counted, r->b->error);
     bool is_inclusive = node->integer & MK_LOOP_INCLUSIVE;
     isl_set *started = (by > 0 ? isl_pw_aff_ge_set : isl_pw_aff_le_set)(COPY(counter), first);
@@ -51,11 +78,11 @@ void mk_poly_leave_loop(region *r, const mk_node *node) {
 bool mk_poly_depends_on(const region *r, const statement *s, const mk_node *code, int depth) {
     const array *variable = mk_map_get(&r->arrays_by_symbol, code).pointer;
     bool depends = code == s->loops[depth]->node->children[0] || (variable && variable->depth > depth);
-    /* With a longer step, a counter is found from where it starts. */
+    /* With a longer step or an origin, a counter is found from where it starts. */
     for (int i = depth + 1; i < s->depth && !depends; i++) {
         const mk_node *inner = s->loops[i]->node;
-        depends = code == inner->children[0] && llabs(inner->children[3]->integer) > 1 &&
-                  mk_poly_depends_on(r, s, inner->children[1], depth);
+        const mk_node *start = llabs(inner->children[3]->integer) > 1 ? inner->children[1] : s->loops[i]->origin;
+        depends = code == inner->children[0] && start && mk_poly_depends_on(r, s, start, depth);
     }
     for (uint32_t i = 0; i < code->count && code->op != MK_TABLE && !depends; i++)
         depends = mk_poly_depends_on(r, s, code->children[i], depth);
@@ -66,6 +93,7 @@ array *mk_poly_array(region *r, mk_node *symbol) {
     array *found = mk_map_get(&r->arrays_by_symbol, symbol).pointer;
     if (found || !symbol || !(found = mk_poly_allocate(r->p, 1, sizeof *found))) return found;
     found->symbol = symbol;
+    found->is_cell = mk_map_get(&r->p->cells, symbol).number;
     return MK_PUSH(&r->arrays, r->b->error, found) && mk_map_set(&r->arrays_by_symbol, symbol, found, r->b->error)
                ? found
                : NULL;

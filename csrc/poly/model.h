@@ -36,11 +36,13 @@ enum {
 typedef struct statement statement;
 typedef struct step step;
 
-/* A counted loop with affine bounds. Its dimension rises by 1: it is the counter, its negative, or the steps taken. */
+/* A counted loop with affine bounds. Its dimension rises by 1: it is the counter, its negative, the steps taken,
+ * or its distance from an outer counter. */
 typedef struct {
     mk_node *node;
     int depth;
     int bits;            /* of the counter's magnitude */
+    mk_node *origin;     /* NULL, or an outer counter from which the dimension counts */
     isl_pw_aff *counter; /* over the dimensions up to its own */
 } loop;
 
@@ -48,14 +50,15 @@ typedef struct {
 typedef struct {
     mk_node *symbol;
     mk_node *original; /* the array that this is a private copy of */
-    bool is_variable, is_irregular;
+    bool is_variable, is_cell, is_irregular;
     int depth;
     const loop *loops[MOST_LOOPS];
     int stride_count;
     mk_node *strides[MOST_STRIDES]; /* of a flat array that holds rows, the last first */
     /* Set by storage.c: */
-    const step *home; /* where it is declared, if it stays a variable */
-    int rank;         /* of its temporary array, if it has one */
+    const step *home;   /* where it is declared, if it stays a variable */
+    const loop *window; /* NULL, or the loop for a block of whose iterations it is a private array there */
+    int rank;           /* of its temporary array, if it has one */
     mk_node *temporary, *extents[MK_MAX_RANK], *firsts[MOST_LOOPS];
 } array;
 
@@ -128,11 +131,10 @@ typedef struct {
     isl_aff **functions;    /* by the statement's index */
     const dependence *link; /* one that it carries, or NULL if it is parallel */
     const char *name;
-    bool is_turned; /* it runs against its source */
-    bool reduces;   /* it carries only reductions that may be reordered */
-    int cost;       /* of running along it: 0 to 8 for each access */
-    bool is_strided;
-
+    bool is_turned;                      /* it runs against its source */
+    bool reduces;                        /* it carries only reductions that may be reordered */
+    int cost;                            /* of running along it: 0 to 8 for each access */
+    bool is_strided, is_dense, has_gaps; /* for some access of the deepest statements */
 } dimension;
 
 typedef enum {
@@ -141,6 +143,7 @@ typedef enum {
     MAPS_REDUCTION, /* and those of the reductions too */
     MAPS_ITEMS,     /* as on a GPU, a CPU has one work-item for each point */
     MAPS_TILES,     /* the dimensions are not parallel but can be tiled, and tiles run as a wavefront */
+    MAPS_PIECES,    /* the outermost loop is not parallel, but what it carries can be merged */
     MAPS_ON_HOST,   /* one statement, whose own loops are regions */
 } mapping;
 
@@ -157,6 +160,7 @@ struct step {
     int parallel_count;
     dimension *parallel[MOST_LOOPS];
     step *untiled;           /* NULL, or the same for when there are too few tiles */
+    struct carried *carried; /* from piece to piece */
     struct product *product; /* if tiles of two parallel dimensions can share their operands */
 };
 
@@ -187,11 +191,15 @@ typedef struct {
 } parameter;
 
 typedef struct {
+    mk_node *place, *variable;
+} stand_in;
+
+typedef struct {
     planner *p;
     mk_builder *b;
-    mk_node *root;
-    mk_map written, inner; /* what it stores to; the variables that it declares */
-    mk_map counters;       /* symbol -> loop, while the walk is inside */
+    mk_node *source, *root; /* the loop as it was written, and as it is modelled */
+    mk_map written, inner;  /* what it stores to; the variables that it declares */
+    mk_map counters;        /* symbol -> loop, while the walk is inside */
     mk_map arrays_by_symbol;
     MK_LIST(array *) arrays;
     MK_LIST(statement *) statements;
@@ -210,6 +218,8 @@ typedef struct {
         const step *in_blocks, *in_turns;
         mk_node *block, *blocks, *lane, *lanes;
     } shared;
+    const stand_in *stand_ins; /* for places of the source, in the code being made */
+    int stand_in_count;
     int solves;      /* by isl's scheduler */
     bool is_hurried; /* a first attempt ran out of operations, so the loops keep their order and their memory */
     bool has_failed;
@@ -262,11 +272,16 @@ mk_node *mk_poly_variable(planner *p, const char *name, mk_node *value);
 mk_node *mk_poly_hold(planner *p, const char *name, mk_node *value);
 /* Integer arithmetic and logic, folded. */
 mk_node *mk_poly_compute(planner *p, mk_op op, mk_node *left, mk_node *right);
+/* The node, or what it comes to if its operands or its condition are constant. */
+mk_node *mk_poly_folded(planner *p, mk_node *node);
+mk_node *mk_poly_fold_all(planner *p, mk_node *root);
 mk_node *mk_poly_divide_up(planner *p, mk_node *value, mk_node *by);
 /* Put what was emitted since the mark under a condition, or in a loop from 0 to just before the limit. */
 void mk_poly_only_if(planner *p, size_t mark, mk_node *condition);
 void mk_poly_repeat(planner *p, size_t mark, mk_node *counter, mk_node *limit, int64_t flags);
 mk_node *mk_poly_replace(planner *p, mk_node *root, const mk_node *old, mk_node *replacement);
+/* With variables and labels of its own, and one replacement unless `old` is NULL. */
+mk_node *mk_poly_copy(planner *p, mk_node *code, const mk_node *old, mk_node *replacement);
 bool mk_poly_mentions(const mk_node *root, const mk_node *symbol);
 /* Its operations outside any loop. */
 uint32_t mk_poly_own_weight(const mk_node *node);
@@ -282,6 +297,10 @@ mk_node *mk_poly_temporary(planner *p, const char *name, const mk_type *element,
 
 /* prepare.c: the body, with small local values written out where they are used. */
 mk_node *mk_poly_prepare(planner *p, mk_node *body);
+
+/* rotate.c and unroll.c */
+mk_node *mk_poly_unroll_swaps(planner *p, mk_node *body);
+mk_node *mk_poly_unroll_inside(planner *p, mk_node *root);
 
 /* host.c */
 void mk_poly_host_block(planner *p, mk_node *block);
@@ -326,6 +345,9 @@ static inline bool mk_poly_is_proved(const access *a) {
 /* reduction.c */
 /* What an assignment accumulates into, under a condition or not; or NULL. */
 mk_node *mk_poly_reduced_place(const mk_node *code);
+/* The operation by which an assignment accumulates, if it may do so in any order; or else CONSTANT. */
+mk_op mk_poly_free_accumulation(const planner *p, const mk_node *assignment);
+bool mk_poly_uses_own_variables(const region *r, const statement *s, const mk_node *node);
 void mk_poly_find_reductions(region *r, statement *s);
 /* The code with atomic additions for those into places that the data chooses, where a GPU may make them in any order.
  */
@@ -354,6 +376,8 @@ static inline bool mk_poly_may_reorder(const dependence *d) {
 /* nest.c: the values of a dimension in the current iterations, and whether a set is a box with no gaps. */
 isl_set *mk_poly_values(const statements *s, const dimension *d);
 bool mk_poly_is_box(isl_set *set);
+/* Whether it is convex, with no strides. */
+bool mk_poly_is_plain(isl_set *set);
 
 /* rename.c */
 void mk_poly_rename(region *r);

@@ -192,7 +192,7 @@ void mk_poly_weigh(nest n, dimension *const *all, int count, int which) {
     int deepest = 0;
     for (int i = 0; i < n.statements.count; i++) deepest = MK_MAX(deepest, n.statements.items[i]->depth);
     d->cost = 0;
-    d->is_strided = false;
+    d->is_strided = d->is_dense = d->has_gaps = false;
     for (int i = 0; i < n.dependences.count; i++) {
         const dependence *pairs = &n.dependences.items[i];
         const statement *s = pairs->source;
@@ -209,6 +209,8 @@ void mk_poly_weigh(nest n, dimension *const *all, int count, int which) {
             bool counts = s->depth == deepest && !(accumulates && a->reduction);
             d->cost += cost * (counts ? WEIGHT : 1);
             d->is_strided |= s->depth == deepest && cost == FAR_COST;
+            d->has_gaps |= s->depth == deepest && cost > 1;
+            d->is_dense |= s->depth == deepest && cost && cost < FAR_COST;
         }
     }
 }
@@ -226,8 +228,7 @@ bool mk_poly_only_accumulates(nest n) {
     const statement *s = n.statements.items[0];
     for (size_t i = 0; i < s->accesses.count; i++) {
         const access *a = &s->accesses.items[i];
-        if (!a->reduction || !a->is_write) continue;
-
+        if (!a->reduction || !a->is_write || a->array->is_cell) continue;
         isl_map *same = isl_map_apply_range(COPY(a->map), isl_map_reverse(COPY(a->map)));
         bool is_fixed = isl_map_is_subset(pairs->map, same) == isl_bool_true;
         isl_map_free(same);
@@ -244,6 +245,11 @@ isl_set *mk_poly_values(const statements *s, const dimension *d) {
         values = i ? isl_set_union(values, own) : own;
     }
     return isl_set_coalesce(values);
+}
+
+bool mk_poly_is_plain(isl_set *set) {
+    isl_set *hull = isl_set_from_basic_set(isl_set_simple_hull(isl_set_remove_divs(COPY(set))));
+    return mk_poly_no_points(isl_set_subtract(hull, COPY(set)));
 }
 
 bool mk_poly_is_box(isl_set *set) {

@@ -111,7 +111,8 @@ static bool is_cheap(const mk_node *value) {
     for (uint32_t i = 0; i < value->count && value->op != MK_TABLE; i++)
         if (!is_cheap(value->children[i])) return false;
     bool divides = value->op == MK_DIV && value->children[1]->op != MK_CONSTANT;
-    return !divides && value->op != MK_SQRT && value->op != MK_RSQRT &&
+    bool rounds = value->op == MK_CAST && mk_is_integer(value->type) && value->children[0]->type->kind == MK_TYPE_FLOAT;
+    return !divides && !rounds && value->op != MK_SQRT && value->op != MK_RSQRT &&
            !(value->traits & (MK_CALLS_LIBM | MK_HAS_EFFECT));
 }
 
@@ -191,7 +192,9 @@ static mk_node *splice(void *data, mk_node *node, mk_node *const *children) {
 
 mk_node *mk_poly_prepare(planner *p, mk_node *body) {
     mk_rewriter rules = {.after = simplify, .data = p};
-    body = mk_rewrite(p->b, mk_rewrite(p->b, body, &(mk_rewriter){.after = splice, .data = p}), &rules);
+    mk_rewriter splicing = {.after = splice, .data = p};
+    body = mk_poly_unroll_swaps(p, mk_rewrite(p->b, body, &splicing));
+    body = mk_rewrite(p->b, mk_rewrite(p->b, body, &splicing), &rules);
     if (body) mk_survey_variables(body, &p->facts, p->b->error);
     return mk_rewrite(p->b, write_out(p, body, false), &rules);
 }

@@ -81,6 +81,21 @@ static bool always_fits(const mk_node *node, const mk_node *place) {
     return true;
 }
 
+static bool may_wrap(const mk_node *code, const mk_node *place, mk_op op) {
+    return (op == MK_MIN || op == MK_MAX) && !always_fits(code, place);
+}
+
+static bool keeps_roundings(const planner *p, const mk_type *type, mk_op op) {
+    return type->kind >= MK_TYPE_FLOAT && (op == MK_ADD || op == MK_MUL) &&
+           (!p->options->may_reorder || type == &mk_float16);
+}
+
+mk_op mk_poly_free_accumulation(const planner *p, const mk_node *assignment) {
+    const mk_node *place = assignment->children[0];
+    mk_op op = kind_of(assignment);
+    return may_wrap(assignment, place, op) || keeps_roundings(p, place->type, op) ? MK_CONSTANT : op;
+}
+
 /* While a variable holds the total, the statement must not look for it in memory by another name. */
 static bool has_one_name(const statement *s, const access *target) {
     for (size_t i = 0; i < s->accesses.count; i++) {
@@ -94,10 +109,11 @@ static bool has_one_name(const statement *s, const access *target) {
     return true;
 }
 
-static bool uses_own_loops(const region *r, const statement *s, const mk_node *node) {
+bool mk_poly_uses_own_variables(const region *r, const statement *s, const mk_node *node) {
     bool is_outer = !mk_map_get(&r->inner, node).number || mk_map_get(&r->arrays_by_symbol, node).pointer;
     for (int i = 0; i < s->depth; i++) is_outer |= s->loops[i]->node->children[0] == node;
-    for (uint32_t i = 0; i < node->count && is_outer; i++) is_outer = !uses_own_loops(r, s, node->children[i]);
+    for (uint32_t i = 0; i < node->count && is_outer; i++)
+        is_outer = !mk_poly_uses_own_variables(r, s, node->children[i]);
     return !is_outer;
 }
 
@@ -106,19 +122,17 @@ void mk_poly_find_reductions(region *r, statement *s) {
         const access *target = &s->accesses.items[i];
         const mk_type *type = target->place->type;
         mk_op op = MK_SYMBOL;
-        if (!target->is_write || target->reduction || !target->is_affine || uses_own_loops(r, s, target->place) ||
-            !(mk_is_scalar(type) || type->kind == MK_TYPE_COMPLEX) || !only_accumulates(s->code, target->place, &op) ||
-            !has_one_name(s, target))
+        if (!target->is_write || target->reduction || !target->is_affine ||
+            mk_poly_uses_own_variables(r, s, target->place) || !(mk_is_scalar(type) || type->kind == MK_TYPE_COMPLEX) ||
+            !only_accumulates(s->code, target->place, &op) || !has_one_name(s, target))
             continue;
         /* A total is loaded and stored even if no iteration gets to it, so its place must be there. */
         if (!target->is_sure && !target->array->is_variable && !mk_poly_check_ahead(r, target->place, s->domain))
             continue;
         reduction *found = mk_poly_allocate(r->p, 1, sizeof *found);
         if (!found || !MK_PUSH(&s->reductions, r->b->error, found)) return;
-        bool rounds = type->kind >= MK_TYPE_FLOAT && (op == MK_ADD || op == MK_MUL);
-        bool wraps = (op == MK_MIN || op == MK_MAX) && !always_fits(s->code, target->place);
-        *found = (reduction){target->place, op,
-                             .is_ordered = wraps || (rounds && (!r->p->options->may_reorder || type == &mk_float16))};
+        bool wraps = may_wrap(s->code, target->place, op);
+        *found = (reduction){target->place, op, .is_ordered = wraps || keeps_roundings(r->p, type, op)};
         const mk_node *value = s->code->op == MK_ASSIGN ? s->code->children[1] : s->code;
         found->may_widen = wraps && type != &mk_uint64 && value->op == MK_CAST && value->children[0]->op == op &&
                            value->children[0]->type == &mk_int64;

@@ -82,7 +82,7 @@ static bool has_host_loop(const step *first) {
 static bool may_be_slower(const region *r, const step *first) {
     for (const step *s = first; s; s = s->next)
         if (s->kind == STEP_LOOP || s->mapping == MAPS_ON_HOST || s->mapping == MAPS_SERIALLY ||
-            (!r->p->options->is_cpu && s->mapping == MAPS_POINTS && has_loops(s)))
+            (!r->p->options->is_cpu && (s->mapping == MAPS_POINTS || s->carried) && has_loops(s)))
             return true;
     for (size_t i = 0; i < r->arrays.count; i++)
         if (r->arrays.items[i]->original) return true;
@@ -138,7 +138,7 @@ static bool emit_region(region *r) {
     if (mk_poly_has_failed(r)) return false;
     mk_poly_note_steps(r, first);
     b->location = mk_location_of(r->root);
-    mk_poly_run_serially(p, r->root, prefers_host, MK_MAKE(b, MK_NOT, is_safe));
+    mk_poly_run_serially(p, r->source, prefers_host, MK_MAKE(b, MK_NOT, is_safe));
     mk_poly_emit(p, MK_MAKE(b, MK_LABELED, done, mk_poly_take(p, all)));
     return true;
 }
@@ -147,10 +147,11 @@ static bool emit_region(region *r) {
 static const char *attempt(planner *p, mk_node *root, bool is_hurried) {
     size_t mark = p->out.count, notes = p->notes.count;
     int parallel_count = p->parallel_count;
-    region r = {p, p->b, root, .is_hurried = is_hurried};
+    region r = {p, p->b, root, p->options->is_cpu && !is_hurried ? mk_poly_unroll_inside(p, root) : root,
+                .is_hurried = is_hurried};
     mk_poly_begin_stage(&r);
     r.context = KEEP(&r, isl_set_universe(isl_space_params_alloc(p->isl, 0)));
-    bool is_done = emit_region(&r);
+    bool is_done = r.root && emit_region(&r);
     if (!is_done) {
         p->out.count = mark;
         p->notes.count = notes;

@@ -1,8 +1,8 @@
 /* Divides statements between the host's loops and kernels. Statements that do not depend on each other in a cycle go
- * their own ways. Each part is a kernel if it has a parallel loop or a reduction. Otherwise a CPU tiles it if it can,
- * or else the host runs its outermost loop, or a wavefront if that leaves fewer loops in order. Neighbouring kernels
- * over the same loops become one. */
-#include "poly/schedule.h"
+ * their own ways. Each part is a kernel if it has a parallel loop or a reduction. Otherwise it is cut into pieces
+ * or a CPU tiles it if it can, or else the host runs its outermost loop, or a wavefront if that leaves fewer loops in
+ * order. Neighbouring kernels over the same loops become one. */
+#include "poly/carry.h"
 
 typedef struct {
     nest whole, inside; /* the second is within the parallel dimensions */
@@ -151,11 +151,13 @@ bool mk_poly_has_parallel_step(const step *first) {
     return false;
 }
 
-/* How many loops that have no parallel one around them nest. */
+/* How many loops that have no parallel one around them nest. Pieces are too few to count as one. */
 static int span_of(const step *first) {
     int span = 0;
     for (const step *s = first; s; s = s->next) {
-        int own = s->kind == STEP_KERNEL && s->mapping != MAPS_SERIALLY ? 0 : (s->kind == STEP_LOOP) + span_of(s->body);
+        int own = s->kind == STEP_KERNEL && s->mapping != MAPS_SERIALLY && !s->carried
+                      ? 0
+                      : (s->kind == STEP_LOOP) + span_of(s->body);
         span = MK_MAX(span, own);
     }
     return span;
@@ -184,6 +186,14 @@ static step *in_tiles(region *r, nest n, const dependence *link) {
     return mk_poly_new_step(r, kernel);
 }
 
+static step *in_pieces(region *r, nest n, dimension *outermost) {
+    struct carried *carried = outermost ? mk_poly_find_carried(r, n, outermost) : NULL;
+    return carried ? mk_poly_new_step(r, (step){STEP_KERNEL, n.statements, mk_poly_schedule_item(r, n),
+                                                .mapping = MAPS_PIECES, .parallel_count = 1, .parallel = {outermost},
+                                                .carried = carried})
+                   : NULL;
+}
+
 /* Whether every part of the loop's body is a parallel kernel. */
 static bool has_plain_form(region *r, nest n, const dimension *outermost) {
     statements *parts;
@@ -199,6 +209,8 @@ static step *in_order(region *r, survey *v) {
     dimension *outermost = NULL;
     for (int depth = 0; depth < mk_poly_shared_depth(n.statements) && !outermost; depth++)
         outermost = mk_poly_source_dimension(r, n, depth);
+    step *cut = in_pieces(r, n, outermost);
+    if (cut && r->p->options->is_cpu) return cut;
     step *tiled = outermost && r->p->options->is_cpu && !n.is_skewed ? in_tiles(r, n, outermost->link) : NULL;
     if (tiled && has_plain_form(r, n, outermost)) tiled->untiled = host_loop(r, n, outermost);
     if (tiled) return tiled;
@@ -207,6 +219,7 @@ static step *in_order(region *r, survey *v) {
         step *skewed = along_wavefront(r, n, true);
         if (skewed && span_of(skewed) < span_of(best)) best = skewed;
     }
+    if (cut && (span_of(best) > 1 || !mk_poly_has_parallel_step(best))) return cut;
     return mk_poly_has_parallel_step(best) ? best : kernel_of(r, v);
 }
 

@@ -1,5 +1,8 @@
 /* Where variables live in the new order. One that stays within an iteration of one work-item's loops is a variable
- * again. Any other is a temporary array, with a dimension for each of its loops but the host's outermost. */
+ * again, or an array for one block of a CPU's loop. Any other is a temporary array, with a dimension for each of its
+ * loops but the host's outermost. */
+#include <string.h>
+
 #include "poly/generate.h"
 
 static bool uses(const statement *s, const array *a) {
@@ -8,14 +11,19 @@ static bool uses(const statement *s, const array *a) {
     return false;
 }
 
+static bool is_user(const step *s, const array *a) {
+    for (int i = 0; i < s->statements.count; i++)
+        if (uses(s->statements.items[i], a)) return true;
+    return false;
+}
+
 /* The one step that has all uses of the variable, or NULL. */
 static const step *only_user(const step *first, const array *a) {
     const step *found = NULL;
     for (const step *s = first; s; s = s->next) {
-        bool is_user = false;
-        for (int i = 0; i < s->statements.count; i++) is_user |= uses(s->statements.items[i], a);
-        if (is_user && found) return NULL;
-        if (is_user) found = s;
+        if (!is_user(s, a)) continue;
+        if (found) return NULL;
+        found = s;
     }
     return found;
 }
@@ -33,17 +41,24 @@ static unsigned find_home(region *r, array *a, const step *first) {
     while (s && s->kind == STEP_LOOP && settles(s->dimension, a, &open)) s = only_user(s->body, a);
     unsigned needed = open;
     if (!s || s->kind != STEP_KERNEL || s->mapping == MAPS_ON_HOST || s->product || a->original) return needed;
-    bool has_blocks = r->p->options->is_cpu && s->mapping == MAPS_POINTS;
+    bool has_blocks = (r->p->options->is_cpu && s->mapping == MAPS_POINTS) || s->mapping == MAPS_PIECES;
     /* Tiles cut across an iteration. */
     if (s->mapping == MAPS_TILES) return needed;
     for (int i = 0; i < s->parallel_count && !has_blocks; i++)
         if (!settles(s->parallel[i], a, &open)) return needed;
     /* Work-items that share the kernel would each have a variable of their own. */
     if (!open && has_blocks) return needed;
+    const step *kernel = s;
     while (open) {
-        s = only_user(s->body, a);
-        if (!s || s->kind != STEP_LOOP || s->accumulates || !settles(s->dimension, a, &open)) return needed;
+        const step *inner = only_user(s->body, a);
+        if (!inner || inner->kind != STEP_LOOP || inner->accumulates || !settles(inner->dimension, a, &open)) break;
+        s = inner;
     }
+    for (int i = 0; i < kernel->parallel_count && has_blocks && kernel->mapping == MAPS_POINTS && open; i++) {
+        unsigned left = open;
+        if (settles(kernel->parallel[i], a, &left) && !left) a->window = kernel->parallel[i]->source;
+    }
+    if (open && !a->window) return needed;
     a->home = s;
     return 0;
 }
@@ -67,6 +82,8 @@ mk_node *mk_poly_place_variables(region *r, const step *first) {
         array *a = r->arrays.items[i];
         isl_set *elements = a->is_variable || a->original ? elements_of(r, a) : NULL;
         a->home = NULL;
+        a->window = NULL;
+        memset(a->firsts, 0, sizeof a->firsts);
         a->rank = 0;
         unsigned needed = elements && a->is_variable ? find_home(r, a, first) : 0;
         if (!elements || a->home) continue;
@@ -100,8 +117,24 @@ void mk_poly_make_temporaries(region *r) {
 }
 
 void mk_poly_declare_variables(region *r, const step *home) {
-    for (size_t i = 0; i < r->arrays.count; i++)
-        if (r->arrays.items[i]->home == home) mk_poly_emit(r->p, MK_MAKE(r->b, MK_DECLARE, r->arrays.items[i]->symbol));
+    for (size_t i = 0; i < r->arrays.count; i++) {
+        array *a = r->arrays.items[i];
+        if (a->home == home && a->window)
+            a->temporary = mk_poly_fixed_array(r->p, a->symbol->text, a->symbol->type, WINDOW, MK_SPACE_PRIVATE);
+        else if (a->home == home)
+            mk_poly_emit(r->p, MK_MAKE(r->b, MK_DECLARE, a->symbol));
+    }
+}
+
+bool mk_poly_place_windows(region *r, const step *kernel, const dimension *d, mk_node *least) {
+    bool has_any = false;
+    for (size_t i = 0; i < r->arrays.count && d->source; i++) {
+        array *a = r->arrays.items[i];
+        if (a->window != d->source || !is_user(kernel, a)) continue;
+        a->firsts[d->source->depth] = least;
+        has_any = true;
+    }
+    return has_any;
 }
 
 static mk_node *element_at(region *r, const array *a, mk_node *const *point) {
@@ -116,7 +149,7 @@ static mk_node *element_at(region *r, const array *a, mk_node *const *point) {
 enum { HEAVIEST_WRAPPED = 8 };
 
 typedef struct {
-    mk_builder *b;
+    const region *r;
     const statement *s;
     mk_map replacements;
 } instance;
@@ -127,12 +160,16 @@ static mk_node *replace(void *data, mk_node *node) {
         const reduction *target = at->s->reductions.items[i];
         if (target->total && mk_same(node, target->place)) return target->total;
     }
+    for (int i = 0; i < at->r->stand_in_count; i++) {
+        const stand_in *other = &at->r->stand_ins[i];
+        if (other->place && mk_same(node, other->place)) return other->variable;
+    }
     return mk_map_get(&at->replacements, node).pointer;
 }
 
 /* Most remainders by a size are those of a periodic boundary, which need no division inside it. */
 static mk_node *without_division(void *data, mk_node *node, mk_node *const *children) {
-    mk_builder *b = ((const instance *)data)->b;
+    mk_builder *b = ((const instance *)data)->r->b;
     node = mk_rebuild(b, node, children, node->count);
     if (!node || node->op != MK_MOD || node->type != &mk_int64 || children[1]->op == MK_CONSTANT ||
         children[0]->weight > HEAVIEST_WRAPPED || children[0]->traits & MK_MAY_FAULT ||
@@ -146,6 +183,7 @@ static mk_node *without_division(void *data, mk_node *node, mk_node *const *chil
 static mk_node *counter_at(region *r, const loop *l, mk_node *value, const mk_map *outer) {
     planner *p = r->p;
     int64_t by = l->node->children[3]->integer;
+    if (l->origin) return mk_poly_compute(p, MK_ADD, mk_substitute(r->b, l->origin, outer), value);
     if (by == 1) return value;
     if (by == -1 && value) return value->op == MK_NEG ? value->children[0] : MK_MAKE(r->b, MK_NEG, value);
     return mk_poly_compute(p, MK_ADD, mk_substitute(r->b, l->node->children[1], outer),
@@ -154,7 +192,7 @@ static mk_node *counter_at(region *r, const loop *l, mk_node *value, const mk_ma
 
 mk_node *mk_poly_instance(region *r, const statement *s, mk_node *code, mk_node *const *point) {
     mk_error *error = r->b->error;
-    instance at = {r->b, s, {0}};
+    instance at = {r, s, {0}};
     for (int i = 0; i < s->depth; i++) {
         mk_node *counter = s->loops[i]->node->children[0];
         mk_node *value = mk_cast(r->b, counter_at(r, s->loops[i], point[i], &at.replacements), counter->type);
@@ -164,7 +202,8 @@ mk_node *mk_poly_instance(region *r, const statement *s, mk_node *code, mk_node 
     for (size_t i = 0; i < s->accesses.count; i++) {
         const access *a = &s->accesses.items[i];
         mk_node *storage = a->array->rank ? a->array->temporary : a->array->symbol;
-        if (a->array->rank) mk_map_set(&at.replacements, a->array->symbol, element_at(r, a->array, point), error);
+        if (a->array->rank || a->array->window)
+            mk_map_set(&at.replacements, a->array->symbol, element_at(r, a->array, point), error);
         if (!mk_poly_is_proved(a)) mk_map_set_number(&r->p->checked, storage, true, error);
     }
     code =
