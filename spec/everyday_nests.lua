@@ -552,6 +552,31 @@ define("swap-repeat", { 5, 100000 }, function(_, n) return { n }, { n } end, fun
   end
 end)
 
+define("alarms", { 50000, 300000 }, function(k, n) return { k }, { n } end, function(k, n, e, x)
+  local level = 0
+  for t = k, 1, -1 do
+    level = level * 0.5 + e[t]
+    if level > 1.87 then
+      for i = 1, n do
+        x[i] = x[i] * 0.5 + t
+      end
+    end
+  end
+end)
+
+define("events", { 50000, 300000 }, function(_, n) return { n }, { 1 } end, function(k, n, x, r)
+  local state, t = 1, 0
+  while t < k do
+    state, t = state * 6364136223846793005 + 1, t + 1
+    if state >> 54 == 0 then
+      for i = 1, n do
+        x[i] = x[i] * 0.5 + t
+      end
+    end
+  end
+  r[1] = t
+end)
+
 -- Large enough for several pieces, tiles and windows.
 for _, nest in ipairs(nests) do
   if #nest.sizes == 1 and nest.sizes[1] >= 1000000 then nest.checked_at = { 100003 } end
@@ -564,6 +589,8 @@ for name, sizes in pairs({
   ["last-min"] = { 301, 310 },
   ["closest-pair"] = { 301 },
   ["rotate-3"] = { 31, 150 },
+  alarms = { 5000, 100000 },
+  events = { 5000, 100000 },
 }) do
   nests[name].checked_at = sizes
 end

@@ -362,6 +362,8 @@ for name, sizes in pairs({
   bins = { 100003 },
   ["clamped-blur"] = { 9, 70 },
   syrk = { 70, 67 },
+  alarms = { 5000, 300000 },
+  events = { 5000, 300000 },
 }) do
   local symbol = "parallel_" .. name:gsub("%-", "_")
   cases[symbol] = function()

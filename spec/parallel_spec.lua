@@ -308,6 +308,26 @@ describe("mk.parallel", function()
     assert.equal(1, launches_of(mk.parallel(kernel.run), 100000, 3, vector(3), vector(3)))
   end)
 
+  for _, kernel in ipairs({ everyday.alarms, everyday.events }) do
+    it("leaves the rounds of " .. kernel.name .. " to one work-item, as few have any work", function()
+      local launches = launches_of(check, kernel, parallel_support.as_exported(kernel.run, "c"), kernel.checked_at)
+      assert.is_true(launches > 50 and launches < 2000, launches)
+    end)
+  end
+
+  it("keeps the rounds that do have work, after some that have none", function()
+    local levels, x = mk.ones(700):copy(), mk.zeros(100000):copy()
+    levels[{ { 301, 700 } }] = 0
+    assert.is_true(launches_of(parallel_support.as_exported(everyday.alarms.run, "c"), 700, #x, levels, x) > 400)
+  end)
+
+  it("takes two passes for a running total on many cores", function()
+    local kernel = everyday.exclusive
+    local parallel = parallel_support.as_exported(kernel.run, "c")
+    check(kernel, parallel, { 0 }, { 1 }, { 1000003 })
+    assert.is_true(launches_of(parallel, 1000000, mk.zeros(1000000, "int32")) >= 4)
+  end)
+
   it("takes a tree, with C's loops and a result", function()
     local x, n = A.symbol("x", "float64*"), A.symbol("n", "int32")
     local i, sum = A.symbol("i", "int32"), A.symbol("sum", "float64")

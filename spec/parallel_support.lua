@@ -95,14 +95,16 @@ function support.compare(fn, parallel, arguments, tolerance)
   if found then error(found, 2) end
 end
 
--- What a GPU would run, for any device. It returns one number at most.
-function support.as_on_gpu(fn)
+-- The plan that is exported in a dialect, for any device and whatever its cores. It returns one number at most.
+function support.as_exported(fn, dialect)
   local parallel, host = mk.parallel(fn), nil
   return function(...)
-    host = host or parallel:host_function("cuda", ...)
+    host = host or parallel:host_function(dialect, ...)
     return host:run(...)
   end
 end
+
+function support.as_on_gpu(fn) return support.as_exported(fn, "cuda") end
 
 -- For one of polybench.lua's kernels, with each of its sizes in turn from the list, which may be shorter.
 function support.check(kernel, parallel, given)

@@ -170,6 +170,10 @@ mk_node *mk_poly_volume(region *r, isl_set *set) {
         mk_node *count = mk_cast(r->b, count_from(r, values, first), &mk_float64);
         double width = i ? constant_width(set, i) : 0;
         if (width > 0) count = MK_MAKE(r->b, MK_MIN, count, mk_weak_real(r->b, width));
+        isl_val *stride = isl_set_get_stride(set, i);
+        if (stride && isl_val_get_d(stride) > 1)
+            count = MK_MAKE(r->b, MK_CEIL, MK_MAKE(r->b, MK_DIV, count, mk_weak_real(r->b, isl_val_get_d(stride))));
+        isl_val_free(stride);
         volume = i ? MK_MAKE(r->b, MK_MUL, volume, count) : count;
     }
     isl_set_free(set);

@@ -54,6 +54,10 @@ double mk_poly_launch_time(const region *r) {
     return !r->p->options->is_cpu ? GPU_LAUNCH : r->p->options->dialect == MK_DIALECT_C ? C_LAUNCH : OPENCL_CPU_LAUNCH;
 }
 
+double mk_poly_round_time(const region *r) {
+    return LAUNCHES_PER_LOOP * mk_poly_launch_time(r);
+}
+
 static mk_node *count_of(region *r, const statements *s, const dimension *d) {
     return mk_poly_volume(r, mk_poly_values(s, d));
 }
@@ -77,8 +81,7 @@ static mk_node *kernel_time(region *r, const step *kernel) {
     const statement *s = kernel->statements.items[0];
     for (size_t i = 0; i < s->inner_loops.count && kernel->mapping == MAPS_ON_HOST; i++) {
         const inner_loop *l = &s->inner_loops.items[i];
-        double each = LAUNCHES_PER_LOOP * mk_poly_launch_time(r) *
-                      pow(UNKNOWN_TRIPS, l->unknown_loops - (l->entries == l->iterations));
+        double each = mk_poly_round_time(r) * pow(UNKNOWN_TRIPS, l->unknown_loops - (l->entries == l->iterations));
         if (l->is_outermost_plain) time = plus(r, time, times(r, mk_poly_volume(r, now(s, l->entries)), each));
     }
     return time;
@@ -121,12 +124,16 @@ mk_node *mk_poly_elements(region *r, bool in_bytes) {
     return total;
 }
 
+mk_node *mk_poly_moving_time(region *r) {
+    if (r->p->options->is_cpu) return mk_real(r->b, &mk_float64, 0);
+    return plus(r, times(r, mk_poly_elements(r, true), BYTE_MOVED), mk_real(r->b, &mk_float64, GPU_WAIT));
+}
+
 mk_node *mk_poly_serial_time(region *r, statements s, mk_node **prefers_host) {
-    mk_node *work = mk_poly_variable(r->p, "work", mk_poly_work(r, s));
+    mk_node *work = r->work = mk_poly_variable(r->p, "work", mk_poly_work(r, s));
     if (r->p->options->is_cpu) return work;
     mk_node *there = times(r, work, GPU_OPERATION / CPU_OPERATION);
-    mk_node *moving = plus(r, times(r, mk_poly_elements(r, true), BYTE_MOVED), mk_real(r->b, &mk_float64, GPU_WAIT));
-    mk_node *here = mk_poly_variable(r->p, "host_time", plus(r, work, moving));
+    mk_node *here = mk_poly_variable(r->p, "host_time", plus(r, work, mk_poly_moving_time(r)));
     *prefers_host = MK_MAKE(r->b, MK_LT, here, there);
     return MK_MAKE(r->b, MK_MIN, here, there);
 }

@@ -97,13 +97,23 @@ void mk_poly_emit_reduction(region *r, const step *kernel, const grid *g);
 /* Emits the product's own kernel, and returns the condition under which the general one must run instead. */
 mk_node *mk_poly_emit_product(region *r, const step *kernel, const grid *g);
 
+/* rounds.c */
+void mk_poly_open_loop(region *r, mk_node *node);
+/* Adds to the account, which must be open. */
+void mk_poly_credit(planner *p, mk_node *time);
+
 /* estimate.c: float64 nanoseconds, for the host to compare. */
+enum { SHORT_TIME = 300000 };                   /* below which a second form is not worth compiling */
 mk_node *mk_poly_work(region *r, statements s); /* on one core of a CPU */
 /* The array's elements times a factor. */
 mk_node *mk_poly_size(region *r, const array *a, double factor);
 /* The size of the arrays that it is given. */
 mk_node *mk_poly_elements(region *r, bool in_bytes);
 double mk_poly_launch_time(const region *r);
+/* What the host spends on a round of a loop that it opens. */
+double mk_poly_round_time(const region *r);
+/* To take the arrays to the host's processor and back. */
+mk_node *mk_poly_moving_time(region *r);
 mk_node *mk_poly_parallel_time(region *r, const step *first);
 /* Of the whole region in one work-item, where it is faster; and whether that is the host's processor. */
 mk_node *mk_poly_serial_time(region *r, statements s, mk_node **prefers_host);

@@ -1,7 +1,6 @@
 /* The host's part of a function. It keeps the values that follow from the parameters alone. Every other variable
  * becomes a cell: an array of one element on the device, which the host reads only to decide where control goes. */
 #include "ast/parts.h"
-#include "pass/normalize.h"
 #include "pass/variables.h"
 #include "poly/model.h"
 
@@ -54,7 +53,7 @@ static bool declares_label(const mk_node *node, const mk_node *label) {
     return node->op == MK_LABELED && node->children[0] == label;
 }
 
-/* The root is a loop, so only a `leave` can jump out of it. */
+/* Any `break` has its loop within the root, so only a `leave` can jump out of it. */
 static mk_node *divert(void *data, mk_node *node) {
     diverter *d = data;
     mk_builder *b = d->p->b;
@@ -88,14 +87,13 @@ void mk_poly_run_serially(planner *p, mk_node *code, mk_node *prefers_host, mk_n
     mk_free(d.exits.items);
 }
 
-static mk_node *hosted(planner *p, mk_node *block) {
+mk_node *mk_poly_hosted(planner *p, mk_node *block) {
     size_t mark = p->out.count;
     if (block) mk_poly_host_block(p, block);
     return mk_poly_take(p, mark);
 }
 
-/* A counted loop reads its bounds once, so the host can. */
-static mk_node *with_known_bounds(planner *p, mk_node *range) {
+mk_node *mk_poly_with_known_bounds(planner *p, mk_node *range) {
     mk_node *parts[5];
     for (int i = 0; i < 5; i++) {
         parts[i] = range->children[i];
@@ -105,37 +103,16 @@ static mk_node *with_known_bounds(planner *p, mk_node *range) {
     return mk_rebuild(p->b, range, parts, 5);
 }
 
-static void open_loop(planner *p, mk_node *node) {
-    mk_builder *b = p->b;
-    mk_node *const *parts = node->children, *nothing = mk_leaf(b, MK_BLOCK, 0);
-    if (node->op == MK_FOR && parts[0]->count) {
-        size_t mark = p->out.count;
-        mk_append_children(b, &p->out, parts[0]);
-        mk_poly_emit(p, mk_rebuild(b, node, MK_NODES(nothing, parts[1], parts[2], parts[3])));
-        mk_poly_emit(p, hosted(p, mk_poly_take(p, mark)));
-        return;
-    }
-    node = node->op == MK_RANGE
-               ? with_known_bounds(p, node)
-               : mk_open_loop(b, node, nothing, parts[1], node->op == MK_FOR ? parts[2] : nothing, mk_body(node));
-    mk_node *children[5];
-    for (uint32_t i = 0; node && i < node->count; i++)
-        children[i] = i + 1 < node->count ? node->children[i] : hosted(p, node->children[i]);
-    if (node) mk_poly_emit(p, mk_rebuild(b, node, children, node->count));
-}
-
 void mk_poly_open(planner *p, mk_node *code) {
     mk_builder *b = p->b;
     mk_node *const *parts = code->children;
-    if (mk_is_loop(code)) {
-        open_loop(p, code);
-    } else if (code->op == MK_IF) {
-        mk_node *test = on_host(p, parts[0]), *then = hosted(p, parts[1]);
-        mk_poly_emit(p, MK_MAKE(b, MK_IF, test, then, hosted(p, parts[2])));
+    if (code->op == MK_IF) {
+        mk_node *test = on_host(p, parts[0]), *then = mk_poly_hosted(p, parts[1]);
+        mk_poly_emit(p, MK_MAKE(b, MK_IF, test, then, mk_poly_hosted(p, parts[2])));
     } else if (code->op == MK_LABELED) {
-        mk_poly_emit(p, MK_MAKE(b, MK_LABELED, parts[0], hosted(p, parts[1])));
+        mk_poly_emit(p, MK_MAKE(b, MK_LABELED, parts[0], mk_poly_hosted(p, parts[1])));
     } else {
-        mk_poly_emit(p, code->op == MK_BLOCK ? hosted(p, code) : code);
+        mk_poly_emit(p, code->op == MK_BLOCK ? mk_poly_hosted(p, code) : code);
     }
 }
 
@@ -196,7 +173,7 @@ void mk_poly_host_block(planner *p, mk_node *block) {
             mk_append(b, &steps, node);
         } else {
             flush(p, &steps);
-            if (node->op == MK_RANGE) node = with_known_bounds(p, node);
+            if (node->op == MK_RANGE) node = mk_poly_with_known_bounds(p, node);
             if (node) (mk_is_loop(node) ? mk_poly_region : mk_poly_open)(p, node);
         }
     }

@@ -310,7 +310,10 @@ void mk_poly_emit_step(region *r, const step *s) {
             code = MK_MAKE(r->b, MK_ASSIGN, total, code->children[1]->children[0]);
         if (code) code = mk_poly_at_first_point(r, own, code);
         if (s->kind == STEP_KERNEL) mk_map_free(&p->checked);
-        if (code) (s->kind == STEP_KERNEL ? mk_poly_open : mk_poly_emit)(p, code);
+        if (code && s->kind == STEP_KERNEL && mk_is_loop(code))
+            mk_poly_open_loop(r, code);
+        else if (code)
+            (s->kind == STEP_KERNEL ? mk_poly_open : mk_poly_emit)(p, code);
         mk_poly_only_if(p, mark, mk_poly_any(r, COPY(own->current)));
     }
 }

@@ -181,6 +181,7 @@ typedef struct {
     mk_map facts;   /* from variables.h, for the whole function */
     mk_map cells;   /* the arrays that stand for a variable */
     mk_map checked; /* the arrays whose subscripts the kernel being made must check */
+    mk_node *saved; /* inside a loop of rounds.c, the host's account of nanoseconds */
     int kernel_count, parallel_count;
     MK_LIST(note) notes;
 } planner;
@@ -206,6 +207,7 @@ typedef struct {
     MK_LIST(parameter) parameters;
     MK_LIST(access) checks; /* subscripts that belong to no statement */
     mk_nodes conditions;    /* that must hold for the parallel form to run */
+    mk_node *work;          /* the host's variable with its estimate */
     mk_nodes prologue;      /* the host's work before it */
     dependences dependences;
     MK_LIST(struct kept {
@@ -304,7 +306,11 @@ mk_node *mk_poly_unroll_inside(planner *p, mk_node *root);
 
 /* host.c */
 void mk_poly_host_block(planner *p, mk_node *block);
-/* Runs a statement's own control flow on the host. */
+/* The same as a tree. */
+mk_node *mk_poly_hosted(planner *p, mk_node *block);
+/* A counted loop reads its bounds once, so the host can. */
+mk_node *mk_poly_with_known_bounds(planner *p, mk_node *range);
+/* Runs the control flow of a statement that is no loop on the host. */
 void mk_poly_open(planner *p, mk_node *code);
 /* Runs a statement in order in one work-item, with checks. Under the two conditions, which may be NULL, a GPU leaves it
  * to the host's processor, and the host waits for its faults. */

@@ -8,7 +8,7 @@
 
 enum {
     MOST_OPERATIONS = 1500000,
-    SHORT_TIME = 300000,    /* nanoseconds, below which a second form is not worth compiling */
+    WORK_CREDIT = 2,        /* estimates are of work at its fastest */
     FREE_ELEMENTS = 1 << 24 /* a temporary array may have so many, beyond twice those of the region's own */
 };
 
@@ -89,6 +89,24 @@ static bool may_be_slower(const region *r, const step *first) {
     return false;
 }
 
+static bool opens_statement(const step *first) {
+    for (const step *s = first; s; s = s->next)
+        if (s->kind == STEP_LOOP ? opens_statement(s->body) : s->mapping == MAPS_ON_HOST) return true;
+    return false;
+}
+
+/* NULL, or a loop of the host's whose rounds have work that the data decide. The region's loop is then opened as it was
+ * written, since only in that form can one work-item take it over. */
+static const step *uncertain_loop(const step *first) {
+    while (first && !(first->kind == STEP_LOOP && opens_statement(first->body))) first = first->next;
+    return first;
+}
+
+static void credit_work(region *r, mk_node *spent) {
+    mk_node *earned = MK_MAKE(r->b, MK_MUL, r->work, mk_weak_real(r->b, WORK_CREDIT));
+    mk_poly_credit(r->p, spent ? MK_MAKE(r->b, MK_SUB, earned, spent) : earned);
+}
+
 /* Emits the steps under the condition that they are worth running, and leaves the label after them. */
 static void emit_form(region *r, const step *first, mk_node *serial_time, mk_node *done) {
     planner *p = r->p;
@@ -103,8 +121,13 @@ static void emit_form(region *r, const step *first, mk_node *serial_time, mk_nod
         is_worth_it = mk_poly_compute(p, MK_AND, is_worth_it, MK_MAKE(b, MK_LE, mk_poly_parallel_time(r, first), bar));
     }
     size_t mark = p->out.count;
-    mk_poly_make_temporaries(r);
-    mk_poly_emit_steps(r, first);
+    if (p->saved && !opens_statement(first)) credit_work(r, serial_time ? mk_poly_parallel_time(r, first) : NULL);
+    if (uncertain_loop(first)) {
+        mk_poly_open_loop(r, r->source);
+    } else {
+        mk_poly_make_temporaries(r);
+        mk_poly_emit_steps(r, first);
+    }
     mk_poly_emit(p, MK_MAKE(b, MK_LEAVE, done));
     mk_poly_only_if(p, mark, is_worth_it);
 }
@@ -136,8 +159,10 @@ static bool emit_region(region *r) {
     mk_poly_only_if(p, mark, is_safe);
     if (p->parallel_count == before) p->out.count = mark;
     if (mk_poly_has_failed(r)) return false;
-    mk_poly_note_steps(r, first);
+    const step *opened = uncertain_loop(first);
+    mk_poly_note_steps(r, opened ? &(step){STEP_LOOP, opened->statements, .dimension = opened->dimension} : first);
     b->location = mk_location_of(r->root);
+    if (p->saved && !opens_statement(first)) credit_work(r, NULL);
     mk_poly_run_serially(p, r->source, prefers_host, MK_MAKE(b, MK_NOT, is_safe));
     mk_poly_emit(p, MK_MAKE(b, MK_LABELED, done, mk_poly_take(p, all)));
     return true;
