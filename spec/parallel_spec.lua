@@ -315,6 +315,34 @@ describe("mk.parallel", function()
     end)
   end
 
+  it("launches little for steps that seldom sweep an array, or whose few searches may end at once", function()
+    local function snapshots(steps, x)
+      local level = 0
+      for t = 1, steps do
+        level = level * 0.5 + x[1]
+        if t % 10000 == 0 or t == steps then
+          for i = 1, #x do
+            x[i] = x[i] * 0.5 + level
+          end
+        end
+      end
+    end
+    local function searches(steps, x)
+      for _ = 1, steps do
+        for i = 1, 4 do
+          for j = 5, #x do
+            x[i] = (x[i] + x[j]) / 2
+            if x[j] > 0.1 then break end
+          end
+        end
+        x[1] = x[4]
+      end
+    end
+    for _, fn in ipairs({ snapshots, searches }) do
+      assert.is_true(launches_of(compare, fn, parallel_support.as_exported(fn, "c"), { 25000, vector(100000) }) < 10)
+    end
+  end)
+
   it("keeps the rounds that do have work, after some that have none", function()
     local levels, x = mk.ones(700):copy(), mk.zeros(100000):copy()
     levels[{ { 301, 700 } }] = 0

@@ -149,7 +149,7 @@ static void find_in_loop(finder *f, mk_node *node, setting at) {
     isl_set *entries = KEEP(f->r, COPY(at.where));
     MK_PUSH(&f->s->inner_loops, f->r->b->error,
             (inner_loop){entries, inside ? inside : entries, f->unknown_loops, mk_poly_own_weight(mk_body(node)),
-                         is_plain && !f->plain_loops});
+                         is_plain && !f->plain_loops, at.is_sure && inside});
     f->plain_loops += is_plain;
     for (uint32_t i = node->op == MK_RANGE; i < node->count; i++) {
         bool is_header = node->op == MK_RANGE && i + 1 < node->count;

@@ -162,7 +162,7 @@ static double constant_width(isl_set *set, int position) {
     return width;
 }
 
-mk_node *mk_poly_volume(region *r, isl_set *set) {
+static mk_node *box_volume(region *r, isl_set *set) {
     mk_node *volume = mk_real(r->b, &mk_float64, 1);
     for (int i = 0; i < isl_set_dim(set, isl_dim_set); i++) {
         isl_set *values = one_dimension(COPY(set), i);
@@ -178,6 +178,21 @@ mk_node *mk_poly_volume(region *r, isl_set *set) {
     }
     isl_set_free(set);
     return volume;
+}
+
+/* A union such as `t % 100 == 0 or t == n` has no stride, but its parts do. */
+mk_node *mk_poly_volume(region *r, isl_set *set) {
+    enum { MOST_PARTS = 4 };
+    isl_size count = isl_set_n_basic_set(set);
+    if (count < 2 || count > MOST_PARTS || isl_set_involves_locals(set) != isl_bool_true) return box_volume(r, set);
+    isl_basic_set_list *parts = isl_set_get_basic_set_list(set);
+    mk_node *sum = NULL;
+    for (int i = 0; i < count; i++) {
+        mk_node *own = box_volume(r, isl_set_from_basic_set(isl_basic_set_list_get_at(parts, i)));
+        sum = i ? MK_MAKE(r->b, MK_ADD, sum, own) : own;
+    }
+    isl_basic_set_list_free(parts);
+    return MK_MAKE(r->b, MK_MIN, sum, box_volume(r, set));
 }
 
 isl_pw_aff *mk_poly_known(region *r, mk_node *symbol, isl_set *where) {

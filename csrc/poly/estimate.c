@@ -7,6 +7,7 @@
 #define CPU_OPERATION 0.08
 #define GPU_OPERATION 4.0 /* in a lone work-item */
 #define BYTE_MOVED 0.25   /* to the host and back */
+#define LUA_OPERATION 1.2
 #define UNKNOWN_TRIPS 300.0
 enum {
     GPU_LAUNCH = 3500,
@@ -31,7 +32,7 @@ static isl_set *now(const statement *s, isl_set *inner) {
     return isl_set_intersect(COPY(inner), isl_set_add_dims(COPY(s->current), isl_dim_set, (unsigned)MK_MAX(own, 0)));
 }
 
-mk_node *mk_poly_work(region *r, statements all) {
+static mk_node *work_of(region *r, statements all, bool guesses) {
     int deepest = 0;
     for (int i = 0; i < all.count; i++) deepest = MK_MAX(deepest, all.items[i]->depth);
     mk_node *work = NULL;
@@ -42,12 +43,26 @@ mk_node *mk_poly_work(region *r, statements all) {
                         times(r, mk_poly_volume(r, COPY(s->current)), mk_poly_own_weight(s->code) * CPU_OPERATION));
         for (size_t k = 0; k < s->inner_loops.count; k++) {
             const inner_loop *l = &s->inner_loops.items[k];
+            if (!guesses && !l->is_sure) continue;
             work = plus(r, work,
                         times(r, mk_poly_volume(r, now(s, l->iterations)),
                               l->weight * CPU_OPERATION * pow(UNKNOWN_TRIPS, l->unknown_loops)));
         }
     }
     return work;
+}
+
+mk_node *mk_poly_work(region *r, statements all) {
+    return work_of(r, all, true);
+}
+
+mk_node *mk_poly_least_lua_time(region *r, statements all) {
+    for (int i = 0; i < all.count; i++)
+        for (size_t k = 0; k < all.items[i]->inner_loops.count; k++)
+            if (!all.items[i]->inner_loops.items[k].is_sure)
+                return mk_poly_variable(r->p, "lua_time",
+                                        times(r, work_of(r, all, false), LUA_OPERATION / CPU_OPERATION));
+    return NULL;
 }
 
 double mk_poly_launch_time(const region *r) {
@@ -88,23 +103,26 @@ static mk_node *kernel_time(region *r, const step *kernel) {
 }
 
 /* `rounds` is how often the host gets to these steps. */
-static mk_node *time_of(region *r, const step *first, mk_node *rounds) {
+static mk_node *time_of(region *r, const step *first, mk_node *rounds, bool counts_kernels) {
     mk_node *time = NULL;
     for (const step *s = first; s; s = s->next) {
-        if (s->kind == STEP_LOOP)
-            time = plus(
-                r, time,
-                time_of(r, s->body,
-                        mk_poly_variable(r->p, "rounds",
-                                         MK_MAKE(r->b, MK_MUL, rounds, count_of(r, &s->statements, s->dimension)))));
-        else
-            time = plus(r, plus(r, time, times(r, rounds, mk_poly_launch_time(r))), kernel_time(r, s));
+        if (s->kind == STEP_LOOP) {
+            mk_node *inside = MK_MAKE(r->b, MK_MUL, rounds, count_of(r, &s->statements, s->dimension));
+            time = plus(r, time, time_of(r, s->body, mk_poly_variable(r->p, "rounds", inside), counts_kernels));
+        } else {
+            time = plus(r, time, times(r, rounds, mk_poly_launch_time(r)));
+            if (counts_kernels) time = plus(r, time, kernel_time(r, s));
+        }
     }
     return time;
 }
 
 mk_node *mk_poly_parallel_time(region *r, const step *first) {
-    return time_of(r, first, mk_real(r->b, &mk_float64, 1));
+    return time_of(r, first, mk_real(r->b, &mk_float64, 1), true);
+}
+
+mk_node *mk_poly_launching_time(region *r, const step *first) {
+    return time_of(r, first, mk_real(r->b, &mk_float64, 1), false);
 }
 
 mk_node *mk_poly_size(region *r, const array *a, double factor) {

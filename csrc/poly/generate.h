@@ -115,6 +115,10 @@ double mk_poly_round_time(const region *r);
 /* To take the arrays to the host's processor and back. */
 mk_node *mk_poly_moving_time(region *r);
 mk_node *mk_poly_parallel_time(region *r, const step *first);
+/* The part of that which is spent on launches. */
+mk_node *mk_poly_launching_time(region *r, const step *first);
+/* In plain Lua, without the loops whose work is a guess; or NULL if there are none. */
+mk_node *mk_poly_least_lua_time(region *r, statements s);
 /* Of the whole region in one work-item, where it is faster; and whether that is the host's processor. */
 mk_node *mk_poly_serial_time(region *r, statements s, mk_node **prefers_host);
 

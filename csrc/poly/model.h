@@ -93,6 +93,7 @@ typedef struct {
     int unknown_loops;             /* around its body */
     uint32_t weight;               /* of that body, without its loops */
     bool is_outermost_plain;       /* of the counted loops that run to their end */
+    bool is_sure;                  /* all those iterations happen */
 } inner_loop;
 
 struct statement {
@@ -205,10 +206,10 @@ typedef struct {
     MK_LIST(array *) arrays;
     MK_LIST(statement *) statements;
     MK_LIST(parameter) parameters;
-    MK_LIST(access) checks; /* subscripts that belong to no statement */
-    mk_nodes conditions;    /* that must hold for the parallel form to run */
-    mk_node *work;          /* the host's variable with its estimate */
-    mk_nodes prologue;      /* the host's work before it */
+    MK_LIST(access) checks;   /* subscripts that belong to no statement */
+    mk_nodes conditions;      /* that must hold for the parallel form to run */
+    mk_node *work, *lua_time; /* the host's estimates; the second is a least one, or NULL */
+    mk_nodes prologue;        /* the host's work before it */
     dependences dependences;
     MK_LIST(struct kept {
         void *object;

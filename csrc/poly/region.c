@@ -104,7 +104,8 @@ static const step *uncertain_loop(const step *first) {
 
 static void credit_work(region *r, mk_node *spent) {
     mk_node *earned = MK_MAKE(r->b, MK_MUL, r->work, mk_weak_real(r->b, WORK_CREDIT));
-    mk_poly_credit(r->p, spent ? MK_MAKE(r->b, MK_SUB, earned, spent) : earned);
+    if (spent) earned = MK_MAKE(r->b, MK_SUB, earned, spent);
+    mk_poly_credit(r->p, r->lua_time ? MK_MAKE(r->b, MK_MIN, earned, r->lua_time) : earned);
 }
 
 /* Emits the steps under the condition that they are worth running, and leaves the label after them. */
@@ -119,6 +120,11 @@ static void emit_form(region *r, const step *first, mk_node *serial_time, mk_nod
     if (serial_time && may_be_slower(r, first)) {
         mk_node *bar = MK_MAKE(b, MK_MAX, serial_time, mk_weak_real(b, SHORT_TIME));
         is_worth_it = mk_poly_compute(p, MK_AND, is_worth_it, MK_MAKE(b, MK_LE, mk_poly_parallel_time(r, first), bar));
+    }
+    /* The host never learns how much the kernels did, so their launches must not rest on a guess. */
+    if (r->lua_time && has_host_loop(first) && !uncertain_loop(first)) {
+        mk_node *bar = MK_MAKE(b, MK_MAX, r->lua_time, mk_weak_real(b, SHORT_TIME));
+        is_worth_it = mk_poly_compute(p, MK_AND, is_worth_it, MK_MAKE(b, MK_LE, mk_poly_launching_time(r, first), bar));
     }
     size_t mark = p->out.count;
     if (p->saved && !opens_statement(first)) credit_work(r, serial_time ? mk_poly_parallel_time(r, first) : NULL);
@@ -149,6 +155,7 @@ static bool emit_region(region *r) {
     is_safe = mk_poly_variable(p, "is_safe", mk_poly_compute(p, MK_AND, is_safe, in_bounds));
     mk_node *serial_time = mk_poly_serial_time(r, whole.statements, &prefers_host),
             *done = mk_symbol(b, "done", &mk_void);
+    r->lua_time = mk_poly_least_lua_time(r, whole.statements);
     size_t mark = p->out.count;
     int before = p->parallel_count;
     if (mk_poly_has_parallel_step(first)) emit_form(r, first, serial_time, done);
