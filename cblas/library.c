@@ -40,38 +40,74 @@ typedef struct {
     lua_Integer count, length, step;
 } runs;
 
+static char *check_pointer(lua_State *L) {
+    char *pointer = lua_touserdata(L, 1);
+    if (!pointer) luaL_error(L, "an array is a null pointer");
+    assert(pointer);
+    return pointer;
+}
+
 static runs check_runs(lua_State *L) {
-    runs all = {lua_touserdata(L, 1), luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), luaL_checkinteger(L, 4)};
-    if (!all.first) luaL_error(L, "an array is a null pointer");
+    runs all = {check_pointer(L), luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), luaL_checkinteger(L, 4)};
     if (all.step < 0) all.first -= (all.count - 1) * all.step;
     return all;
 }
 
-/* (pointer, count, length, step): the runs, end to end. */
-static int read_runs(lua_State *L) {
-    runs all = check_runs(L);
-    if (all.count == 1 || all.step == all.length) {
-        lua_pushlstring(L, all.first, (size_t)(all.count * all.length));
-        return 1;
-    }
-    luaL_Buffer buffer;
-    char *bytes = luaL_buffinitsize(L, &buffer, (size_t)(all.count * all.length));
-    for (lua_Integer i = 0; i < all.count; i++)
-        memcpy(bytes + i * all.length, all.first + i * all.step, (size_t)all.length);
-    luaL_pushresultsize(&buffer, (size_t)(all.count * all.length));
+/* (pointer, size) */
+static int read_bytes(lua_State *L) {
+    lua_pushlstring(L, check_pointer(L), (size_t)luaL_checkinteger(L, 2));
     return 1;
 }
 
-/* (pointer, count, length, step, bytes, part): a part of 1 or -1 writes only a square's upper or lower triangle. */
-static int write_runs(lua_State *L) {
-    runs all = check_runs(L);
-    const char *bytes = luaL_checkstring(L, 5);
-    lua_Integer part = luaL_checkinteger(L, 6), element = all.length / all.count;
-    for (lua_Integer i = 0; i < all.count; i++) {
-        lua_Integer from = part > 0 ? i * element : 0, to = part < 0 ? (i + 1) * element : all.length;
-        memcpy(all.first + i * all.step + from, bytes + i * all.length + from, (size_t)(to - from));
-    }
+/* (pointer, bytes) */
+static int write_bytes(lua_State *L) {
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 2, &size);
+    memcpy(check_pointer(L), bytes, size);
     return 0;
+}
+
+typedef struct {
+    runs all;
+    bool is_upload;
+    lua_Integer part; /* 1 or -1 brings back only a square's upper or lower triangle */
+} crossing;
+
+static void move(lua_State *L, mk_state *state, const crossing *c, lua_Integer offset, lua_Integer size, char *bytes) {
+    mk_storage *storage = mk_check_array(L, state, 1)->storage;
+    if (c->is_upload ? !mk_storage_write(storage, (size_t)offset, (size_t)size, bytes, &state->error)
+                     : !mk_storage_read(storage, (size_t)offset, (size_t)size, bytes, &state->error))
+        mk_raise(L);
+}
+
+/* Runs with gaps pass through a buffer that the cache holds: fresh pages for all would cost more than the transfer. */
+static void cross(lua_State *L, mk_state *state, void *data) {
+    enum { BUFFER_BYTES = 1 << 20 };
+    const crossing *c = data;
+    runs all = c->all;
+    if (!c->part && (all.count == 1 || all.step == all.length)) {
+        move(L, state, c, 0, all.count * all.length, all.first);
+        return;
+    }
+    lua_Integer most = MK_MIN(all.count, BUFFER_BYTES / all.length + 1), element = all.length / all.count;
+    char *buffer = lua_newuserdatauv(L, (size_t)(most * all.length), 0);
+    for (lua_Integer first = 0; first < all.count; first += most) {
+        lua_Integer count = MK_MIN(most, all.count - first);
+        if (!c->is_upload) move(L, state, c, first * all.length, count * all.length, buffer);
+        for (lua_Integer i = first; i < first + count; i++) {
+            lua_Integer from = c->part > 0 ? i * element : 0, to = c->part < 0 ? (i + 1) * element : all.length;
+            char *theirs = all.first + i * all.step + from, *ours = buffer + (i - first) * all.length + from;
+            memcpy(c->is_upload ? ours : theirs, c->is_upload ? theirs : ours, (size_t)(to - from));
+        }
+        if (c->is_upload) move(L, state, c, first * all.length, count * all.length, buffer);
+    }
+}
+
+/* (pointer, count, length, step, array, part): the array is a new one, with the runs end to end. It is filled from them
+ * if there is no part, and else they are from it. */
+static int copy_runs(lua_State *L) {
+    crossing c = {check_runs(L), lua_isnoneornil(L, 6), luaL_optinteger(L, 6, 0)};
+    return mk_call_for_host(L, cross, &c, 5, 0) == LUA_OK ? 0 : lua_error(L);
 }
 
 /* (pointer, count, length, step, type, size, is_written): a matrix over the runs themselves. Nothing if they are
@@ -105,8 +141,8 @@ static int give_back(lua_State *L) {
 static int open_state(lua_State *L) {
     luaL_requiref(L, "moonkern", luaopen_moonkern, false);
     mk_require_embedded(L, "moonkern.blas.serve");
-    static const luaL_Reg functions[] = {
-        {"read", read_runs}, {"write", write_runs}, {"borrow", borrow_runs}, {"give_back", give_back}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"read", read_bytes},    {"write", write_bytes},   {"copy", copy_runs},
+                                         {"borrow", borrow_runs}, {"give_back", give_back}, {NULL, NULL}};
     lua_newtable(L);
     luaL_setfuncs(L, functions, 0);
     lua_call(L, 1, 1);

@@ -331,7 +331,13 @@ describe("libmoonkern_cblas.so", function()
       library.saxpy(3, 2, x, -1, x, 1)
       assert(library.bytes(x) == ("fff"):pack(9, 6, 6))
       library.sswap(2, x, 1, x, 1)
-      assert(library.bytes(x) == ("fff"):pack(9, 6, 6))]]
+      assert(library.bytes(x) == ("fff"):pack(9, 6, 6))
+      -- An operand that overlaps another is copied, as all are for a GPU; a long one with gaps goes in pieces.
+      local n, before, after = 300001, {}, {}
+      for i = 1, n do before[i], after[i] = ("ff"):pack(i, -1), ("ff"):pack(i + 2 * (n + 1 - i), -1) end
+      x = library.buffer(table.concat(before))
+      library.saxpy(n, 2, x, 2, x, -2)
+      assert(library.bytes(x) == table.concat(after))]]
     local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "c" })
     assert(succeeded, said)
     local folder <close> = support.folder()

@@ -12,8 +12,9 @@ local STORED_ENTRIES = { [-2] = {}, [-1] = { 2, 3, 4, 5 }, [0] = { 3, 4 }, [1] =
 
 --- What cblas/library.c offers. Lengths and steps are in bytes.
 ---@class moonkern.program_memory
----@field read fun(at: lightuserdata, count: integer, length: integer, step: integer): string
----@field write fun(at: lightuserdata, count: integer, length: integer, step: integer, bytes: string, part: integer)
+---@field read fun(at: lightuserdata, size: integer): string
+---@field write fun(at: lightuserdata, bytes: string)
+---@field copy fun(at: lightuserdata, count: integer, length: integer, step: integer, x: moonkern.array, part?: integer)
 ---@field borrow fun(at: lightuserdata, count: integer, length: integer, step: integer, ...: any): moonkern.array?
 ---@field give_back fun(...: moonkern.array)
 
@@ -28,25 +29,25 @@ return function(program)
     local size, is_used = mk.sizeof(type), count * length > 0 and (is_written or not is_unread)
     local own = borrows and is_used and borrow(at, count, length * size, operand.step * size, type, size, is_written)
     if own then return own end
-    if is_unread or not is_used then return mk.empty({ count, length }, type), true end
-    return mk.frombytes(read(at, count, length * size, operand.step * size), { count, length }, type), true
+    local copy = mk.empty({ count, length }, type)
+    if is_used and not is_unread then program.copy(at, count, length * size, operand.step * size, copy) end
+    return copy, true
   end
 
   function memory.store(at, operand, copy)
     local size = mk.sizeof(operand.type)
     if copy:size() == 0 then return end
-    write(at, operand.count, operand.length * size, operand.step * size, copy:tobytes(), operand.part)
+    program.copy(at, operand.count, operand.length * size, operand.step * size, copy, operand.part)
   end
 
   local function read_numbers(at, letter, count)
     local format = CODES[letter]:rep(count)
-    return table.move({ format:unpack(read(at, 1, format:packsize(), 0)) }, 1, count, 1, {})
+    return table.move({ format:unpack(read(at, format:packsize())) }, 1, count, 1, {})
   end
 
   local function write_numbers(at, letter, value)
     local list = type(value) == "table" and value or { value }
-    local bytes = CODES[letter]:rep(#list):pack(table.unpack(list))
-    write(at, 1, #bytes, 0, bytes, 0)
+    write(at, CODES[letter]:rep(#list):pack(table.unpack(list)))
   end
 
   local on_cells = {}
