@@ -150,7 +150,12 @@ describe("devices", function()
         big, event = mk.zeros({ 512, 512 }, "int32"), mk.event()
         for _ = 1, 20 do big:assign(big:transpose()) end
         big[1][1] = 1
-        late = setmetatable({}, { __gc = function() print(big:copy()[1][1]) end })]]
+        late = setmetatable({}, { __gc = function()
+          local copy = big:copy()
+          mk.task(mk.kernel(function(x) x[2][1] = x[1][1] end), 1, copy)
+          mk.record(function() big:assign(big + 1) end)
+          print(copy[2][1])
+        end })]]
       local output, ok = run_lua(script, environment())
       assert.matches("\n1\n$", output)
       assert.is_true(ok)

@@ -86,10 +86,20 @@ void mk_push_methods(lua_State *L, const mk_state *state, mk_class class) {
     lua_remove(L, -2);
 }
 
+static MK_COLD void note_late_object(lua_State *L, const mk_state *state) {
+    luaL_checkstack(L, 3, NULL);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->late_objects);
+    lua_pushvalue(L, -2);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
 void *mk_new_object(lua_State *L, mk_state *state, mk_class class, size_t size, int user_values) {
     void *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->classes[class].reference);
     lua_setmetatable(L, -2);
+    if (lua_gc(L, LUA_GCISRUNNING) != 1) note_late_object(L, state);
     if (state->host_task_count && class != MK_CLASS_HERALD && class != MK_CLASS_TASK) mk_renew_herald(L, state);
     return object;
 }

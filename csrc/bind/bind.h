@@ -51,6 +51,7 @@ typedef struct {
         int reference;
     } classes[MK_CLASS_COUNT];
     int interned;            /* registry reference to a weak table, from a C object's address to its userdata */
+    int late_objects;        /* and to one whose keys are the objects that finalisers made: see module.c */
     struct mk_known_object { /* open objects met lately, which one comparison tells from any other userdata */
         const void *object;
         mk_class class;

@@ -1,10 +1,19 @@
 /* Opens `moonkern.core`. No driver is touched here. */
 #include "bind/task.h"
 
+/* Lua never finalises an object that is made while it closes. Each class's finaliser may run twice. */
+static void finalise_late_objects(lua_State *L, const mk_state *state) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->late_objects);
+    for (lua_pushnil(L); lua_next(L, 2); lua_settop(L, 3)) luaL_callmeta(L, 3, "__gc");
+}
+
 static int close_state(lua_State *L) {
     mk_state *state = lua_touserdata(L, 1);
     mk_finish_at_close(L, state);
-    if (state->context) mk_tasks_stop(state->context);
+    if (state->context) {
+        finalise_late_objects(L, state);
+        mk_tasks_stop(state->context);
+    }
     mk_builder_release(&state->builder);
     mk_free(state->operands.items);
     mk_text_free(&state->text);
@@ -25,6 +34,8 @@ int luaopen_moonkern_core(lua_State *L) {
 
     mk_push_weak_table(L, "v");
     state->interned = luaL_ref(L, LUA_REGISTRYINDEX);
+    mk_push_weak_table(L, "k");
+    state->late_objects = luaL_ref(L, LUA_REGISTRYINDEX);
 
     if (lua_getglobal(L, "require") == LUA_TNIL) lua_pushboolean(L, false); /* nil would get no slot to replace */
     state->require = luaL_ref(L, LUA_REGISTRYINDEX);
