@@ -118,6 +118,22 @@ return {
       return sum
     end)(3, x, y)
     return tostring(y) .. total]],
+  planning = [[
+    local x, y = mk.ones(3, "int32"), mk.zeros(3, "int32")
+    return mk.parallel(function(n, a, b)
+      local best, at = 0, 0
+      for i = 1, n do
+        if a[i] > best then best, at = a[i], i end
+      end
+      for i = 1, n do b[a[i] ] = b[a[i] ] + 1 end
+      for _ = 1, at do
+        for i = 1, n do
+          for u = -1, 1 do b[i] = b[i] + a[math.max(i + u, 1)] end
+        end
+        a, b = b, a
+        if a[1] > 9 then break end
+      end
+    end):explain(3, x, y)]],
   tasks = [[
     local add = mk.kernel(function(x, y) x[mk.global_id()] = x[mk.global_id()] + y[1] end)
     local x, y, seen = mk.zeros(4, "int32"), mk.ones(4, "int32"), nil

@@ -55,6 +55,7 @@ test-threads: all
 test-failures: address-host all
 	$(BOUNDED) MOONKERN_CC='$(CURDIR)/fuzz/cc' $(ADDRESS_HOST) fuzz/calls.lua $(SEED) $(ROUNDS)
 	$(BOUNDED) $(ADDRESS_HOST) fuzz/allocations.lua memory '' $(STRIDE)
+	$(BOUNDED) MOONKERN_CACHE=off $(ADDRESS_HOST) fuzz/allocations.lua memory '^planning' $(STRIDE)
 	$(BOUNDED) $(ADDRESS_HOST) fuzz/allocations.lua lua '' $(STRIDE)
 	$(BOUNDED) MOONKERN_DEVICE=opencl $(ADDRESS_HOST) fuzz/allocations.lua driver '' $(STRIDE)
 	$(BOUNDED) $(ADDRESS_HOST) fuzz/interruptions.lua kill

@@ -71,6 +71,7 @@ describe("mk.parallel", function()
     centroids = "pieces that each have their own c",
     ["last-min"] = "for i: parallel, in pieces",
     ["rotate-3"] = "takes 3 steps at a time",
+    ["swap-until"] = "as it swaps arrays; in order, because it is not a counted loop",
   }) do
     it(("says '%s' of %s, and gives plain Lua's result"):format(said, name), function()
       local kernel = everyday[name]

@@ -109,7 +109,7 @@ static void add_access(finder *f, array *accessed, mk_node *place, mk_node *elem
         if (part != element)
             a.map = isl_map_fix_si(a.map, isl_dim_out, (unsigned)(accessed->depth + a.rank), (int)part->integer);
     }
-    KEEP(r, a.map);
+    a.map = KEEP(r, a.map);
     a.is_direct = a.is_affine && !own && !f->unknown_loops;
     MK_PUSH(&f->s->accesses, r->b->error, a);
 }

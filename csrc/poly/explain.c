@@ -1,4 +1,5 @@
 /* What became of each of the source's loops, in words. */
+#include <stdio.h>
 #include <string.h>
 
 #include "emit/emit.h"
@@ -11,13 +12,18 @@ static bool is_same_loop(const mk_node *a, const mk_node *b) {
                              : b->op != MK_RANGE && a->line == b->line;
 }
 
-static void add_note(planner *p, const mk_node *which, const char *text, bool is_reason) {
+static void add_note(planner *p, const mk_node *which, const char *text, enum note_kind kind) {
     const char *cause = strstr(text, ", because ");
     size_t length = cause ? (size_t)(cause - text) + 1 : SIZE_MAX; /* one cause is enough */
     for (size_t i = 0; i < p->notes.count; i++)
         if (is_same_loop(p->notes.items[i].loop, which) && !strncmp(p->notes.items[i].text, text, length)) return;
     if ((text = mk_arena_string(&p->arena, text, strlen(text), p->b->error)))
-        MK_PUSH(&p->notes, p->b->error, (note){which, text, is_reason});
+        MK_PUSH(&p->notes, p->b->error, (note){which, text, kind});
+}
+
+static void note_text(planner *p, const mk_node *which, mk_text *text) {
+    if (text->failed) mk_fail_memory(p->b->error, "not enough memory");
+    add_note(p, which, mk_text_string(text), NOTE_FATE);
 }
 
 void mk_poly_note(planner *p, const mk_node *which, const char *format, ...) {
@@ -26,12 +32,18 @@ void mk_poly_note(planner *p, const mk_node *which, const char *format, ...) {
     va_start(arguments, format);
     mk_text_vformat(&text, format, arguments);
     va_end(arguments);
-    add_note(p, which, mk_text_string(&text), false);
+    note_text(p, which, &text);
     mk_text_free(&text);
 }
 
 void mk_poly_give_reason(planner *p, const mk_node *which, const char *reason) {
-    add_note(p, which, reason, true);
+    add_note(p, which, reason, NOTE_REASON);
+}
+
+void mk_poly_note_swaps(planner *p, const mk_node *which, int period) {
+    char text[64];
+    snprintf(text, sizeof text, "takes %d steps at a time, as it swaps arrays", period);
+    add_note(p, which, text, NOTE_REWRITE);
 }
 
 static void add_place(region *r, mk_text *text, const access *a) {
@@ -62,12 +74,12 @@ static void note_dimension(region *r, const step *s, const dimension *d, const c
         mk_text_add(&text, " must come before ");
         add_access(r, &text, d->link->sink, d->link->to);
     }
-    if (d->source) add_note(r->p, d->source->node, mk_text_string(&text), false);
+    if (d->source) note_text(r->p, d->source->node, &text);
     for (int i = 0; i < s->statements.count && !d->source; i++) {
         const statement *own = s->statements.items[i];
         for (int k = 0; k < own->depth; k++)
             if (isl_aff_involves_dims(d->functions[own->index], isl_dim_in, (unsigned)k, 1) == isl_bool_true)
-                add_note(r->p, own->loops[k]->node, mk_text_string(&text), false);
+                note_text(r->p, own->loops[k]->node, &text);
     }
     mk_text_free(&text);
 }
@@ -81,7 +93,7 @@ static void note_pieces(region *r, const step *kernel) {
         add_place(r, &text,
                   &(access){(array *)c->array, .place = c->kind == CARRIES_BINS ? c->array->symbol : c->how.place});
     }
-    add_note(r->p, kernel->parallel[0]->source->node, mk_text_string(&text), false);
+    note_text(r->p, kernel->parallel[0]->source->node, &text);
     mk_text_free(&text);
 }
 
@@ -148,17 +160,19 @@ void mk_poly_note_steps(region *r, const step *first) {
 
 static void add_notes(planner *p, const mk_node *which, mk_text *out, int depth) {
     const char *separator = ": ", *reason = NULL;
+    bool has_fate = false;
     for (size_t i = 0; i < p->notes.count; i++) {
         const note *n = &p->notes.items[i];
         if (!is_same_loop(n->loop, which)) continue;
-        if (n->is_reason) {
+        if (n->kind == NOTE_REASON) {
             reason = n->text;
             continue;
         }
         mk_text_format(out, "%s%s", separator, n->text);
         separator = "; ";
+        has_fate |= n->kind == NOTE_FATE;
     }
-    if (*separator == ':' && reason) mk_text_format(out, ": in order, because %s", reason);
+    if (!has_fate && reason) mk_text_format(out, "%sin order, because %s", separator, reason);
     if (*separator == ':' && !reason) mk_text_add(out, depth ? ": follows the loops around it" : ": runs once at most");
 }
 

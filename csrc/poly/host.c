@@ -65,6 +65,7 @@ static mk_node *divert(void *data, mk_node *node) {
 
 void mk_poly_run_serially(planner *p, mk_node *code, mk_node *prefers_host, mk_node *waits) {
     mk_builder *b = p->b;
+    if (!code) return;
     diverter d = {.p = p, .root = code};
     size_t mark = p->out.count;
     if (waits || mk_poly_escapes(code)) {

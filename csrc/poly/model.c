@@ -61,7 +61,8 @@ isl_set *mk_poly_enter_loop(region *r, mk_node *node, isl_set *where) {
     if (by != 1 && by != -1) counter = isl_pw_aff_add(counter, COPY(first));
     mk_node *origin = by == 1 && r->p->options->is_cpu ? centre_of(r, node) : NULL;
     if (origin) counter = isl_pw_aff_add(counter, mk_poly_affine(r, origin, inside, &(int){0}));
-    *counted = (loop){node, depth, MK_MAX(bits[0], bits[1]), origin, KEEP(r, counter)};
+    counter = KEEP(r, counter);
+    *counted = (loop){node, depth, MK_MAX(bits[0], bits[1]), origin, counter};
     mk_map_set(&r->counters, node->children[0], counted, r->b->error);
     bool is_inclusive = node->integer & MK_LOOP_INCLUSIVE;
     isl_set *started = (by > 0 ? isl_pw_aff_ge_set : isl_pw_aff_le_set)(COPY(counter), first);
@@ -101,7 +102,7 @@ array *mk_poly_array(region *r, mk_node *symbol) {
 
 /* Takes the domain. */
 statement *mk_poly_add_statement(region *r, const statement *like, mk_node *code, isl_set *domain) {
-    KEEP(r, domain);
+    domain = KEEP(r, domain);
     r->has_failed |= r->statements.count == MOST_STATEMENTS;
     statement *s = code && !r->has_failed ? mk_poly_allocate(r->p, 1, sizeof *s) : NULL;
     if (!s) return NULL;

@@ -168,7 +168,11 @@ struct step {
 typedef struct {
     const mk_node *loop;
     const char *text;
-    bool is_reason; /* why the model does not have it: shown only if nothing else is */
+    enum note_kind {
+        NOTE_FATE,
+        NOTE_REASON, /* why the model does not have it: shown only if it has no fate */
+        NOTE_REWRITE,
+    } kind;
 } note;
 
 typedef struct {
@@ -230,6 +234,7 @@ typedef struct {
 
 /* region.c */
 enum { KEPT_SET, KEPT_MAP, KEPT_AFF, KEPT_PW_AFF, KEPT_ID };
+/* Returns the object, or frees it and returns NULL. */
 void *mk_poly_keep(region *r, void *object, int kind);
 #define KEEP(r, object)                            \
     mk_poly_keep(r, object,                        \
@@ -391,6 +396,7 @@ void mk_poly_rename(region *r);
 
 /* explain.c */
 void mk_poly_note(planner *p, const mk_node *node, const char *format, ...) MK_FORMATS(3);
+void mk_poly_note_swaps(planner *p, const mk_node *node, int period);
 void mk_poly_give_reason(planner *p, const mk_node *node, const char *reason);
 void mk_poly_note_steps(region *r, const step *first);
 void mk_poly_explain(planner *p, mk_node *body, mk_text *out);

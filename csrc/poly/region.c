@@ -14,9 +14,21 @@ enum {
 
 static const char too_complex[] = "it is too complex to analyse";
 
+static void free_kept(void *object, int kind) {
+    switch (kind) {
+    case KEPT_SET: isl_set_free(object); break;
+    case KEPT_MAP: isl_map_free(object); break;
+    case KEPT_AFF: isl_aff_free(object); break;
+    case KEPT_PW_AFF: isl_pw_aff_free(object); break;
+    default: isl_id_free(object);
+    }
+}
+
 void *mk_poly_keep(region *r, void *object, int kind) {
-    r->has_failed |= object && !MK_PUSH(&r->kept, r->b->error, (struct kept){object, kind});
-    return object;
+    if (!object || MK_PUSH(&r->kept, r->b->error, (struct kept){object, kind})) return object;
+    r->has_failed = true;
+    free_kept(object, kind);
+    return NULL;
 }
 
 bool mk_poly_has_failed(region *r) {
@@ -28,16 +40,7 @@ void mk_poly_begin_stage(region *r) {
 }
 
 static void free_region(region *r) {
-    for (size_t i = 0; i < r->kept.count; i++) {
-        void *object = r->kept.items[i].object;
-        switch (r->kept.items[i].kind) {
-        case KEPT_SET: isl_set_free(object); break;
-        case KEPT_MAP: isl_map_free(object); break;
-        case KEPT_AFF: isl_aff_free(object); break;
-        case KEPT_PW_AFF: isl_pw_aff_free(object); break;
-        default: isl_id_free(object);
-        }
-    }
+    for (size_t i = 0; i < r->kept.count; i++) free_kept(r->kept.items[i].object, r->kept.items[i].kind);
     for (size_t i = 0; i < r->statements.count; i++) {
         mk_free(r->statements.items[i]->accesses.items);
         mk_free(r->statements.items[i]->reductions.items);

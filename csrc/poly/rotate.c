@@ -207,7 +207,7 @@ static mk_node *emit_rotation(evaluator *e, rotation *turn, mk_node *repeated) {
                           : mk_rebuild(p->b, repeated, MK_NODES(parts[0], parts[1], parts[2], body));
     mk_poly_emit(p, repeated);
     if (!repeated) return NULL;
-    mk_poly_note(p, repeated, "takes %d steps at a time, as it swaps arrays", period);
+    mk_poly_note_swaps(p, repeated, period);
     forget_assigned(e, repeated);
     if (!runs_out) return turn->phase;
     mk_node *trips = mk_poly_compute(p, MK_ADD, mk_poly_compute(p, MK_SUB, parts[2], parts[1]), mk_poly_number(p, 1));
