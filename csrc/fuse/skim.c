@@ -56,7 +56,9 @@ static mk_node *summarise(mk_generator *g, int step, int stage, mk_node *block) 
         mk_node *pair[] = {mk_define(g, "earlier", total), mk_define(g, "later", mk_cast(b, term, type))};
         mk_put_code(g, MK_MAKE(b, MK_ASSIGN, total, mk_element(b, op, type, NULL, pair, 2)));
         mk_forget_values(g);
-        mk_put_loop(g, mark, g->lane, zero, mk_weak_integer(b, count), one, mk_independent_flags(g));
+        /* gcc would write a short loop out as scalar code with branches. */
+        int64_t stays_rolled = count < LANES && g->target->dialect == MK_DIALECT_C;
+        mk_put_loop(g, mark, g->lane, zero, mk_weak_integer(b, count), one, mk_independent_flags(g) | stays_rolled);
         if (count == LANES)
             mk_put_loop(g, outer, first, block, mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK)),
                         mk_index_constant(g, LANES), 0);
