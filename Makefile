@@ -22,10 +22,11 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 MODULE := $(BUILD)/moonkern/core.so
 IN_TREE := LUA_PATH_5_4='./lua/?.lua;./lua/?/init.lua;./?.lua;;' LUA_CPATH_5_4='$(BUILD)/?.so;;'
 
-.PHONY: all setup run test install install-module tidy clean
+.PHONY: all module setup run test install install-module tidy clean
 .DELETE_ON_ERROR:
 
-all: $(MODULE)
+all: module
+module: $(MODULE)
 
 # Driver and OpenMP threads may outlive lua_close, so the module is never unloaded.
 $(MODULE): $(OBJECTS)
@@ -52,7 +53,7 @@ test: all
 
 install: install-module
 
-install-module: all
+install-module: module
 	install -D -m 755 $(MODULE) '$(DESTDIR)$(INST_LIBDIR)/moonkern/core.so'
 	install -d '$(DESTDIR)$(INST_LUADIR)'
 	cp -R lua/moonkern '$(DESTDIR)$(INST_LUADIR)'

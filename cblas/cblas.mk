@@ -12,7 +12,7 @@ test bench-programs: $(BUILD)/cblas.so $(BUILD)/clblast.so
 
 bench-programs: $(if $(CUDA_HOME),$(BUILD)/cublas.so)
 
-cblas test bench-programs: $(BUILD)/libmoonkern_cblas.so
+all cblas bench-programs: $(BUILD)/libmoonkern_cblas.so
 
 install: install-cblas
 

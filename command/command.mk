@@ -9,6 +9,7 @@ TEST_PACKAGES += tmux git zip unzip
 .PHONY: install-terminal install-command
 
 all: $(BUILD)/bin/moonkern
+module: $(TERMINAL)
 install-module: install-terminal
 install: install-command
 tidy: $(COMMAND_SOURCES:%.c=$(BUILD)/%.tidy)

@@ -10,7 +10,7 @@ TEST_PACKAGES += pkgconf mpich libmpich-dev libdlpack-dev
 
 .PHONY: embed install-embed
 
-embed test: $(STATIC_LIBRARY)
+all embed: $(STATIC_LIBRARY)
 install: install-embed
 tidy: $(EMBED_SOURCES:%.c=$(BUILD)/%.tidy)
 

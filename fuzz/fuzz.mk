@@ -73,7 +73,7 @@ fuzz:
 		-artifact_prefix="$$folder/" "$$folder/corpus" || exit; done
 
 SWEEP := $(CHECKED) $(LUA)
-test-sweeps: all cblas
+test-sweeps: all
 	$(MAKE) test SPECS='spec/export_sweep.lua spec/large_sweep.lua'
 	$(SWEEP) spec/blas_sweep.lua
 	$(SWEEP) spec/netlib_testers.lua

@@ -7,7 +7,7 @@ CODECS := $(BUILD)/moonkern/codecs.so
 PACKAGES += libpng-dev libjpeg-dev
 TEST_PACKAGES += imagemagick
 
-all: $(CODECS)
+module: $(CODECS)
 
 $(CODECS): $(IMAGE_OBJECTS) $(addprefix $(BUILD)/csrc/,base/error.o base/memory.o base/text.o runtime/replace.o)
 	@mkdir -p $(@D)

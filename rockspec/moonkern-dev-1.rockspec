@@ -20,6 +20,7 @@ external_dependencies = {
 }
 build = {
   type = "make",
+  build_target = "module",
   install_target = "install-module",
   install = { bin = { moonkern = "command/moonkern.lua" } },
   variables = {
