@@ -84,7 +84,6 @@ typedef struct {
     mk_node *points;
 } grid;
 
-grid mk_poly_grid(region *r, const step *kernel);
 /* Fixes the grid's dimensions from `from` to before `to` at the point with this number. */
 void mk_poly_take_point(region *r, const step *kernel, const grid *g, int from, int to, mk_node *number);
 /* Confines one of them to the block with this index. */

@@ -11,7 +11,7 @@ enum {
     LARGEST_GROUP = 1024,
 };
 
-grid mk_poly_grid(region *r, const step *kernel) {
+static grid mk_poly_grid(region *r, const step *kernel) {
     grid g = {.count = kernel->parallel_count, .points = mk_poly_number(r->p, 1)};
     int best = 0, placed = 1;
     for (int i = 1; i < g.count; i++)

@@ -19,7 +19,7 @@ nest mk_poly_part(region *r, nest whole, statements part) {
     return (nest){part, own, whole.outer, whole.is_skewed};
 }
 
-isl_map *mk_poly_agreeing(const dependence *d, const dimension *along) {
+static isl_map *mk_poly_agreeing(const dependence *d, const dimension *along) {
     if (along->source)
         return isl_map_equate(COPY(d->map), isl_dim_in, along->source->depth, isl_dim_out, along->source->depth);
     isl_map *from = isl_map_from_aff(COPY(along->functions[d->source->index]));

@@ -32,7 +32,6 @@ dimension *mk_poly_source_dimension(region *r, nest n, int depth);
 void mk_poly_weigh(nest n, dimension *const *all, int count, int which);
 /* Whether the nest is one statement whose loops carry only reductions into fixed places. */
 bool mk_poly_only_accumulates(nest n);
-isl_map *mk_poly_agreeing(const dependence *d, const dimension *along);
 
 /* skew.c: isl's scheduler. */
 /* A dimension that is parallel, or that leaves the rest as parallel as can be; or NULL. */
