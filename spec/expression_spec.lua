@@ -268,6 +268,26 @@ support.each_device(function()
       end
     end)
 
+    it("computes a function of each element whatever its neighbours are", function()
+      local random, odd = support.random(5), { 0, 1, -1, 2, -3, 4, 171, 0.5, 1e-3, 2 ^ 23, 1e9, -1e30, 1 / 0, 0 / 0 }
+      local function draw() return random(2) == 1 and odd[random(#odd)] or (random(2001) - 1001) * 10.0 ^ -random(9) end
+      local functions = { sin = math.sin, cos = math.cos, tan = math.tan, exp = math.exp, fmod = math.fmod }
+      function functions.pow(x, y) return x ^ y end
+      for type, tolerance in pairs { float32 = 1e-5, float64 = 1e-13 } do
+        local x, y = mk.array(list(2000, draw), type), mk.array(list(2000, draw), type)
+        local xs, ys = x:totable(), y:totable()
+        for name, reference in pairs(functions) do
+          local result = name == "pow" and x ^ y or name == "fmod" and mk.fmod(x, y) or mk[name](x)
+          local expected = mk.array(list(#xs, function(i) return reference(xs[i], ys[i]) end), type):totable()
+          for i, got in ipairs(result:totable()) do
+            local is_close = math.abs(got - expected[i]) <= tolerance * math.abs(expected[i]) + 1e-37
+            local agrees = is_close or got == expected[i] or got ~= got and expected[i] ~= expected[i]
+            assert(agrees, ("%s(%s, %s) in %s is %s"):format(name, xs[i], ys[i], type, got))
+          end
+        end
+      end
+    end)
+
     it("folds in order, and uses the initial value once", function()
       local function compose(f, g) return mk.vector("int64x2", f.x * g.x, f.y * g.x + g.y) end
       local maps, expected = list(70001, function(k) return { 2 * k + 1, k } end), mk.vector("int64x2", 3, 4)

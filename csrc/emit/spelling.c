@@ -39,6 +39,16 @@ enum {
     "uint16_t y = isnan(x) ? 0x7e00 : fabs(x) >= 65520 ? 0x7c00 : (scale + 14) * 1024 + rint(ldexp(fabs(x), 10 - " \
     "scale));\n"                                                                                                   \
     "if (signbit(x)) y |= 0x8000;\n"
+/* PoCL reduces every lane by its method for large angles if one needs that, which is wrong for the small ones. */
+#define LARGE_LANES_APART(name)                                            \
+    "$O edge = 0x1p23f;\nif (!any(fabs(a) >= edge)) return " name "(a);\n" \
+    "return fabs(a) >= edge ? " name "(fabs(a) >= edge ? a : edge) : " name "(fabs(a) >= edge ? 0.0f : a);"
+/* With AVX-512, some of its functions of eight doubles lose a lane's exponent, or never end. */
+#define HALF_BY_HALF(name, part) name "(a" part ".lo, b" part ".lo), " name "(a" part ".hi, b" part ".hi)"
+#define IN_FOURS(name)                                                        \
+    "#if $L == 16\nreturn ($O)(" HALF_BY_HALF(name, ".lo") ", " HALF_BY_HALF( \
+        name, ".hi") ");\n"                                                   \
+                     "#elif $L == 8\nreturn ($O)(" HALF_BY_HALF(name, "") ");\n#else\nreturn " name "(a, b);\n#endif"
 #define BY_HAND(steps) "\n#else\n$T x = a;\n" steps "return y;\n#endif"
 #define LANES_BY_HAND(steps)                                                                               \
     "\n#else\n$O lanes;\nfor (int i = 0; i < $L; i++) {\n$R x = a[i];\n" steps "lanes[i] = y;\n}\nreturn " \
@@ -72,6 +82,12 @@ static const mk_spelling spellings[] = {
     {MK_FLOOR, OPENCL_ON_CPU, "floor", ROUNDING("__builtin_elementwise_floor"), 0},
     {MK_CEIL, OPENCL_ON_CPU, "ceil", ROUNDING("__builtin_elementwise_ceil"), 0},
     {MK_TRUNC, OPENCL_ON_CPU, "trunc", ROUNDING("__builtin_elementwise_trunc"), 0},
+    {MK_SIN, OPENCL_ON_CPU | VECTOR | FLOAT | BITS_32, "sin", LARGE_LANES_APART("sin"), 0},
+    {MK_COS, OPENCL_ON_CPU | VECTOR | FLOAT | BITS_32, "cos", LARGE_LANES_APART("cos"), 0},
+    {MK_TAN, OPENCL_ON_CPU | VECTOR | FLOAT | BITS_32, "tan", LARGE_LANES_APART("tan"), 0},
+    {MK_POW, OPENCL_ON_CPU | VECTOR | FLOAT | BITS_64, "pow", IN_FOURS("pow"), 0},
+    {MK_FMOD, OPENCL_ON_CPU | VECTOR | FLOAT | BITS_64, "fmod", IN_FOURS("fmod"), 0},
+    {MK_REMAINDER, OPENCL_ON_CPU | VECTOR | FLOAT | BITS_64, "remainder", IN_FOURS("remainder"), 0},
     {MK_RINT, OPENCL_ON_CPU, "rint", ROUNDING("__builtin_elementwise_roundeven"), 0},
 
     /* No division traps: a zero divisor gives 0, and the least integer over -1 wraps. */
