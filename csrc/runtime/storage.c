@@ -3,6 +3,7 @@
 #include "runtime/storage.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 
 #include "runtime/backend.h"
 #include "runtime/foreign.h"
@@ -70,16 +71,19 @@ static void trim(struct mk_pool *pool, uint64_t limit) {
 /* As sizes change, each class would come to keep the most that it ever needed. So before the pool grows, it frees now
  * and then what has not been used since the last time. */
 static void sweep(const mk_queue *queue) {
-    enum { STALE_SECONDS = 2 };
+    enum { STALE_SECONDS = 2, WORTH_RETURNING = 1 << 20 };
     struct mk_pool *pool = queue->pool;
     double now = mk_now();
     if (now - pool->swept_at < STALE_SECONDS) return;
+    uint64_t held = pool->held;
     for (size_t class = 0; class < CLASS_COUNT; class ++)
         for (mk_storage **link = &pool->idle[class]; *link;)
             if ((*link)->last_command <= pool->swept_commands)
                 destroy(take_idle(pool, link));
             else
                 link = &(*link)->next_idle;
+    /* malloc would keep the pages of what lies inside its heap. */
+    if (queue->device->target.is_cpu && held - pool->held >= WORTH_RETURNING) malloc_trim(0);
     pool->swept_at = now;
     pool->swept_commands = queue->commands;
 }
