@@ -188,7 +188,9 @@ function apply(name, ...)
     if not b.is_literal then leave_open("whether a computed exponent is negative") end
     if get(b, 1) < 0 then refuse("a negative exponent") end
   end
+  local reads_bits = name == "div" and (a.type == types.uint64 or b.type == types.uint64)
   for k, x in ipairs(operands) do
+    if reads_bits and x.is_literal and x.type.kind == "integer" then x = convert(x, types.uint64) end
     operands[k] = convert(x, t)
   end
   return elementwise(rule, result, sizes, operands)
