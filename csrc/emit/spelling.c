@@ -45,10 +45,9 @@ enum {
     "return fabs(a) >= edge ? " name "(fabs(a) >= edge ? a : edge) : " name "(fabs(a) >= edge ? 0.0f : a);"
 /* With AVX-512, some of its functions of eight doubles lose a lane's exponent, or never end. */
 #define HALF_BY_HALF(name, part) name "(a" part ".lo, b" part ".lo), " name "(a" part ".hi, b" part ".hi)"
-#define IN_FOURS(name)                                                        \
-    "#if $L == 16\nreturn ($O)(" HALF_BY_HALF(name, ".lo") ", " HALF_BY_HALF( \
-        name, ".hi") ");\n"                                                   \
-                     "#elif $L == 8\nreturn ($O)(" HALF_BY_HALF(name, "") ");\n#else\nreturn " name "(a, b);\n#endif"
+#define IF_16_LANES(name) "#if $L == 16\nreturn ($O)(" HALF_BY_HALF(name, ".lo") ", " HALF_BY_HALF(name, ".hi") ");\n"
+#define IF_8_LANES(name) "#elif $L == 8\nreturn ($O)(" HALF_BY_HALF(name, "") ");\n"
+#define IN_FOURS(name) IF_16_LANES(name) IF_8_LANES(name) "#else\nreturn " name "(a, b);\n#endif"
 #define BY_HAND(steps) "\n#else\n$T x = a;\n" steps "return y;\n#endif"
 #define LANES_BY_HAND(steps)                                                                               \
     "\n#else\n$O lanes;\nfor (int i = 0; i < $L; i++) {\n$R x = a[i];\n" steps "lanes[i] = y;\n}\nreturn " \

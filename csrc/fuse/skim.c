@@ -28,42 +28,61 @@ static int skimmed_step(mk_generator *g, int stage) {
     return found;
 }
 
-/* What a block's elements come to, from a total for each lane. Constant counts let the totals stay in registers. */
-static mk_node *summarise(mk_generator *g, int step, int stage, mk_node *block) {
+/* Combines a term into the total of the lane that is open. */
+static void take_in(mk_generator *g, int step, mk_node *totals, mk_node *term) {
     mk_builder *b = g->b;
     const mk_plan_step *reduction = &g->recipe->steps[step];
     const mk_type *type = reduction->operand_type;
     int op = reduction->op == MK_REDUCTION_NORM ? MK_ADD : mk_seeks_least(reduction) ? MK_MIN : MK_MAX;
-    mk_node *totals = mk_declare_array(g, "summary", type, LANES), *zero = mk_weak_integer(b, 0);
-    mk_node *first = mk_symbol(b, "i", g->index), *one = mk_weak_integer(b, 1);
+    mk_node *total = MK_MAKE(b, MK_INDEX, totals, g->lane), *pair[2];
+    pair[0] = mk_define(g, "earlier", total);
+    pair[1] = mk_define(g, "later", mk_cast(b, term, type));
+    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, total, mk_element(b, op, type, NULL, pair, 2)));
+}
 
-    mk_node *lane = mk_symbol(b, "k", &mk_int32);
-    size_t mark = g->out.count;
-    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, totals, lane), mk_identity(g, step).parts[0]));
-    mk_put_loop(g, mark, lane, zero, mk_weak_integer(b, LANES), one, MK_LOOP_INDEPENDENT);
+static size_t open_lanes(mk_generator *g) {
+    g->lane = mk_symbol(g->b, "k", &mk_int32);
+    return g->out.count;
+}
 
-    for (int64_t count = LANES; count; count /= 2) {
-        size_t outer = g->out.count;
-        if (count == LANES) mk_prefetch_batch(g, stage, first);
-        mark = g->out.count;
-        g->lane = mk_symbol(b, "k", &mk_int32);
-        g->at = mk_exact(b, MK_ADD, first, g->lane);
-        mk_node *total = MK_MAKE(b, MK_INDEX, totals, g->lane);
-        mk_node *term = count < LANES
-                            ? MK_MAKE(b, MK_INDEX, totals, mk_exact(b, MK_ADD, g->lane, mk_weak_integer(b, count)))
-                        : op == MK_ADD ? mk_plain_squares(g, step)
-                                       : mk_step_value(g, mk_step_operand(reduction, 0));
-        mk_node *pair[] = {mk_define(g, "earlier", total), mk_define(g, "later", mk_cast(b, term, type))};
-        mk_put_code(g, MK_MAKE(b, MK_ASSIGN, total, mk_element(b, op, type, NULL, pair, 2)));
-        mk_forget_values(g);
-        /* gcc would write a short loop out as scalar code with branches. */
-        int64_t stays_rolled = count < LANES && g->target->dialect == MK_DIALECT_C;
-        mk_put_loop(g, mark, g->lane, zero, mk_weak_integer(b, count), one, mk_independent_flags(g) | stays_rolled);
-        if (count == LANES)
-            mk_put_loop(g, outer, first, block, mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK)),
-                        mk_index_constant(g, LANES), 0);
+static void close_lanes(mk_generator *g, size_t mark, int64_t count, int64_t flags) {
+    mk_builder *b = g->b;
+    mk_put_loop(g, mark, g->lane, mk_weak_integer(b, 0), mk_weak_integer(b, count), mk_weak_integer(b, 1), flags);
+}
+
+static void read_block(mk_generator *g, int step, int stage, mk_node *block, mk_node *totals) {
+    mk_builder *b = g->b;
+    const mk_plan_step *reduction = &g->recipe->steps[step];
+    mk_node *first = mk_symbol(b, "i", g->index);
+    size_t outer = g->out.count;
+    mk_prefetch_batch(g, stage, first);
+    size_t mark = open_lanes(g);
+    g->at = mk_exact(b, MK_ADD, first, g->lane);
+    take_in(g, step, totals,
+            reduction->op == MK_REDUCTION_NORM ? mk_plain_squares(g, step)
+                                               : mk_step_value(g, mk_step_operand(reduction, 0)));
+    mk_forget_values(g);
+    close_lanes(g, mark, LANES, mk_independent_flags(g));
+    mk_put_loop(g, outer, first, block, mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK)),
+                mk_index_constant(g, LANES), 0);
+}
+
+/* What a block's elements come to, from a total for each lane. Constant counts let the totals stay in registers. */
+static mk_node *summarise(mk_generator *g, int step, int stage, mk_node *block) {
+    mk_builder *b = g->b;
+    mk_node *totals = mk_declare_array(g, "summary", g->recipe->steps[step].operand_type, LANES);
+    size_t mark = open_lanes(g);
+    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, totals, g->lane), mk_identity(g, step).parts[0]));
+    close_lanes(g, mark, LANES, MK_LOOP_INDEPENDENT);
+    read_block(g, step, stage, block, totals);
+    /* gcc would write a short loop out as scalar code with branches. */
+    int64_t stays_rolled = g->target->dialect == MK_DIALECT_C;
+    for (int64_t half = LANES / 2; half; half /= 2) {
+        mark = open_lanes(g);
+        take_in(g, step, totals, MK_MAKE(b, MK_INDEX, totals, mk_exact(b, MK_ADD, g->lane, mk_weak_integer(b, half))));
+        close_lanes(g, mark, half, mk_independent_flags(g) | stays_rolled);
     }
-    return mk_define(g, "of_block", MK_MAKE(b, MK_INDEX, totals, zero));
+    return mk_define(g, "of_block", MK_MAKE(b, MK_INDEX, totals, mk_weak_integer(b, 0)));
 }
 
 /* Positions rise or fall steadily along a line, so that of a block's first element settles a tie between blocks. */
