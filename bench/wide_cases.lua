@@ -120,6 +120,13 @@ for _, more in ipairs {
   case("float32", "line", "out:scatter(picks, x)", "put(out, picks, x)", { differs = true }),
   case("int32", "line", "out:scatter(picks, x, 1, { add = true })", "add_at(out, picks, x)", { differs = true }),
   case("float32", "line", "out:scatter(picks, x, 1, { add = true })", "add_at(out, picks, x)", { differs = true }),
+  case(
+    "float32",
+    "line",
+    "out:scatter(picks, x, { add = true, reorder = true })",
+    "add_at(out, picks, x)",
+    { differs = true }
+  ),
   case("float32", "matrix", "mk.concat({ x, y }, 2)", "xp.concatenate((x, y), 1)"),
   case("float64", "line", "mk.concat { x, y, z }", "xp.concatenate((x, y, z))"),
   case("float32", "line", "mk.stack({ x, y, z }, 2)", "xp.stack((x, y, z), 1)"),

@@ -97,6 +97,29 @@ local function scatters()
     assert.same(expected, mk.ones(12):scatter(indices, values, { add = true }):totable())
   end)
 
+  it("adds floats in halves when there are very many indices", function()
+    local kernels = require "moonkern.gather_kernels"
+    local most = kernels.MOST_TAGS
+    kernels.MOST_TAGS = 7
+    finally(function() kernels.MOST_TAGS = most end)
+    check_scatter { { 3, 9 }, { 23 }, { 3, 23 }, dimension = 2, add = true, type = "float64" }
+    check_scatter { { 4, 3 }, { 17, 3 }, { 1, 3 }, along = true, add = true, type = "float64" }
+  end)
+
+  it("adds many floats, in their order or in any", function()
+    for _, size in ipairs { 255, 256, 70000 } do
+      local indices, values = mk.range(50000) * 7919 % 40009 % size + 1, mk.range(50000) % 100
+      local sums, each = support.list(size, function() return 0 end), values:totable()
+      for k, index in ipairs(indices:totable()) do
+        sums[index] = sums[index] + each[k]
+      end
+      for _, reorder in ipairs { false, true } do
+        local x = mk.zeros(size):scatter(indices, values, { add = true, reorder = reorder })
+        assert.equal(mk.array(sums, "float64"):tobytes(), x:tobytes())
+      end
+    end
+  end)
+
   it("adds floats at indices that differ only in their high bits", function()
     local x = mk.zeros(70000):scatter({ 65537, 1, 65537, 70000, 1 }, { 1, 2, 4, 8, 16 }, { add = true })
     assert.same({ 18, 5, 8, 31 }, { x[1], x[65537], x[70000], x:sum() })

@@ -7,7 +7,7 @@ local mk = require "moonkern.core"
 local fail, spell, splice, widen = arguments.fail, arguments.spell, arguments.splice, arguments.widen
 local empty, is_array, may_overlap = mk.empty, mk.is_array, host.may_overlap
 
-local OPTIONS = { gather = { along = true }, scatter = { along = true, add = true } }
+local OPTIONS = { gather = { along = true }, scatter = { along = true, add = true, reorder = true } }
 
 --- Either of the last two arguments may be left out.
 ---@return moonkern.gather_form
@@ -31,6 +31,7 @@ local function read_form(name, x, dimension, options)
     dimension = arguments.dimension(dimension, rank),
     along = options.along == true,
     adds = options.add == true,
+    reorders = options.reorder == true,
   }
 end
 

@@ -13,6 +13,7 @@ local A = require "moonkern.ast"
 ---@field dimension integer
 ---@field along boolean
 ---@field adds? boolean
+---@field reorders? boolean
 ---@field broadcasts? boolean the values have a size of 1 where they should have more
 ---@field owner_type? string
 
@@ -271,27 +272,41 @@ local function fetch_by_owners(form)
   })
 end
 
---- The first work-item of each run of equal indices, in their stable order, adds the whole run. It finds the run's end
+--- A tag is an index above its position, which has `shift` bits. All bad indices become 0.
+---@type moonkern.gather_builder
+local function tag(form)
+  form = lines_of(form)
+  local indices, tags = view(form, "indices", form.index_type), view(form, "tags", "uint64", true)
+  local size, shift, index = A.symbol("size", "int64"), A.symbol("shift", "int32"), A.symbol("index", "int64")
+  local at = position_in(form, indices)
+  local high = A.select(A.land(A.ge(index, 1), A.le(index, size)), index, 0) << (shift & 63)
+  return A.kernel("scatter_tag", { indices, tags, size, shift }, {
+    A.declare(index, A.cast(element(indices, at), "int64")),
+    A.assign(element(tags, at), A.cast(high | at[form.dimension], "uint64")),
+  })
+end
+
+--- The first work-item of each run of sorted tags with one index adds the whole run. It finds the run's end
 --- beforehand, by doubling and halving a step, so that the loads of its loop do not wait for each other.
 ---@type moonkern.gather_builder
 local function add_by_runs(form)
   local x, indices, values, at = scatter_parts(form)
-  local order, count, first = view(lines_of(form), "order", "int64"), line_length(form, indices), at[form.dimension]
-  local index, last = A.symbol("index", "int64"), A.symbol("last", "int64")
+  local tags, count, first = view(lines_of(form), "tags", "uint64"), line_length(form, indices), at[form.dimension]
+  local shift, index, last = A.symbol("shift", "int32"), A.symbol("index", "int64"), A.symbol("last", "int64")
   local step, k, sum = A.symbol("step", "int64"), A.symbol("k", "int64"), A.symbol("sum", form.type)
-  local function origin(sorted)
-    return A.clamp(in_line(form, order, at, A.clamp(sorted, 0, count - 1)) - 1, 0, count - 1)
-  end
-  local function index_at(sorted) return read_index(form, indices, at, origin(sorted)) end
+  local function tag_at(sorted) return A.cast(in_line(form, tags, at, A.clamp(sorted, 0, count - 1)), "int64") end
+  local function origin(sorted) return A.clamp(tag_at(sorted) & ~(-1 << (shift & 63)), 0, count - 1) end
+  local function index_at(sorted) return tag_at(sorted) >> (shift & 63) end
   local reaches = A.land(A.lt(last + step, count), A.eq(index_at(last + step), index))
   local place, value = chosen(form, x, at, index), element(values, with(at, form.dimension, origin(k)), true)
-  return A.kernel("scatter", { x, indices, values, order }, {
+  return A.kernel("scatter", { x, indices, values, tags, shift }, {
     A.declare(index, index_at(first)),
     A.when(A.land(A.gt(first, 0), A.eq(index_at(first - 1), index)), A.ret()),
     A.declare(last, first),
     A.declare(step, 1),
     A.while_loop(reaches, { A.update(last, "+", step), A.update(step, "*", 2) }),
     A.while_loop(A.gt(step, 1), { A.update(step, ">>", 1), A.when(reaches, A.update(last, "+", step)) }),
+    A.when(A.eq(index, 0), A.assign(index, read_index(form, indices, at, origin(first)))), -- for the fault to quote
     A.declare(sum, place),
     A.unroll(A.for_range(k, first, last + 1, add_to(form, sum, value)), 8),
     A.assign(place, sum),
@@ -321,7 +336,8 @@ local function kernel_for(build, form)
   return kept(key, build, form)
 end
 
-local kernels = {}
+--- More indices of a sum are taken in halves, which bounds the memory of their tags.
+local kernels = { MOST_TAGS = 1 << 28 }
 
 ---@param form moonkern.gather_form
 ---@param shape integer[] of the result
@@ -371,15 +387,51 @@ local function scatter_last(form, shape, lines, device)
   end
 end
 
---- The indices' stable order. A sort takes a launch for each byte of its keys, so wide indices are narrowed first.
-local function order_of(indices, along, size)
-  local narrow = size < 0xffff and "uint16" or size < 0xffffffff and "uint32"
-  if not narrow or mk.sizeof(indices:dtype()) < 8 then return indices:argsort(along) end
-  local keys <close> = mk.clamp(indices, 0, size + 1):astype(narrow)
-  return keys:argsort(along)
+local high_key = require("moonkern.draft").cached(require("moonkern.sort_parts").high_key)
+
+--- A view of the positions `range[1]` to `range[2]` of one dimension.
+local function part_of(array, dimension, range)
+  local slice = {}
+  for d = 1, dimension do
+    slice[d] = d == dimension and { range[1], range[2] } or {}
+  end
+  return array[slice]
 end
 
---- Every way gives the result of going through the indices in order. Only x may be empty, along the dimension.
+--- Adds in the indices' order. A sort takes a launch for each byte of its keys, so it gets only those that x needs.
+local function add_in_order(form, shape, lines, device)
+  local along, size = lines_of(form).dimension, shape[form.dimension]
+  local bytes, count = (71 - mk.clz(size | 1)) // 8, lines[along]
+  local shift = 64 - 8 * bytes
+  local most = math.min(1 << shift, kernels.MOST_TAGS)
+  if count > most then
+    local half = count // 2
+    local halves = { { 1, half }, { half + 1, count } }
+    for _, range in ipairs(halves) do
+      range.add = add_in_order(form, shape, with(lines, along, range[2] - range[1] + 1), device)
+    end
+    return function(x, indices, values)
+      for _, range in ipairs(halves) do
+        local some <close> = part_of(indices, along, range)
+        local theirs <close> = values:size(form.dimension) > 1 and part_of(values, form.dimension, range)
+        range.add(x, some, theirs or values)
+      end
+    end
+  end
+  local request = { key = high_key(bytes), device = device, gives_indices = false, is_descending = false }
+  local sort = require("moonkern.sort").plan(request, lines, along)
+  local tagging, adding = kernel_for(tag, form), kernel_for(add_by_runs, form)
+  local each_index, each_value = space(lines), space(with(shape, form.dimension, count))
+  return function(x, indices, values)
+    local tags <close> = mk.empty(lines, "uint64", device)
+    tagging:launch(each_index, indices, tags, size, shift)
+    local sorted <close> = sort(tags)
+    adding:launch(each_value, x, indices, values, sorted, shift)
+  end
+end
+
+--- Unless the form allows any order, the result is that of going through the indices in turn. Only x may be empty,
+--- along the dimension.
 ---@param form moonkern.gather_form
 ---@param shape integer[] of x
 ---@param lines integer[] of the indices
@@ -390,17 +442,12 @@ function kernels.scatter(form, shape, lines, device)
   if info.is_cpu then return scatter_on_cpu(form, shape, info.compute_units) end
   form.broadcasts = nil
   if not form.adds then return scatter_last(form, shape, lines, device) end
-  local sizes, bits = space(with(shape, form.dimension, lines[along])), tostring(form.type):match("^u?int(%d+)$")
-  local is_atomic = bits == "32" or (bits == "64" and info.has_int64_atomics)
-  local kernel = kernel_for(is_atomic and scatter_atomically or add_by_runs, form)
-  return function(x, indices, values)
-    if is_atomic then
-      kernel:launch(sizes, x, indices, values)
-      return
-    end
-    local order <close> = order_of(indices, along, shape[form.dimension])
-    kernel:launch(sizes, x, indices, values, order)
-  end
+  local kind, bits = tostring(form.type):match("^u?(%a+)(%d+)$")
+  local is_atomic = (kind == "int" or kind == "float" and form.reorders)
+    and (bits == "32" or bits == "64" and info.has_int64_atomics)
+  if not is_atomic then return add_in_order(form, shape, lines, device) end
+  local kernel, sizes = kernel_for(scatter_atomically, form), space(with(shape, form.dimension, lines[along]))
+  return function(x, indices, values) kernel:launch(sizes, x, indices, values) end
 end
 
 return kernels

@@ -14,6 +14,12 @@ local plan_for_cpu = require "moonkern.sort_cpu"
 
 local key_of = draft.cached(parts.key)
 
+---@class moonkern.sort_request
+---@field key moonkern.sort_key
+---@field device moonkern.device
+---@field gives_indices boolean
+---@field is_descending boolean
+
 ---@param job moonkern.sort_job
 ---@return moonkern.sorter
 local function plan_kernels(job)
@@ -21,32 +27,48 @@ local function plan_kernels(job)
   return (job.info.has_warps and job.length > merge.largest_tile(job) and radix or merge).plan(job)
 end
 
---- Along the last dimension of an array like `model`.
----@param model moonkern.array
+--- Along the last dimension.
+---@param request moonkern.sort_request
 ---@param shape integer[]
----@param gives_indices boolean
----@param is_descending boolean
 ---@return fun(x: moonkern.array): moonkern.array
-local function plan_rows(model, shape, gives_indices, is_descending)
-  local key, device, length = key_of(model:dtype()), model:device(), shape[#shape]
-  local type = gives_indices and "int64" or key.type
-  if model:size() == 0 then
+local function plan_rows(request, shape)
+  local key, device, length, rows = request.key, request.device, shape[#shape], axis.around(shape, #shape)
+  local type = request.gives_indices and "int64" or key.type
+  if rows * length == 0 then
     return function() return mk.empty(shape, type, device) end
   end
   local sort = plan_kernels {
     key = key,
     info = axis.info(device),
     device = device,
-    rows = model:size() // length,
+    rows = rows,
     length = length,
-    flip = key.flips[is_descending],
-    gives_indices = gives_indices,
+    flip = key.flips[request.is_descending],
+    gives_indices = request.gives_indices,
   }
   return function(x)
     local copy <close> = not host.is_contiguous(x) and x:copy() or nil
     local out = mk.empty(shape, type, device)
     sort(copy or x, out)
     return out
+  end
+end
+
+---@param request moonkern.sort_request
+---@param shape integer[]
+---@param along integer
+---@return fun(x: moonkern.array): moonkern.array
+local function plan(request, shape, along)
+  local rank = #shape
+  if along == rank then return plan_rows(request, shape) end
+  local order, turned = table.move({ 1, 2, 3, 4, 5, 6, 7, 8 }, 1, rank, 1, {}), table.move(shape, 1, rank, 1, {})
+  order[along], order[rank], turned[along], turned[rank] = rank, along, shape[rank], shape[along]
+  local sort_rows = plan_rows(request, turned)
+  return function(x)
+    local lines <close> = x:transpose(table.unpack(order))
+    local sorted <close> = sort_rows(lines)
+    local restored <close> = sorted:transpose(table.unpack(order))
+    return restored:copy()
   end
 end
 
@@ -58,23 +80,14 @@ local function sorter(name, gives_indices)
   local what = name .. "'s first argument"
   return host.planned(function(model, dimension, options)
     local shape, layout = arguments.array(model, what), element.of(model:dtype())
-    local rank = #shape
     if layout.kind == "vector" or layout.kind == "struct" then
       element.fail("%s: elements of type %s have no order", name, layout.name)
     end
     local given, is_descending = axis.check_flag(name, "descending", dimension, options)
-    local along = given == nil and rank or arguments.dimension(given, rank)
-    if along == rank then return plan_rows(model, shape, gives_indices, is_descending) end
-    local order = table.move({ 1, 2, 3, 4, 5, 6, 7, 8 }, 1, rank, 1, {})
-    order[along], order[rank], shape[along], shape[rank] = rank, along, shape[rank], shape[along]
-    local sort_rows = plan_rows(model, shape, gives_indices, is_descending)
-    return function(x)
-      local lines <close> = x:transpose(table.unpack(order))
-      local sorted <close> = sort_rows(lines)
-      local restored <close> = sorted:transpose(table.unpack(order))
-      return restored:copy()
-    end
+    local key, device = key_of(model:dtype()), model:device()
+    local request = { key = key, device = device, gives_indices = gives_indices, is_descending = is_descending }
+    return plan(request, shape, given == nil and #shape or arguments.dimension(given, #shape))
   end)
 end
 
-return { sort = sorter("sort", false), argsort = sorter("argsort", true) }
+return { sort = sorter("sort", false), argsort = sorter("argsort", true), plan = plan }

@@ -69,6 +69,17 @@ function parts.key(type)
   return key
 end
 
+--- Orders `uint64` by its highest bytes alone, so that the rest can carry something along. For GPUs, and rising only.
+---@param bytes integer
+---@return moonkern.sort_key
+function parts.high_key(bytes)
+  local key = parts.key("uint64")
+  key.word, key.passes, key.is_exact = bytes > 4 and "uint64" or "uint32", bytes, false
+  function key.of(body, value) return { let(body, "key", A.cast(value >> 64 - 8 * bytes, key.word)) } end
+  function key.last() return A.constant(-1, key.type) end
+  return key
+end
+
 --- Whether one key comes before another.
 ---@param a moonkern.node[]
 ---@param b moonkern.node[]

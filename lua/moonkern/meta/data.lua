@@ -23,6 +23,7 @@ function mk.load(path, device, type) end
 
 ---@class moonkern.scatter_options: moonkern.gather_options
 ---@field add? boolean add the values instead of storing them
+---@field reorder? boolean a GPU may add floats in any order, which is faster but rounds differently from run to run
 
 --- The elements at these indices of a dimension, as numpy.take gives them.
 ---@param x moonkern.array
