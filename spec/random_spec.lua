@@ -84,7 +84,7 @@ support.each_device(function()
     end
     assert.same(integers.interpret:totable(), integers.launch:totable())
     for i, expected in ipairs(floats.interpret:totable()) do
-      for k, tolerance in ipairs { 0, 0, 1e-13, 1e-5 } do
+      for k, tolerance in ipairs { 0, 0, 0, 1e-5 } do
         assert.near(expected[k], floats.launch[i][k], tolerance)
       end
     end

@@ -3,13 +3,19 @@
 --- Moraes, Dror and Shaw, "Parallel Random Numbers: As Easy as 1, 2, 3" (SC11). All of this is ordinary kernel code.
 local intrinsics = require "moonkern.intrinsics"
 
-local cast, clz, mul_hi = intrinsics.cast, intrinsics.clz, intrinsics.mul_hi
+local cast, clz, fma, mul_hi = intrinsics.cast, intrinsics.clz, intrinsics.fma, intrinsics.mul_hi
 local abs, sqrt, ult = math.abs, math.sqrt, math.ult
 
 local WORD <const> = 0xffffffff
 local LOG_OF_TWO <const> = 0.6931471805599453
 local ROOT_OF_TWO <const> = 1.4142135623730951
 local TWO_PI <const> = 6.283185307179586
+--- One over the factorials.
+local OVER_13 <const> = 1 / 6227020800
+local OVER_15 <const> = OVER_13 / (14 * 15)
+local OVER_17 <const> = OVER_15 / (16 * 17)
+local OVER_19 <const> = OVER_17 / (18 * 19)
+local OVER_21 <const> = OVER_19 / (20 * 21)
 
 --- Random numbers for kernels and the host, as pure functions of a seed and an index.
 ---@class moonkern.random
@@ -61,8 +67,8 @@ local function fraction32(word) return cast(word >> 8, "float32") * 0x1p-24 end
 ---@return number
 local function atanh_series(z, is_wide)
   local tail = 1 / 9
-  if is_wide then tail = tail + z * (1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))) end
-  return 1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * tail)))
+  if is_wide then tail = fma(z, fma(z, fma(z, fma(z, fma(z, 1 / 19, 1 / 17), 1 / 15), 1 / 13), 1 / 11), tail) end
+  return fma(z, fma(z, fma(z, fma(z, tail, 1 / 7), 1 / 5), 1 / 3), 1)
 end
 
 --- Taylor's series, for angles up to a right one.
@@ -70,13 +76,14 @@ end
 ---@param is_wide boolean
 ---@return number
 local function sine(x, is_wide)
-  local z, tail = x * x, 1
-  if is_wide then tail = 1 - z * (1 / 210) * (1 - z * (1 / 272) * (1 - z * (1 / 342) * (1 - z * (1 / 420)))) end
-  tail = 1 - z * (1 / 72) * (1 - z * (1 / 110) * (1 - z * (1 / 156) * tail))
-  return x * (1 - z * (1 / 6) * (1 - z * (1 / 20) * (1 - z * (1 / 42) * tail)))
+  local z, tail = x * x, OVER_13
+  if is_wide then tail = fma(z, fma(z, fma(z, fma(z, OVER_21, -OVER_19), OVER_17), -OVER_15), tail) end
+  tail = fma(z, fma(z, fma(z, tail, -1 / 39916800), 1 / 362880), -1 / 5040)
+  return x * fma(z, fma(z, fma(z, tail, 1 / 120), -1 / 6), 1)
 end
 
---- Box and Muller's transform, with its own logarithm and cosine: math libraries differ in their last bits.
+--- Box and Muller's transform, with its own logarithm and cosine: math libraries differ in their last bits. Every
+--- inexact product that is added is in an `fma`, so a compiler has none left to fuse.
 ---@param u integer a fraction's numerator, over 2^bits
 ---@param v number a fraction
 ---@param bits integer
@@ -90,8 +97,8 @@ local function gaussian(u, v, bits, type)
     mantissa, exponent = mantissa * 0.5, exponent + 1
   end
   local s, is_wide = (mantissa - 1) / (mantissa + 1), bits > 24
-  local logarithm = exponent * LOG_OF_TWO + 2 * s * atanh_series(s * s, is_wide)
-  return sqrt(-2 * logarithm) * sine(TWO_PI * (abs(v - 0.5) - 0.25), is_wide)
+  local radius_squared = fma(exponent, -2 * LOG_OF_TWO, -4 * s * atanh_series(s * s, is_wide))
+  return sqrt(radius_squared) * sine(TWO_PI * (abs(v - 0.5) - 0.25), is_wide)
 end
 
 ---@param a integer
