@@ -37,6 +37,7 @@ local TOUR = [[
 support.each_device(function(device)
   describe("a host", function()
     it("wraps its memory, and reads and writes a script's arrays", function() check(device, "wrapping") end)
+    it("wraps megabytes of short rows with gaps", function() check(device, "gaps") end)
     it("exchanges DLPack tensors", function() check(device, "dlpack") end)
     it("sets limits, and takes the log", function() check(device, "limits") end)
     it("keeps its locale, signal handlers and floating-point mode", function() check(device, "process") end)

@@ -6,7 +6,10 @@
 #include "runtime/backend.h"
 #include "runtime/mapping.h"
 
-enum { ALIGNMENT = 16 }; /* that kernels take a buffer to have */
+enum {
+    ALIGNMENT = 16, /* that kernels take a buffer to have */
+    PART_BYTES = 1 << 20,
+};
 
 typedef struct mk_foreign {
     struct mk_foreign *next, **link; /* among its queue's, unless it is a mirror */
@@ -125,20 +128,39 @@ static bool borrow(foreign *f, mk_array *view, mk_queue *queue, const mk_loan *l
     return true;
 }
 
+/* Memory with gaps passes through a buffer that the cache holds: fresh pages would cost more than the transfer. */
+static bool copy_in_parts(mk_mapping theirs, mk_array view, char *buffer, bool sends, mk_error *error) {
+    if ((size_t)mk_array_count(&view) > MK_MAX(PART_BYTES / view.type->size, 1)) {
+        int outer = 0;
+        while (view.shape[outer] == 1) outer++;
+        mk_array rest = view;
+        int64_t half = view.shape[outer] / 2;
+        mk_array_slice(&rest, outer, half, view.shape[outer] - half, 1);
+        mk_array_slice(&view, outer, 0, half, 1);
+        if (!copy_in_parts(theirs, view, buffer, sends, error)) return false;
+        theirs.first += half * theirs.strides[outer];
+        return copy_in_parts(theirs, rest, buffer, sends, error);
+    }
+    if (!sends && !mk_array_read(&view, buffer, error)) return false;
+    mk_pack_mapped(&theirs, &view, buffer, !sends);
+    return !sends || mk_array_write(&view, buffer, error);
+}
+
 static bool copy_mirror(const foreign *f, bool sends, mk_error *error) {
     const mk_array *view = &f->view;
-    bool is_packed = true;
+    const mk_queue *queue = view->storage->queue;
+    bool is_packed = true, ok;
     for (int i = 0; i < view->rank; i++)
         is_packed &= view->shape[i] == 1 || f->mirror.strides[i] == view->strides[i] * (int64_t)view->type->size;
-    char *packed = is_packed ? f->mirror.first : mk_reallocate(NULL, view->storage->size, error);
-    if (!packed) return false;
-    if (sends && !is_packed) mk_pack_mapped(&f->mirror, view, packed, false);
-    bool ok = sends ? mk_array_write(view, packed, error) : mk_array_read(view, packed, error);
-    /* If the host has page-locked its memory, CUDA is still reading it. */
-    const mk_queue *queue = view->storage->queue;
-    if (ok && sends && is_packed) ok = queue->device->backend->wait(queue->stream, error);
-    if (ok && !sends && !is_packed) mk_pack_mapped(&f->mirror, view, packed, true);
-    if (!is_packed) mk_free(packed);
+    if (!is_packed) {
+        char *buffer = mk_reallocate(NULL, MK_MIN(view->storage->size, MK_MAX(PART_BYTES, view->type->size)), error);
+        ok = buffer && copy_in_parts(f->mirror, *view, buffer, sends, error);
+        mk_free(buffer);
+    } else if (sends) { /* if the host has page-locked its memory, CUDA reads it until the wait */
+        ok = mk_array_write(view, f->mirror.first, error) && queue->device->backend->wait(queue->stream, error);
+    } else {
+        ok = mk_array_read(view, f->mirror.first, error);
+    }
     if (ok) view->storage->has_changed = false;
     return ok;
 }

@@ -135,6 +135,19 @@ static void check_wrapping(void) {
     CHECK(releases == 4);
 }
 
+/* A GPU gets such memory a megabyte at a time. */
+static void check_gaps(void) {
+    enum { ROWS = 200001 };
+    static int32_t memory[ROWS][5];
+    for (int i = 0; i < ROWS * 5; i++) memory[i / 5][i % 5] = i;
+    lua_State *L = open_state();
+    wrap_as(L, "x", matrix(&memory[ROWS - 1][1], "int32", ROWS, 3, -20, 4), BOTH, NULL);
+    RUN("x:assign(x * 2 + mk.range(#x):reshape { #x, 1 })");
+    OK(moonkern_unwrap(L, 1));
+    for (int i = 0; i < ROWS * 5; i++) CHECK(memory[i / 5][i % 5] == (i % 5 % 4 ? 2 * i + ROWS - i / 5 : i));
+    lua_close(L);
+}
+
 static void *delete_tensor(void *tensor) {
     ((DLManagedTensor *)tensor)->deleter((DLManagedTensor *)tensor);
     return NULL;
@@ -464,7 +477,7 @@ int main(int count, char **arguments) {
                   {"cuda", check_cuda},           {"limits", check_limits},   {"script", run_script},
                   {"files", run_with_files},      {"closing", check_closing}, {"process", check_process},
                   {"unloading", check_unloading}, {"bare", check_bare},       {"resurrection", check_resurrection},
-                  {"fork", check_fork},           {"sharing", check_sharing}};
+                  {"fork", check_fork},           {"sharing", check_sharing}, {"gaps", check_gaps}};
     for (size_t i = 0; count == 2 && i < sizeof checks / sizeof *checks; i++) {
         if (strcmp(arguments[1], checks[i].name) != 0) continue;
         checks[i].run();
