@@ -319,7 +319,9 @@ static bool reach(void *handle, void *mark, bool blocks, bool *is_reached, mk_er
 static bool elapsed(void *handle, void *start, void *end, double *seconds, mk_error *error) {
     (void)handle;
     cl_ulong first = 0, last = 0;
-    cl_int status = clGetEventProfilingInfo(start, CL_PROFILING_COMMAND_END, sizeof first, &first, NULL);
+    /* With several threads, NVIDIA's clFinish may return before the events have their times. */
+    cl_int status = clWaitForEvents(2, (cl_event[]){start, end});
+    if (!status) status = clGetEventProfilingInfo(start, CL_PROFILING_COMMAND_END, sizeof first, &first, NULL);
     if (!status) status = clGetEventProfilingInfo(end, CL_PROFILING_COMMAND_END, sizeof last, &last, NULL);
     *seconds = (double)(int64_t)(last - first) * 1e-9;
     return mk_cl_check(status, "clGetEventProfilingInfo", error);
