@@ -132,7 +132,9 @@ local function time_from_c(rows, device, elements, floor_of)
     names[#names + 1] = is_chosen("cblas_" .. name) and peer.is_wanted("openblas") and name or nil
   end
   if names[1] then
-    add_printed(rows, process.output_of_script(device, nil, "wide_cblas.lua", count, table.unpack(names)), floor_of)
+    local setting = not device:info().is_cpu and "MOONKERN_DEVICE=" or nil -- the library chooses what a GPU gets
+    local printed = process.output_of_script(device, setting, "wide_cblas.lua", count, table.unpack(names))
+    add_printed(rows, printed, floor_of)
   end
   if not is_chosen("moonkern.h") then return end
   local host = paths.programs .. "/../hosts/wide_host"

@@ -31,7 +31,7 @@ $(BUILD)/cblas.so $(BUILD)/clblast.so $(BUILD)/cublas.so: $(BUILD)/%.so: cblas/p
 	$(CBLAS_CC) -shared -Wl,-z,nodelete -o $@ $< $(PEER_FLAGS_$*)
 
 # It holds the core and the Lua modules, and exports only CBLAS.
-$(BUILD)/libmoonkern_cblas.so: cblas/library.c $(CBLAS_BUILD)/library_wrappers.h $(EMBEDDED)
+$(BUILD)/libmoonkern_cblas.so: cblas/library.c cblas/memory.c cblas/memory.h $(CBLAS_BUILD)/library_wrappers.h $(EMBEDDED)
 	$(CBLAS_CC) -Iembed -shared -fvisibility=hidden -Wl,-z,nodelete,-soname,$(@F),--version-script=cblas/exports.map \
 		-o $@ $(filter-out %.h,$^) $(LUA_LIBRARY) $(LIBRARIES)
 

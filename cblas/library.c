@@ -1,4 +1,4 @@
-/* libmoonkern_cblas.so: Netlib's CBLAS on the default device. One Lua state serves all threads, a call at a time. */
+/* libmoonkern_cblas.so: Netlib's CBLAS. One Lua state serves all threads, a call at a time. */
 #include <lauxlib.h>
 #include <lua.h>
 #include <math.h>
@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "embed.h"
+#include "memory.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -34,119 +35,31 @@ double cblas_dcabs1(const double *z) {
     return fabs(z[0]) + fabs(z[1]);
 }
 
-/* Runs of bytes in the caller's memory. With a negative step the first lies last. */
 typedef struct {
-    char *first;
-    lua_Integer count, length, step;
-} runs;
+    double re, im;
+} number;
 
-static char *check_pointer(lua_State *L) {
-    char *pointer = lua_touserdata(L, 1);
-    if (!pointer) luaL_error(L, "an array is a null pointer");
-    assert(pointer);
-    return pointer;
-}
-
-static runs check_runs(lua_State *L) {
-    runs all = {check_pointer(L), luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), luaL_checkinteger(L, 4)};
-    if (all.step < 0) all.first -= (all.count - 1) * all.step;
-    return all;
-}
-
-/* (pointer, size) */
-static int read_bytes(lua_State *L) {
-    lua_pushlstring(L, check_pointer(L), (size_t)luaL_checkinteger(L, 2));
-    return 1;
-}
-
-/* (pointer, bytes) */
-static int write_bytes(lua_State *L) {
-    size_t size;
-    const char *bytes = luaL_checklstring(L, 2, &size);
-    memcpy(check_pointer(L), bytes, size);
-    return 0;
-}
-
+/* The parameters of each kind, in their order. */
 typedef struct {
-    runs all;
-    bool is_upload;
-    lua_Integer part; /* 1 or -1 brings back only a square's upper or lower triangle */
-} crossing;
+    const char *symbol, *routine, *letter;
+    const char *kinds; /* 'i', 's' or 'p' for each parameter */
+    int integer_count, scalar_count;
+    int key[10]; /* the symbol's number, and then the flags, sizes and steps */
+    number scalars[2];
+    const void *pointers[MK_CBLAS_POINTERS];
+} call;
 
-static void move(lua_State *L, mk_state *state, const crossing *c, lua_Integer offset, lua_Integer size, char *bytes) {
-    mk_storage *storage = mk_check_array(L, state, 1)->storage;
-    if (c->is_upload ? !mk_storage_write(storage, (size_t)offset, (size_t)size, bytes, &state->error)
-                     : !mk_storage_read(storage, (size_t)offset, (size_t)size, bytes, &state->error))
-        mk_raise(L);
-}
+enum { PREPARE = 1, PLANS, PLAN };            /* on the stack, which between calls has only the first two */
+enum { ON_POINTERS = 1, STAGING, ON_STAGED }; /* in a `moonkern.served_plan` */
 
-/* Runs with gaps pass through a buffer that the cache holds: fresh pages for all would cost more than the transfer. */
-static void cross(lua_State *L, mk_state *state, void *data) {
-    enum { BUFFER_BYTES = 1 << 20 };
-    const crossing *c = data;
-    runs all = c->all;
-    if (!c->part && (all.count == 1 || all.step == all.length)) {
-        move(L, state, c, 0, all.count * all.length, all.first);
-        return;
-    }
-    lua_Integer most = MK_MIN(all.count, BUFFER_BYTES / all.length + 1), element = all.length / all.count;
-    char *buffer = lua_newuserdatauv(L, (size_t)(most * all.length), 0);
-    for (lua_Integer first = 0; first < all.count; first += most) {
-        lua_Integer count = MK_MIN(most, all.count - first);
-        if (!c->is_upload) move(L, state, c, first * all.length, count * all.length, buffer);
-        for (lua_Integer i = first; i < first + count; i++) {
-            lua_Integer from = c->part > 0 ? i * element : 0, to = c->part < 0 ? (i + 1) * element : all.length;
-            char *theirs = all.first + i * all.step + from, *ours = buffer + (i - first) * all.length + from;
-            memcpy(c->is_upload ? ours : theirs, c->is_upload ? theirs : ours, (size_t)(to - from));
-        }
-        if (c->is_upload) move(L, state, c, first * all.length, count * all.length, buffer);
-    }
-}
-
-/* (pointer, count, length, step, array, part): the array is a new one, with the runs end to end. It is filled from them
- * if there is no part, and else they are from it. */
-static int copy_runs(lua_State *L) {
-    crossing c = {check_runs(L), lua_isnoneornil(L, 6), luaL_optinteger(L, 6, 0)};
-    return mk_call_for_host(L, cross, &c, 5, 0) == LUA_OK ? 0 : lua_error(L);
-}
-
-/* (pointer, count, length, step, type, size, is_written): a matrix over the runs themselves. Nothing if they are
- * misaligned, or overlap each other or an array that is written. */
-static int borrow_runs(lua_State *L) {
-    runs all = check_runs(L);
-    lua_Integer size = luaL_checkinteger(L, 6);
-    moonkern_view view = {all.first, .type = luaL_checkstring(L, 5), .rank = 2, .shape = {all.count, all.length / size},
-                          .strides = {all.step, size}};
-    if (all.count > 1 && !all.step) return 0;
-    return moonkern_wrap(L, &view, lua_toboolean(L, 7) ? MOONKERN_READ | MOONKERN_WRITE : MOONKERN_READ, NULL, NULL) ==
-           LUA_OK;
-}
-
-/* (arrays...): ends the loans. An array that lies within another shares its storage, and so its loan. */
-static int give_back(lua_State *L) {
-    for (int i = lua_gettop(L); i >= 1; i--) {
-        mk_array_object *object = lua_touserdata(L, i);
-        bool is_shared = false;
-        for (int other = 1; other < i; other++)
-            is_shared |= ((mk_array_object *)lua_touserdata(L, other))->array.storage == object->array.storage;
-        if (is_shared)
-            mk_close_array_object(object);
-        else if (moonkern_unwrap(L, i) != LUA_OK)
-            return lua_error(L);
-    }
-    return 0;
-}
-
-/* Gives the function that serves every call. */
 static int open_state(lua_State *L) {
     luaL_requiref(L, "moonkern", luaopen_moonkern, false);
     mk_require_embedded(L, "moonkern.blas.serve");
-    static const luaL_Reg functions[] = {{"read", read_bytes},    {"write", write_bytes},   {"copy", copy_runs},
-                                         {"borrow", borrow_runs}, {"give_back", give_back}, {NULL, NULL}};
-    lua_newtable(L);
-    luaL_setfuncs(L, functions, 0);
-    lua_call(L, 1, 1);
-    return 1;
+    mk_push_program_memory(L);
+    const char *device = getenv("MOONKERN_DEVICE");
+    lua_pushboolean(L, device && *device);
+    lua_call(L, 2, PLANS);
+    return PLANS;
 }
 
 /* CBLAS has no way to return a failure, and a result that was never computed must not pass for one. */
@@ -155,49 +68,81 @@ static _Noreturn void stop(const char *routine, const char *reason) {
     abort();
 }
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static lua_State *shared; /* between calls, its stack holds only the serving function */
-
-/* Takes the lock, and starts a call. */
-static lua_State *begin(const char *routine, const char *letter) {
-    pthread_mutex_lock(&lock);
-    if (!shared) {
-        shared = luaL_newstate();
-        if (!shared || !lua_checkstack(shared, 2 * LUA_MINSTACK)) stop(routine, "out of memory");
-        lua_pushcfunction(shared, open_state);
-        if (lua_pcall(shared, 0, 1, 0)) stop(routine, lua_tostring(shared, -1));
-    }
-    lua_pushvalue(shared, 1);
-    lua_pushstring(shared, routine);
-    lua_pushstring(shared, letter);
-    return shared;
-}
-
-static void push_complex(lua_State *L, double re, double im) {
-    if (im == 0) {
-        lua_pushnumber(L, re);
+static void push_scalar(lua_State *L, number value) {
+    if (value.im == 0) {
+        lua_pushnumber(L, value.re);
         return;
     }
     lua_createtable(L, 2, 0);
-    lua_pushnumber(L, re);
+    lua_pushnumber(L, value.re);
     lua_rawseti(L, -2, 1);
-    lua_pushnumber(L, im);
+    lua_pushnumber(L, value.im);
     lua_rawseti(L, -2, 2);
 }
 
-typedef struct {
-    double re, im;
-} outcome;
+static void call_lua(lua_State *L, const call *c, int arguments, int results) {
+    if (lua_pcall(L, arguments, results, 0)) stop(c->symbol, lua_tostring(L, -1));
+}
 
-/* Makes the call, and frees the lock before the program's own handler can run. */
-static outcome finish(lua_State *L, const char *symbol) {
-    if (lua_pcall(L, lua_gettop(L) - 2, 3, 0)) stop(symbol, lua_tostring(L, -1));
-    int wrong = (int)lua_tointeger(L, 2);
-    outcome result = {lua_tonumber(L, 3), lua_tonumber(L, 4)};
-    lua_settop(L, 1);
+static int push_parameters(lua_State *L, const call *c) {
+    int integers = 0, scalars = 0, pointers = 0;
+    for (const char *kind = c->kinds; *kind; kind++) {
+        if (*kind == 'i') lua_pushinteger(L, c->key[++integers]);
+        if (*kind == 's') push_scalar(L, c->scalars[scalars++]);
+        if (*kind == 'p') lua_pushlightuserdata(L, (void *)c->pointers[pointers++]);
+    }
+    return integers + scalars + pointers;
+}
+
+static void push_key(lua_State *L, const call *c) {
+    lua_pushlstring(L, (const char *)c->key, (size_t)(1 + c->integer_count) * sizeof *c->key);
+}
+
+static void push_plan(lua_State *L, const call *c) {
+    push_key(L, c);
+    if (lua_rawget(L, PLANS) != LUA_TNIL) return;
+    lua_copy(L, PREPARE, PLAN);
+    push_key(L, c);
+    lua_pushstring(L, c->routine);
+    lua_pushstring(L, c->letter);
+    call_lua(L, c, 3 + push_parameters(L, c), 1);
+}
+
+/* Leaves the position of a wrong parameter, and the parts of the result. */
+static void run_plan(lua_State *L, const call *c) {
+    lua_rawgeti(L, PLAN, STAGING);
+    const mk_staging *staging = lua_touserdata(L, -1);
+    bool may_lack_arrays = c->scalar_count && c->scalars[0].re == 0 && c->scalars[0].im == 0; /* alpha is 0 */
+    if (staging && !may_lack_arrays && mk_stage(staging, c->pointers)) {
+        lua_rawgeti(L, PLAN, ON_STAGED);
+        for (int k = 0; k < c->scalar_count; k++) push_scalar(L, c->scalars[k]);
+        call_lua(L, c, c->scalar_count, 3);
+        mk_unstage(staging, c->pointers);
+    } else {
+        lua_rawgeti(L, PLAN, ON_POINTERS);
+        call_lua(L, c, push_parameters(L, c), 3);
+    }
+}
+
+/* Frees the lock before the program's own handler can run. */
+static number serve(const call *c) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static lua_State *L;
+    pthread_mutex_lock(&lock);
+    if (!L) {
+        L = luaL_newstate();
+        if (!L || !lua_checkstack(L, 2 * LUA_MINSTACK)) stop(c->symbol, "out of memory");
+        lua_pushcfunction(L, open_state);
+        call_lua(L, c, 0, PLANS);
+    }
+    push_plan(L, c);
+    run_plan(L, c);
+    int wrong = (int)lua_tointeger(L, -3);
+    number result = {lua_tonumber(L, -2), lua_tonumber(L, -1)};
+    lua_settop(L, PLANS);
     if (wrong) RowMajorStrg = 0;
     pthread_mutex_unlock(&lock);
-    if (wrong) cblas_xerbla(wrong, symbol, "");
+    if (wrong) cblas_xerbla(wrong, c->symbol, "");
     return result;
 }
 

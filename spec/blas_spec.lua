@@ -322,8 +322,16 @@ describe("libmoonkern_cblas.so", function()
       local library = require("cblas").open(require("spec.netlib_testers").library)
       for k, case in ipairs(cases.list()) do
         local is_chosen = case.letter == "s" and (case.routine.name == "gemm" or not case.routine.group.title:find("3"))
-        if is_chosen then cases.check(case, 37, k, {}, library) end
+        if is_chosen then
+          cases.check(case, 37, k, {}, library)
+          -- A small call that repeats is replayed, until its scalars change; a larger one works in place.
+          for turn = 1, 8 do cases.check(case, 9, k, { alpha = turn < 8 and 0.5 or 3, s = turn // 8 }, library) end
+          if case.routine.name:find("^ge") then cases.check(case, 150, k, {}, library) end
+        end
       end
+      local c = library.buffer(("ff"):pack(3, 4))
+      library.sgemv(101, 111, 2, 2, 0, library.buffer(""), 2, library.buffer(""), 1, 2, c, 1)
+      assert(library.bytes(c) == ("ff"):pack(6, 8))
       local x, y = library.buffer(("fff"):pack(1, 2, 4)), library.buffer(("f"):pack(100))
       library.saxpy(3, 2, x, -1, y, 0)
       assert(("f"):unpack(library.bytes(y)) == 114)
@@ -338,7 +346,7 @@ describe("libmoonkern_cblas.so", function()
       x = library.buffer(table.concat(before))
       library.saxpy(n, 2, x, 2, x, -2)
       assert(library.bytes(x) == table.concat(after))]]
-    local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "c" })
+    local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "" })
     assert(succeeded, said)
     local folder <close> = support.folder()
     local command = 'cc -o %s spec/tools/cblas_user.c %s -Wl,-rpath,"$(dirname %s)" -pthread && MOONKERN_DEVICE=c %s'

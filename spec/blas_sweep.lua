@@ -31,7 +31,11 @@ for _, case in ipairs(cases.list()) do
   for _, size in ipairs(is_chosen and cases.reference[case.symbol.name] and sizes or {}) do
     for _ = 1, tonumber(arg[2] or 4) do
       count = count + 1
-      local ok, message = pcall(cases.check, case, math.tointeger(tonumber(size)), count, fixed, library)
+      local ok, message = pcall(function()
+        for _ = 1, library and tonumber(size) < 100 and 6 or 1 do -- until the library replays it
+          cases.check(case, math.tointeger(tonumber(size)), count, fixed, library)
+        end
+      end)
       if not ok then
         failures = failures + 1
         print(message)

@@ -41,32 +41,55 @@ end
 
 local wrappers = { REALS = REALS, each_symbol = each_symbol }
 
-local PUSHES = {
-  integer = "lua_pushinteger(L, %s);",
-  number = "lua_pushnumber(L, %s);",
-  complex = "push_complex(L, %s[0], %s[1]);",
-  pointer = "lua_pushlightuserdata(L, (void *)%s);",
+--- By form, the list of a `call` that takes a parameter, and how it is spelled there.
+local PLACES = {
+  integer = { "i", "%s" },
+  number = { "s", "{%s, 0}" },
+  complex = { "s", "{%s[0], %s[1]}" },
+  pointer = { "p", "%s" },
 }
+local CALL = 'serve(&(call){"cblas_%s", "%s", "%s", "%s", %d, %d, {%s}, {%s}, {%s}})'
+
+--- The expression that makes a call, given its symbol's number.
+local function serving(routine, symbol, parameters, number)
+  local kinds, lists = "", { i = { number }, s = {}, p = {} }
+  for _, parameter in ipairs(parameters) do
+    local kind, spelling = table.unpack(PLACES[parameter.form])
+    kinds, lists[kind][#lists[kind] + 1] = kinds .. kind, spelling:gsub("%%s", parameter.name)
+  end
+  local integers, pointers = table.concat(lists.i, ", "), table.concat(lists.p, ", ")
+  local scalars = lists.s[1] and table.concat(lists.s, ", ") or "{0, 0}"
+  return CALL:format(
+    symbol.name,
+    routine.name,
+    symbol.letter,
+    kinds,
+    #lists.i - 1,
+    #lists.s,
+    integers,
+    scalars,
+    pointers
+  )
+end
 
 --- CBLAS's own functions, which pass their parameters on to moonkern.blas.serve.
 ---@return string[]
 function wrappers.library()
   local lines = {}
   each_symbol(function(routine, symbol, parameters, result)
-    local declared, real = {}, REALS[symbol.letter]
-    local body = { ('lua_State *L = begin("%s", "%s");'):format(routine.name, symbol.letter) }
+    local declared, real, body = {}, REALS[symbol.letter], {}
     for k, parameter in ipairs(parameters) do
-      declared[k], body[k + 1] = parameter.type .. parameter.name, PUSHES[parameter.form]:gsub("%%s", parameter.name)
+      declared[k] = parameter.type .. parameter.name
     end
-    local finish, returned = ('finish(L, "cblas_%s")'):format(symbol.name), "void "
+    local call, returned = serving(routine, symbol, parameters, #lines), "void "
     if not result then
-      body[#body + 1] = finish .. ";"
+      body[#body + 1] = call .. ";"
     elseif result.form == "complex" then
       declared[#declared + 1] = real .. " *result"
-      body[#body + 1] = ("outcome value = %s;\n    result[0] = (%s)value.re;"):format(finish, real)
+      body[#body + 1] = ("number value = %s;\n    result[0] = (%s)value.re;"):format(call, real)
       body[#body + 1] = ("result[1] = (%s)value.im;"):format(real)
     else
-      returned, body[#body + 1] = result.type, ("return (%s)%s.re;"):format(result.type:sub(1, -2), finish)
+      returned, body[#body + 1] = result.type, ("return (%s)%s.re;"):format(result.type:sub(1, -2), call)
     end
     local head = ("%scblas_%s(%s)"):format(returned, symbol.name, table.concat(declared, ", "))
     lines[#lines + 1] = ("EXPORTED %s;\n%s {\n    %s\n}\n"):format(head, head, table.concat(body, "\n    "))

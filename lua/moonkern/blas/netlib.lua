@@ -137,12 +137,16 @@ local function read_options(routine, given)
   return next(options) and options or nil
 end
 
---- Where Netlib returns at once, and `mk.blas` would do something.
-local function does_nothing(routine, given)
+--- Where Netlib returns at once because of sizes or steps, and `mk.blas` would do something.
+local function is_idle(routine, given)
   if routine.switch == "transpose" and given.trans and given.m then return given.m == 0 or given.n == 0 end
-  if routine.matrix == "c" then return given.beta == 1 and (given.alpha == 0 or given.k == 0) end
   local is_alone = not given.layout and not given.incy and routine.name ~= "nrm2"
   return is_alone and given.incx <= 0
+end
+
+local function does_nothing(routine, given)
+  if routine.matrix == "c" then return given.beta == 1 and (given.alpha == 0 or given.k == 0) end
+  return is_idle(routine, given)
 end
 
 --- Whether a scalar of 0 means that an array's values are not used.
@@ -212,15 +216,31 @@ local function list_operands(routine, letter, given)
   return operands, is_serial
 end
 
---- For calls with these flags, sizes and steps, in which `refuse` has found nothing. A position counts from 0.
+--- The view of an operand's runs that `mk.blas` takes.
+local function as_argument(operand, runs, hold)
+  if not operand.argument.sizes[2] then return hold(runs:reshape(operand.count * operand.length)) end
+  return operand.is_turned and hold(runs:transpose()) or runs
+end
+
+--- A position counts from 0.
+local function as_result(routine, result)
+  if routine.returns[1] then return routine.returns[1].kind == "position" and max(result - 1, 0) or result end
+end
+
+--- For calls with these flags, sizes and steps, in which `refuse` has found nothing.
 ---@param routine moonkern.routine
 ---@param letter string the precision
 ---@param model table<string, any>
 ---@return fun(given: table<string, any>, memory: moonkern.netlib_memory): any
+---@return moonkern.netlib_operand[]
+---@return boolean is_plain whether every call with an alpha that is not 0 is one of `mk.blas`, on arrays and numbers
 function netlib.plan(routine, letter, model)
   local operands, is_serial = list_operands(routine, letter, model)
   local call, options, count = blas[routine.name], read_options(routine, model), #routine.arguments
-  local gives_position = routine.returns[1] and routine.returns[1].kind == "position"
+  local is_plain = not (is_serial or model.h or is_idle(routine, model))
+  for _, operand in ipairs(operands) do
+    is_plain = is_plain and operand.count * operand.length > 0
+  end
 
   local function run(given, memory, borrowed)
     local values, copies, hold <close> = {}, {}, arguments.temporaries()
@@ -232,8 +252,7 @@ function netlib.plan(routine, letter, model)
       local array, is_copy = memory.fetch(values[position], operand, is_unread(argument, given))
       borrowed[#borrowed + 1] = not is_copy and array or nil
       copies[k] = is_copy and hold(array)
-      if not argument.sizes[2] then array = hold(array:reshape(operand.count * operand.length)) end
-      values[position] = operand.is_turned and hold(array:transpose()) or array
+      values[position] = as_argument(operand, array, hold)
     end
     values[count + 1] = options
     local result = not is_serial and call(table.unpack(values))
@@ -251,8 +270,31 @@ function netlib.plan(routine, letter, model)
     local borrowed = {}
     local result = run(given, memory, borrowed)
     memory.give_back(table.unpack(borrowed))
-    if not routine.returns[1] then return end
-    return gives_position and max(result - 1, 0) or result
+    return as_result(routine, result)
+  end,
+    operands,
+    is_plain
+end
+
+--- For such calls on arrays that stay, with an alpha that is not 0. Gives a function of the scalars, in their order.
+---@param routine moonkern.routine
+---@param model table<string, any>
+---@param operands moonkern.netlib_operand[]
+---@param runs moonkern.array[] the matrix of each operand's runs
+---@return fun(first: any, second: any): any
+function netlib.bind(routine, model, operands, runs)
+  local call, count, values, scalars = blas[routine.name], #routine.arguments + 1, {}, {}
+  for k, operand in ipairs(operands) do
+    values[operand.position] = as_argument(operand, runs[k], function(view) return view end)
+  end
+  for k = 1, count - 1 do
+    scalars[#scalars + 1] = not values[k] and k or nil
+  end
+  values[count] = read_options(routine, model)
+  local first, second = scalars[1] or count + 1, scalars[2] or count + 2
+  return function(...)
+    values[first], values[second] = ...
+    return as_result(routine, call(table.unpack(values, 1, count)))
   end
 end
 
