@@ -360,9 +360,9 @@ end
 
 function direct.arrange(p, sizes) return share_tiles(sizes, p.rows, p.vectors) end
 
---- For thin products whose B lies row by row. It reads `depths` of those rows side by side, in long runs, and adds
---- them to `rows` rows of sums that stay in the nearest cache. A complex B without gaps is taken as a real one of
---- twice the width, so that its parts need not be shuffled apart.
+--- For thin products whose B lies row by row, or is shallow. It reads `depths` of those rows side by side, in long
+--- runs, and adds them to `rows` rows of sums that stay in the nearest cache. A complex B without gaps is taken as a
+--- real one of twice the width, so that its parts need not be shuffled apart.
 ---@type moonkern.gemm_generator
 local streamed = { keys = { "rows", "depths" } }
 
@@ -445,6 +445,7 @@ function direct.fits() return true end
 function streamed.fits() return true end
 
 local THIN <const> = 4 -- rows
+local SHALLOW <const> = 12 -- reals of depth, which do not repay the start of a direct tile
 
 ---@type moonkern.gemm_family
 local family = { generators = { packed = packed, direct = direct, streamed = streamed }, thin = THIN }
@@ -487,6 +488,8 @@ function family.default(sizes)
     p = { kernel = "direct", rows = rows, vectors = rows * parts > 2 and 2 or 4, lanes = 32 // size }
     if sizes.b_along == "outer" and sizes.n >= LINE then
       p = { kernel = "streamed", rows = rows, depths = 8 // rows }
+    elseif sizes.k <= SHALLOW // parts and sizes.n >= 4 * LINE then
+      p = { kernel = "streamed", rows = rows, depths = 4 }
     end
   end
   -- With few rows and columns to share out, each core would read the whole of a factor.
