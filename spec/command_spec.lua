@@ -133,7 +133,7 @@ describe("an object's text", function()
     support.raises("broken", task.wait, task)
     assert_texts("failed: broken$", task)
     if not mk.device "opencl" then return pending("a program needs OpenCL") end
-    assert_texts("^program of 2 lines on opencl:%d$", mk.program("kernel void f()\n{}", { device = "opencl" }))
+    assert_texts("^program of 2 lines on opencl:%d$", mk.program("kernel void f(int n)\n{}", { device = "opencl" }))
   end)
 end)
 
