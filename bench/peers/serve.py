@@ -15,6 +15,7 @@ from typing import Any, Callable
 
 ROUNDS = 5
 ROUND_SECONDS = 0.01
+NAP_SECONDS, MOST_NAPS = 0.02, 20
 SPARE_SECONDS = 0.3  # for the rounds after the first, so slow work gets fewer
 SAMPLES = 101
 
@@ -116,6 +117,15 @@ def measure(peer, work):
     return times[0], times[(len(times) - 1) // 2]
 
 
+def let_threads_sleep():
+    """OpenBLAS's threads spin for a while after their work, and would take the cores from what is timed next."""
+    for _ in range(MOST_NAPS):
+        start = time.process_time()
+        time.sleep(NAP_SECONDS)
+        if time.process_time() - start < NAP_SECONDS / 2:
+            return
+
+
 def answer(suite, name, case, *words):
     peer = open_peer(name)
     arguments = [int(word) if word.lstrip("-").isdigit() else word for word in words]
@@ -124,7 +134,9 @@ def answer(suite, name, case, *words):
         return "absent"
     taken = samples(peer, work())
     peer.wait()
-    return " ".join(["timed", *map(repr, [*measure(peer, work), *taken])])
+    times = measure(peer, work)
+    let_threads_sleep()
+    return " ".join(["timed", *map(repr, [*times, *taken])])
 
 
 def main():
