@@ -213,6 +213,25 @@ describe("an array", function()
         )
         assert.equal("true\ttrue\n", output)
       end)
+
+      it("leaves the collector alone in a loop that closes its arrays, in " .. mode .. " mode", function()
+        local output = support.run_lua(
+          ([[
+          collectgarbage("%s")
+          local size, cycles, watcher = mk.device():info().is_cpu and 40 << 20 or 400 << 20, 0, {}
+          function watcher.__gc() cycles = cycles + 1 setmetatable({}, watcher) end
+          collectgarbage()
+          setmetatable({}, watcher)
+          for _ = 1, 30 do
+            local _ <close> = mk.empty(size, "uint8")
+            local _ <close> = mk.empty(1)
+          end
+          print(cycles <= 4)
+        ]]):format(mode),
+          { MOONKERN_DEVICE = device:selector() }
+        )
+        assert.equal("true\n", output)
+      end)
     end
   end)
 end)

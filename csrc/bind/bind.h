@@ -58,7 +58,8 @@ typedef struct {
     } known[64];
     /* collector.c: array memory after the last full collection, the last of any kind, and the last look */
     uint64_t settled_bytes, stepped_bytes, paced_bytes;
-    struct { /* temporary.c */
+    uint64_t left_bytes; /* as stepped_bytes, but it does not fall when arrays are closed */
+    struct {             /* temporary.c */
         bool can_read_calls;
         int spares, spare_count; /* registry reference to a list of closed array objects that no Lua code holds */
     } temporaries;

@@ -4,7 +4,7 @@
 /* Garbage that is let gather before each step, and how much more for each byte of Lua's heap before a full collection.
  * A GPU fills memory far faster than the collector sweeps it, while a CPU gains from reusing what its caches hold. */
 static const struct { uint64_t least, heap_factor; } paces[] = {{384 << 20, 128}, {32 << 20, 16}};
-enum { LEAST_WHILE_RECORDING = 1 << 20 };
+enum { LEAST_WHILE_RECORDING = 1 << 20, LONGEST_CLIMB = 16 };
 
 void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *device) {
     if (state->lender) state->take_back(state->lender);
@@ -16,6 +16,8 @@ void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *devic
     /* A recording keeps each temporary that it could not use again. */
     if (state->recorder) least = LEAST_WHILE_RECORDING;
     if (*bytes - stepped <= least || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+    /* A loop that closes its arrays, or unwraps them, climbs to the same level again and again with no garbage. */
+    if (*bytes <= MK_MIN(state->left_bytes, stepped + MK_MIN(LONGEST_CLIMB * least, most))) return;
     /* In generational mode a step is a young collection, which finds most temporaries but no array that grew old. */
     lua_gc(L, LUA_GCSTEP, 0);
     uint64_t heap = (uint64_t)lua_gc(L, LUA_GCCOUNT) << 10;
@@ -25,7 +27,7 @@ void mk_pace_collector_now(lua_State *L, mk_state *state, const mk_device *devic
         lua_gc(L, LUA_GCCOLLECT);
         state->settled_bytes = *bytes;
     }
-    state->stepped_bytes = *bytes;
+    state->stepped_bytes = state->left_bytes = *bytes;
 }
 
 bool mk_collect_for_retry(lua_State *L, mk_state *state) {
