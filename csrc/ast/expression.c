@@ -287,6 +287,7 @@ bool mk_check_expression(mk_builder *b, mk_draft *draft) {
         if (draft->attributes.integer == MK_FOREIGN_ACTION) draft->traits |= MK_HAS_EFFECT | MK_HAS_OUTER_EFFECT;
         for (size_t i = 0; i < draft->count; i++) draft->children[i] = mk_settle(b, draft->children[i]);
         return true;
+    case MK_MUL_LOW:
     case MK_BLEND: return (draft->attributes.type = draft->children[1]->type);
     case MK_ANY_SET: return (draft->attributes.type = &mk_bool);
     case MK_LOAD_LANES: return true;

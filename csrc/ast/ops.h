@@ -85,6 +85,7 @@ typedef enum {
     /* Made by passes, for CPUs. A mask is a signed vector whose lanes are 0 or -1; comparing vectors with integer 1 gives one. */ \
     X(BLEND, "blend", OWN, 3, 0)           /* mask, then, else: lanes of one width */ \
     X(ANY_SET, "any_set", OWN, 1, 0)       /* mask of int32 */ \
+    X(MUL_LOW, "mul_low", OWN, 2, 0)       /* four lanes of 64 bits, whose high halves are 0 */ \
     X(LOAD_LANES, "load_lanes", OWN, 1, MK_READS_MEMORY) /* pointer to a lane, aligned as one; type: the vector */ \
     X(STORE_LANES, "store_lanes", OWN, 2, MK_HAS_EFFECT) /* vector, pointer to a lane */ \
     X(PREFETCH, "prefetch", OWN, 1, MK_HAS_EFFECT) /* an address as a uint64, valid or not; for CPUs and NVIDIA's GPUs */ \

@@ -74,6 +74,10 @@ static const mk_spelling spellings[] = {
      "#ifdef __AVX__\ntypedef float signs __attribute__((vector_size(sizeof a)));\n"
      "#if $L == 8\nreturn __builtin_ia32_movmskps256((signs)a);\n#else\nreturn __builtin_ia32_movmskps((signs)a);\n#endif\n"
      "#else\nint bits = 0;\nfor (int i = 0; i < $L; i++) bits |= a[i];\nreturn bits;\n#endif", 0},
+    {MK_MUL_LOW, C, "mul_low",
+     "#ifdef __AVX2__\ntypedef int halves __attribute__((vector_size(32)));\n"
+     "return ($O)__builtin_ia32_pmuludq256((halves)a, (halves)b);\n#else\n"
+     "typedef uint64_t whole __attribute__((vector_size(32)));\nreturn ($O)((whole)a * (whole)b);\n#endif", 0},
     {MK_LOAD_LANES, OPENCL, NULL, "vload8(0, $1)", 0},
     {MK_LOAD_LANES, C, "load", "$O lanes;\n__builtin_memcpy(&lanes, a, sizeof lanes);\nreturn lanes;", 0},
     {MK_STORE_LANES, OPENCL, NULL, "vstore8($1, 0, $2)", 0},

@@ -322,6 +322,13 @@ static mk_node *divide(mk_vectorizer *z, mk_op op, mk_node *dividend, mk_node *d
     return result;
 }
 
+/* Whether an integer of 64 bits plainly has none of the high 32 set. */
+static bool is_low_half(const mk_node *node) {
+    if (node->op == MK_CONSTANT) return (uint64_t)node->integer <= UINT32_MAX;
+    if (node->op == MK_CAST) return node->type->size == 8 && node->children[0]->type == &mk_uint32;
+    return node->op == MK_BIT_AND && (is_low_half(node->children[0]) || is_low_half(node->children[1]));
+}
+
 static mk_node *operate(mk_vectorizer *z, const mk_node *node, mk_node **operands) {
     mk_builder *b = z->b;
     mk_op op = node->op;
@@ -336,6 +343,10 @@ static mk_node *operate(mk_vectorizer *z, const mk_node *node, mk_node **operand
         return mk_blend(z, compare(z, op == MK_MIN ? MK_LT : MK_GT, operands[1], operands[0]), operands[1],
                         operands[0]);
     }
+    /* gcc would multiply the high halves too. */
+    if (op == MK_MUL && z->is_for_gcc && type->size == 32 && mk_is_integer(node->type) && node->type->size == 8 &&
+        is_low_half(node->children[0]) && is_low_half(node->children[1]))
+        return MK_MAKE(b, MK_MUL_LOW, operands[0], operands[1]);
     z->bends_integers |= op == MK_MOD || op == MK_REM || op == MK_BIT_AND;
     /* Only a constant divisor is safe in the idle lanes too. */
     bool divides_plainly = (op == MK_QUOT || op == MK_REM) && node->integer && node->children[1]->op == MK_CONSTANT;

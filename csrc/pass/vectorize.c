@@ -239,6 +239,7 @@ static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item,
     statement = mk_rewrite(b, statement, &(mk_rewriter){.after = open_loop, .data = b, .traits = MK_HAS_LOOP});
     if (!statement) return NULL;
     mk_vectorizer z = {.b = b, .lanes = MK_MOST_LANES, .has_float64 = target->has_float64, .has_learned = true};
+    z.is_for_gcc = target->dialect == MK_DIALECT_C;
     mk_survey_variables(statement, &z.facts, b->error);
     mk_map_set_number(&z.shapes, item, MK_CONSECUTIVE, b->error);
     for (int round = 0; z.has_learned && !z.gives_up && round < MOST_ROUNDS; round++) {
@@ -247,7 +248,7 @@ static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item,
         z.active = copy_of(&z, mk_weak_integer(b, -1), "active");
         vectorize_statement(&z, statement);
         /* gcc keeps a vector that is wider than a register in memory, and compares it lane by lane. */
-        if (!z.is_wide || z.lanes < MK_MOST_LANES || target->dialect != MK_DIALECT_C) continue;
+        if (!z.is_wide || z.lanes < MK_MOST_LANES || !z.is_for_gcc) continue;
         z.lanes /= 2;
         z.has_learned = true;
     }

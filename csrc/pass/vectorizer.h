@@ -32,7 +32,8 @@ typedef struct {
     size_t farthest_exit; /* the outermost level that a masked exit has gone to */
     size_t lanes;
     bool has_float64; /* the target has */
-    bool is_wide;     /* some lanes have 64 bits */
+    bool is_for_gcc;
+    bool is_wide; /* some lanes have 64 bits */
     bool has_halves;
     bool divides;        /* integers, by what is not a constant */
     bool bends_integers; /* some have been clamped, wrapped or chosen */

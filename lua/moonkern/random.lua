@@ -30,14 +30,13 @@ local random = {}
 ---@param k2 integer
 ---@return integer, integer, integer, integer
 local function philox(c1, c2, c3, c4, k1, k2)
-  c1, c2, c3, c4 = c1 & WORD, c2 & WORD, c3 & WORD, c4 & WORD
   for round = 0, 9 do
-    local left, right = 0xd2511f53 * c1, 0xcd9e8d57 * c3
-    c1 = (right >> 32 ~ c2 ~ k1 + round * 0x9e3779b9) & WORD
-    c3 = (left >> 32 ~ c4 ~ k2 + round * 0xbb67ae85) & WORD
-    c2, c4 = right & WORD, left & WORD
+    local left, right = 0xd2511f53 * (c1 & WORD), 0xcd9e8d57 * (c3 & WORD)
+    c1 = right >> 32 ~ c2 ~ k1 + round * 0x9e3779b9
+    c3 = left >> 32 ~ c4 ~ k2 + round * 0xbb67ae85
+    c2, c4 = right, left
   end
-  return c1, c2, c3, c4
+  return c1 & WORD, c2 & WORD, c3 & WORD, c4 & WORD
 end
 random.philox = philox
 
@@ -91,7 +90,7 @@ end
 ---@return number
 local function gaussian(u, v, bits, type)
   local rest = (1 << bits) - u
-  local zeros = clz(rest)
+  local zeros = clz(rest) & 63 -- as it is, but now the shift needs no test
   local mantissa, exponent = cast(rest << zeros >> 11, type) * 0x1p-52, cast(63 - bits - zeros, type)
   if mantissa > ROOT_OF_TWO then
     mantissa, exponent = mantissa * 0.5, exponent + 1
