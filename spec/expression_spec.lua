@@ -257,6 +257,20 @@ support.each_device(function()
       end
     end)
 
+    it("sums long lines of short integers at the ends of their range", function()
+      local ends = { int8 = { -128, 127 }, uint8 = { 0, 255 }, int16 = { -32768, 32767 }, uint16 = { 0, 65535 } }
+      for _, n in ipairs { 1023, 1024, 5000, 300001 } do
+        for type, values in pairs(ends) do
+          for _, value in ipairs(values) do
+            local x = mk.full({ 2, n }, value, type)
+            x[2][n // 2] = 5
+            assert.same({ { value * n }, { value * (n - 1) + 5 } }, x:sum(2):totable())
+            assert.equal(2 * n - 1, x:ne(5):sum())
+          end
+        end
+      end
+    end)
+
     it("takes the norm of a long line whose scale changes along it", function()
       local halves = { { 1, 1 }, { 1, 1e300 }, { 1e-300, 1e-300 }, { 1e-170, 1e-140 }, { 0, 3 }, { 1e144, 1 } }
       for _, scales in ipairs(halves) do

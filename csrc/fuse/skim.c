@@ -1,17 +1,26 @@
 /* Some reductions cost a CPU several times what it takes to read their elements. So a line's whole blocks are first
  * skimmed with less work, and the full loop runs only on the rest and where it must: for a position, in the block that
- * holds the extreme; for a norm, from the first block whose plain sum of squares is out of range. */
+ * holds the extreme; for a norm, from the first block whose plain sum of squares is out of range. Short integers
+ * are summed in the narrowest lanes that hold a block's total. */
 #include "fuse/generator.h"
 #include "fuse/operation.h"
 #include "fuse/reduction.h"
 
 enum { BLOCK = 1024, LANES = 64, MIDDLE_RANGE = 1 };
 
+static const mk_type *summary_type(const mk_generator *g, int index) {
+    const mk_plan_step *step = &g->recipe->steps[index];
+    const mk_type *given = g->recipe->steps[mk_step_operand(step, 0)].type;
+    if (step->op != MK_REDUCTION_SUM) return step->operand_type;
+    return given == &mk_bool ? &mk_int16 : mk_is_integer(given) && given->size <= 2 ? &mk_int32 : step->operand_type;
+}
+
 /* LLVM does better with a plain extreme's full loop. */
 static bool gains(const mk_generator *g, int index) {
     const mk_plan_step *step = &g->recipe->steps[index];
     if (step->op == MK_REDUCTION_MIN || step->op == MK_REDUCTION_MAX)
         return g->target->dialect == MK_DIALECT_C && mk_is_scalar(step->operand_type);
+    if (step->op == MK_REDUCTION_SUM) return summary_type(g, index) != step->operand_type;
     return step->op == MK_REDUCTION_ARGMIN || step->op == MK_REDUCTION_ARGMAX || mk_norm_has_ranges(g, index);
 }
 
@@ -32,8 +41,8 @@ static int skimmed_step(mk_generator *g, int stage) {
 static void take_in(mk_generator *g, int step, mk_node *totals, mk_node *term) {
     mk_builder *b = g->b;
     const mk_plan_step *reduction = &g->recipe->steps[step];
-    const mk_type *type = reduction->operand_type;
-    int op = reduction->op == MK_REDUCTION_NORM ? MK_ADD : mk_seeks_least(reduction) ? MK_MIN : MK_MAX;
+    const mk_type *type = summary_type(g, step);
+    int op = reduction->op <= MK_REDUCTION_NORM ? MK_ADD : mk_seeks_least(reduction) ? MK_MIN : MK_MAX;
     mk_node *total = MK_MAKE(b, MK_INDEX, totals, g->lane), *pair[2];
     pair[0] = mk_define(g, "earlier", total);
     pair[1] = mk_define(g, "later", mk_cast(b, term, type));
@@ -70,9 +79,10 @@ static void read_block(mk_generator *g, int step, int stage, mk_node *block, mk_
 /* What a block's elements come to, from a total for each lane. Constant counts let the totals stay in registers. */
 static mk_node *summarise(mk_generator *g, int step, int stage, mk_node *block) {
     mk_builder *b = g->b;
-    mk_node *totals = mk_declare_array(g, "summary", g->recipe->steps[step].operand_type, LANES);
+    mk_node *totals = mk_declare_array(g, "summary", summary_type(g, step), LANES);
     size_t mark = open_lanes(g);
-    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, totals, g->lane), mk_identity(g, step).parts[0]));
+    mk_node *identity = mk_cast(b, mk_identity(g, step).parts[0], summary_type(g, step));
+    mk_put_code(g, MK_MAKE(b, MK_ASSIGN, MK_MAKE(b, MK_INDEX, totals, g->lane), identity));
     close_lanes(g, mark, LANES, MK_LOOP_INDEPENDENT);
     read_block(g, step, stage, block, totals);
     /* gcc would write a short loop out as scalar code with branches. */
@@ -106,7 +116,7 @@ static void add_block(mk_generator *g, int step, mk_node *summary, mk_node *bloc
     bool is_norm = g->recipe->steps[step].op == MK_REDUCTION_NORM;
     if (is_norm)
         mk_put_code(g, mk_when(b, MK_MAKE(b, MK_NOT, mk_is_plain_sum(g, step, summary)), mk_leaf(b, MK_BREAK, 0)));
-    tally.parts[is_norm ? MIDDLE_RANGE : 0] = summary;
+    tally.parts[is_norm ? MIDDLE_RANGE : 0] = mk_cast(b, summary, g->recipe->steps[step].operand_type);
     mk_accumulate(g, step, &g->code[step].inner, mk_weak_integer(b, 0), tally);
     mk_put_code(g, MK_MAKE(b, MK_ASSIGN, skim.first, mk_exact(b, MK_ADD, block, mk_index_constant(g, BLOCK))));
 }
