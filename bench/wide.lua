@@ -157,14 +157,28 @@ local function print_rows(rows)
   end
 end
 
+--- The geometric mean of the gaps from row `first` on, and how many are too wide.
+local function summarise(title, rows, first)
+  local sum, count, misses = 0, 0, 0
+  for k = first, #rows do
+    local gap = gap_of(rows[k])
+    if gap > 0 then
+      sum, count, misses = sum + math.log(gap), count + 1, misses + (gap > WIDEST_GAP and 1 or 0)
+    end
+  end
+  local line = "%-12s %.2f times the peer's time, and %d of %d over %d"
+  return count > 0 and line:format(title, math.exp(sum / count), misses, count, WIDEST_GAP) or nil
+end
+
 ---@param device moonkern.device
 return function(device)
-  local is_cpu, rows, differences = device:info().is_cpu, {}, 0
+  local is_cpu, rows, summaries, differences = device:info().is_cpu, {}, {}, 0
   local usual = is_cpu and 700000 or 5000000
   local sizes, peers = { tiny = 200, usual = usual, large = 10 * usual }, { is_cpu and "numpy" or "cupy" }
   local launch, per_byte = measure_floors(sizes.large)
   local function floor_of(bytes) return math.max(launch, bytes * per_byte) end
   for name in (os.getenv("MOONKERN_WIDE_SIZES") or "tiny usual large"):gmatch("%a+") do
+    local first = #rows + 1
     for _, case in ipairs(cases) do
       local is_wanted = is_chosen(("%s, %s %s"):format(case.lua, case.type, case.shape))
       if is_wanted and not (case.more.is_slow and name == "large") then
@@ -173,8 +187,11 @@ return function(device)
         collectgarbage()
       end
     end
+    summaries[#summaries + 1], first = summarise("Lua, " .. name, rows, first), #rows + 1
     time_from_c(rows, device, sizes[name], floor_of)
+    summaries[#summaries + 1] = summarise("CBLAS, " .. name, rows, first)
   end
   print_rows(rows)
+  print(table.concat(summaries, "\n"))
   assert(differences == 0, "some results differ from the peer's")
 end
