@@ -9,11 +9,12 @@ local signature = require "moonkern.blas.signature"
 
 local REACH <const> = 9 -- of a band, on each side
 local MOST_CUBIC_ELEMENTS <const> = 1 << 20
+local MOST_BAND_ROWS <const> = 400000 -- on many cores, OpenBLAS crashes in the gbmv of a much longer one
 
 --- Netlib's parameters for a largest operand of about that many elements. Repeated calls keep their values in range.
 local function choose(routine, elements, is_strided)
   local is_cubic = routine.group.title == "Level 3"
-  local n = routine.storage == "band" and elements // (2 * REACH)
+  local n = routine.storage == "band" and math.min(elements // (2 * REACH), MOST_BAND_ROWS)
     or routine.netlib[1] == "layout" and math.floor(
       math.min(elements, is_cubic and MOST_CUBIC_ELEMENTS or elements) ^ 0.5
     )
