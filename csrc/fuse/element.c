@@ -16,10 +16,12 @@ static mk_node *extreme(mk_builder *b, mk_op op, mk_node *x, mk_node *y) {
     if (!x || !y) return NULL;
     const mk_type *lane = mk_lane_type(x->type);
     if (lane == &mk_bool) return MK_MAKE(b, op == MK_MIN ? MK_BIT_AND : MK_BIT_OR, x, y);
-    if (lane->kind != MK_TYPE_FLOAT) return MK_MAKE(b, op, x, y);
+    /* LLVM keeps short integers in narrow lanes through a choice, but not through OpenCL's `min` of ints. */
+    bool is_short = lane == x->type && lane == y->type && lane->size < 4;
+    if (lane->kind != MK_TYPE_FLOAT && !is_short) return MK_MAKE(b, op, x, y);
+    mk_node *chosen = MK_MAKE(b, MK_SELECT, MK_MAKE(b, op == MK_MIN ? MK_LT : MK_GT, y, x), y, x);
     /* Two choices, so that neither is a branch. */
-    return MK_MAKE(b, MK_SELECT, is_nan(b, y), y,
-                   MK_MAKE(b, MK_SELECT, MK_MAKE(b, op == MK_MIN ? MK_LT : MK_GT, y, x), y, x));
+    return lane->kind == MK_TYPE_FLOAT ? MK_MAKE(b, MK_SELECT, is_nan(b, y), y, chosen) : chosen;
 }
 
 static mk_node *sign(mk_builder *b, mk_node *x) {
