@@ -355,6 +355,20 @@ describe("libmoonkern_cblas.so", function()
     assert(succeeded, said)
     assert.equal("moonkern: parameter 7 of cblas_sgemv is wrong\n", said)
   end)
+
+  it("sends a large product to a GPU only in a precision that it has", function()
+    local said = support.run_lua [[
+      local prepare = require("moonkern.blas.serve")({ borrow = function() error("c", 0) end }, false)
+      function mk.device() return { info = function() return { is_cpu = false, has_float64 = false } end } end
+      function mk.use() error("gpu", 0) end
+      local n = 1 << 20
+      local given = { 101, 111, 111, n, n, n, 1, "a", n, "b", n, 0, "c", n }
+      for letter in ("sdcz"):gmatch(".") do
+        local plan = prepare(letter, "gemm", letter, table.unpack(given))
+        io.write(select(2, pcall(plan[1], table.unpack(given))), " ")
+      end]]
+    assert.equal("gpu c gpu c ", said)
+  end)
 end)
 
 describe("the table of routines", function()

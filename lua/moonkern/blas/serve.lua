@@ -42,10 +42,12 @@ local function is_worth_moving(routine, given, operands, cores)
 end
 
 --- Drivers are slow to start, so this waits until a call needs one.
+---@param letter string the precision
 ---@return moonkern.device?
-local function first_gpu()
+local function gpu_for(letter)
   local device = mk.device("cuda") or mk.device("opencl")
-  return device and not device:info().is_cpu and device or nil
+  local info = device and device:info()
+  if info and not info.is_cpu and (info.has_float64 or CODES[letter] == "f") then return device end
 end
 
 local function in_parts(result)
@@ -134,7 +136,7 @@ return function(program, is_device_named)
     local wrong = netlib.refuse(routine, letter, model)
     if wrong then return { function() return wrong end } end
     local run, operands, is_plain = netlib.plan(routine, letter, model)
-    local gpu = not is_device_named and is_worth_moving(routine, model, operands, cores) and first_gpu()
+    local gpu = not is_device_named and is_worth_moving(routine, model, operands, cores) and gpu_for(letter)
     local function on_pointers(...)
       local given = by_name(...)
       if given.h then given.h = read_numbers(given.h, letter, 5) end
