@@ -1,14 +1,17 @@
 /* A program that links libmoonkern_cblas.so: four threads update the halves of two matrices, one call is wrong, and
- * others take several parts of one matrix. */
+ * others lack their arrays or take several parts of one matrix, in a forked child too. */
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, UPPER = 121, LOWER = 122, SIDE = 9, THREADS = 4, CALLS = 200 };
 
 void cblas_ssyr(int layout, int uplo, int n, float alpha, const float *x, int incx, float *a, int lda);
 void cblas_sgemv(int layout, int trans, int m, int n, float alpha, const float *a, int lda, const float *x, int incx,
                  float beta, float *y, int incy);
+void cblas_saxpy(int n, float alpha, const float *x, int incx, float *y, int incy);
 void cblas_sswap(int n, float *x, int incx, float *y, int incy);
 
 static float ones[SIDE], matrices[THREADS / 2][SIDE][SIDE];
@@ -39,9 +42,15 @@ int main(void) {
     for (intptr_t k = 0; k < THREADS; k++) pthread_create(&threads[k], NULL, update, (void *)k);
     for (int k = 0; k < THREADS; k++) pthread_join(threads[k], NULL);
     cblas_sgemv(ROW_MAJOR, NO_TRANSPOSE, 2, SIDE, 1, matrices[0][0], SIDE - 1, ones, 1, 0, ones, 1);
+    cblas_saxpy(SIDE, 0, NULL, 1, ones, 1);
+    cblas_ssyr(ROW_MAJOR, UPPER, SIDE, 0, NULL, 1, NULL, SIDE);
+    cblas_sgemv(ROW_MAJOR, NO_TRANSPOSE, 2, SIDE, 0, NULL, SIDE, NULL, 1, 1, NULL, 1);
     for (int k = 0; k < THREADS / 2; k++)
         for (int i = 0; i < SIDE; i++)
             for (int j = 0; j < SIDE; j++)
                 if (matrices[k][i][j] != (i == j ? 2 : 1) * CALLS || ones[j] != 1) return 1;
-    return !works_on_parts();
+    int status = 0;
+    pid_t child = fork();
+    if (child && waitpid(child, &status, 0) != child) return 1;
+    return status || !works_on_parts();
 }

@@ -144,8 +144,10 @@ local function is_idle(routine, given)
   return is_alone and given.incx <= 0
 end
 
+--- Netlib touches no array if it would only add zeros, so they may be missing.
 local function does_nothing(routine, given)
-  if routine.matrix == "c" then return given.beta == 1 and (given.alpha == 0 or given.k == 0) end
+  local only_adds = given.beta == 1 or routine.name == "axpy" or given.x and given.a and not given.beta
+  if only_adds and (given.alpha == 0 or routine.matrix == "c" and given.k == 0) then return true end
   return is_idle(routine, given)
 end
 
