@@ -49,11 +49,6 @@ typedef struct {
     lua_Integer part; /* 1 or -1 brings back only a square's upper or lower triangle */
 } crossing;
 
-static inline void copy_each(char *to, lua_Integer to_step, const char *from, lua_Integer from_step, lua_Integer count,
-                             lua_Integer length) {
-    for (lua_Integer i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, (size_t)length);
-}
-
 /* Between some of the runs and a buffer that has them end to end. */
 static void pack(const crossing *c, lua_Integer first, lua_Integer count, char *buffer) {
     lua_Integer length = c->all.length, step = c->all.step;
@@ -67,14 +62,8 @@ static void pack(const crossing *c, lua_Integer first, lua_Integer count, char *
                         end = c->part < 0 ? (first + i + 1) * element : length;
             memcpy(to + i * to_step + start, from + i * from_step + start, (size_t)(end - start));
         }
-    } else if (step == length) {
-        memcpy(to, from, (size_t)(count * length));
-    } else if (length == 4) { /* a known length makes each copy one move */
-        copy_each(to, to_step, from, from_step, count, 4);
-    } else if (length == 8) {
-        copy_each(to, to_step, from, from_step, count, 8);
     } else {
-        copy_each(to, to_step, from, from_step, count, length);
+        mk_copy_row(to, to_step, from, from_step, count, (size_t)length);
     }
 }
 

@@ -154,7 +154,7 @@ static inline void copy_each(char *to, int64_t to_step, const char *from, int64_
 }
 
 /* The usual sizes are spelled out so that each copy compiles to one move. */
-static void copy_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count, size_t size) {
+void mk_copy_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count, size_t size) {
     if (to_step == (int64_t)size && from_step == (int64_t)size) {
         memcpy(to, from, (size_t)count * size);
         return;
@@ -178,9 +178,9 @@ static char *exchange(const mk_mapping *mapping, const mk_array *array, int dime
         return packed;
     }
     if (unpacks)
-        copy_row(mapped, stride, packed, size, count, (size_t)size);
+        mk_copy_row(mapped, stride, packed, size, count, (size_t)size);
     else
-        copy_row(packed, size, mapped, stride, count, (size_t)size);
+        mk_copy_row(packed, size, mapped, stride, count, (size_t)size);
     return packed + count * size;
 }
 

@@ -29,6 +29,8 @@ bool mk_array_write(const mk_array *array, const void *bytes, mk_error *error);
 
 /* Copies the elements from the mapping's memory to `packed`, row by row, or with `unpacks` back. */
 void mk_pack_mapped(const mk_mapping *mapping, const mk_array *array, char *packed, bool unpacks);
+/* Copies `count` pieces of `size` bytes. The steps are in bytes too. */
+void mk_copy_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count, size_t size);
 
 void mk_staging_free(mk_queue *queue);
 
