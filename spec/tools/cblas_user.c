@@ -1,5 +1,6 @@
 /* A program that links libmoonkern_cblas.so: four threads update the halves of two matrices, one call is wrong, and
  * others lack their arrays or take several parts of one matrix, in a forked child too. */
+#include <fenv.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -36,6 +37,14 @@ static int works_on_parts(void) {
     return 1;
 }
 
+/* A scalar of 0 is compared with the last call's. */
+static int raises_no_flag(void) {
+    float y[1];
+    feclearexcept(FE_ALL_EXCEPT);
+    for (int call = 0; call < 8; call++) cblas_sgemv(ROW_MAJOR, NO_TRANSPOSE, 1, SIDE, 1, ones, SIDE, ones, 1, 0, y, 1);
+    return y[0] == SIDE && !fetestexcept(FE_DIVBYZERO);
+}
+
 int main(void) {
     pthread_t threads[THREADS];
     for (int i = 0; i < SIDE; i++) ones[i] = 1;
@@ -52,5 +61,5 @@ int main(void) {
     int status = 0;
     pid_t child = fork();
     if (child && waitpid(child, &status, 0) != child) return 1;
-    return status || !works_on_parts();
+    return status || !works_on_parts() || !raises_no_flag();
 }

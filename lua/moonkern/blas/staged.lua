@@ -3,6 +3,8 @@
 local mk = require "moonkern"
 local netlib = require "moonkern.blas.netlib"
 
+local copysign = require("moonkern.core.math").copysign
+
 local ROOM_BYTES = 1 << 15
 local RUN_BYTES = 32 -- that could be copied in the time that starting a run takes
 local REPEATS = 4 -- before a call is recorded
@@ -11,7 +13,7 @@ local KEPT_RECORDINGS = 64 -- since that of a product holds its panels
 --- Numbers that no result can tell apart. Complex ones are tables.
 local function are_same(a, b)
   if type(a) == "table" and type(b) == "table" then return are_same(a[1], b[1]) and are_same(a[2], b[2]) end
-  return a == b and (a ~= 0 or 1 / a == 1 / b)
+  return a == b and (a ~= 0 or copysign(1, a) == copysign(1, b)) -- a program may trap on 1 / 0
 end
 
 local ring, turn = {}, 0
