@@ -1,4 +1,5 @@
 /* libmoonkern_cblas.so: Netlib's CBLAS. One Lua state serves all threads, a call at a time. */
+#include <fenv.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <math.h>
@@ -128,6 +129,9 @@ static void run_plan(lua_State *L, const call *c) {
 static number serve(const call *c) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static lua_State *L;
+    fenv_t callers;
+    /* Vector code works out both sides of a choice, and the one that it drops may overflow. */
+    bool has_traps = fegetexcept() && !feholdexcept(&callers);
     pthread_mutex_lock(&lock);
     if (!L) {
         L = luaL_newstate();
@@ -142,6 +146,7 @@ static number serve(const call *c) {
     lua_settop(L, PLANS);
     if (wrong) RowMajorStrg = 0;
     pthread_mutex_unlock(&lock);
+    if (has_traps) fesetenv(&callers);
     if (wrong) cblas_xerbla(wrong, c->symbol, "");
     return result;
 }

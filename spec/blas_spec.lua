@@ -349,8 +349,8 @@ describe("libmoonkern_cblas.so", function()
     local said, succeeded = support.run_lua(script, { MOONKERN_DEVICE = "" })
     assert(succeeded, said)
     local folder <close> = support.folder()
-    local command =
-      'cc -o %s spec/tools/cblas_user.c %s -Wl,-rpath,"$(dirname %s)" -pthread -lm && MOONKERN_DEVICE=c %s'
+    local command = 'cc -D_GNU_SOURCE -o %s spec/tools/cblas_user.c %s -Wl,-rpath,"$(dirname %s)" -pthread -lm'
+      .. " && MOONKERN_DEVICE=c %s"
     local program, library = support.quote(folder.path .. "/user"), support.quote(testers.library)
     said, succeeded = support.shell(command:format(program, library, library, program))
     assert(succeeded, said)

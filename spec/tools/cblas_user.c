@@ -9,6 +9,7 @@
 
 enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, UPPER = 121, LOWER = 122, SIDE = 9, THREADS = 4, CALLS = 200 };
 
+double cblas_dnrm2(int n, const double *x, int step);
 void cblas_ssyr(int layout, int uplo, int n, float alpha, const float *x, int incx, float *a, int lda);
 void cblas_sgemv(int layout, int trans, int m, int n, float alpha, const float *a, int lda, const float *x, int incx,
                  float beta, float *y, int incy);
@@ -45,6 +46,17 @@ static int raises_no_flag(void) {
     return y[0] == SIDE && !fetestexcept(FE_DIVBYZERO);
 }
 
+/* A norm squares each element at several scales, and drops those that overflow. */
+static int survives_traps(void) {
+    enum { TRAPS = FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO };
+    double x[25];
+    for (int i = 0; i < 25; i++) x[i] = 2;
+    feclearexcept(FE_ALL_EXCEPT);
+    feenableexcept(TRAPS);
+    double norm = cblas_dnrm2(25, x, 1);
+    return fedisableexcept(TRAPS) == TRAPS && !fetestexcept(TRAPS) && norm == 10;
+}
+
 int main(void) {
     pthread_t threads[THREADS];
     for (int i = 0; i < SIDE; i++) ones[i] = 1;
@@ -61,5 +73,5 @@ int main(void) {
     int status = 0;
     pid_t child = fork();
     if (child && waitpid(child, &status, 0) != child) return 1;
-    return status || !works_on_parts() || !raises_no_flag();
+    return status || !works_on_parts() || !raises_no_flag() || !survives_traps();
 }
