@@ -147,6 +147,7 @@ return function(program, is_device_named)
     end
     if not (stage and is_plain) then return { on_pointers } end
     local staging, call = stage(routine, model, operands)
+    if not call then return { on_pointers } end
     return { on_pointers, staging, routine.returns[1] and function(...) return in_parts(call(...)) end or call }
   end
 
