@@ -29,14 +29,16 @@ $(BUILD)/fuzz/parsers: $(BUILD)/fuzz/parsers.o $(OBJECTS)
 
 ADDRESS_FLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=undefined
 ADDRESS_HOST := $(BUILD)/address/fuzz/host
+# gcc 12's runtime now and then misreads the bounds of thread-local storage, and its leak check crashes.
+ADDRESS_OPTIONS := allocator_may_return_null=1:intercept_tls_get_addr=0
 # fuzz/calls.lua changes folder, so its paths are absolute.
 CHECKED := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;;' \
 	LUA_CPATH_5_4='$(abspath $(BUILD))/?.so;;' MOONKERN_CACHE='$(abspath $(BUILD))/cache' MOONKERN_TUNING=off \
-	ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	ASAN_OPTIONS=$(ADDRESS_OPTIONS) UBSAN_OPTIONS=print_stacktrace=1 \
 	LSAN_OPTIONS='suppressions="$(CURDIR)/fuzz/leaks.txt":print_suppressions=0' \
 	TSAN_OPTIONS=allocator_may_return_null=1
 # Wrong arguments ask for huge arrays.
-BOUNDED := $(CHECKED) MOONKERN_DEVICE=c ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=256
+BOUNDED := $(CHECKED) MOONKERN_DEVICE=c ASAN_OPTIONS=$(ADDRESS_OPTIONS):max_allocation_size_mb=256
 
 address-host:
 	$(MAKE) BUILD='$(BUILD)/address' CFLAGS='$(ADDRESS_FLAGS)' $(ADDRESS_HOST)
