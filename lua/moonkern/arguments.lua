@@ -62,6 +62,18 @@ function arguments.splice(shape, first, last, sizes)
   return table.move(shape, last + 1, #shape, first + #sizes, result)
 end
 
+--- The key that takes a slice of one dimension, and the whole of the others.
+---@param dimension integer
+---@param slice integer|integer[]
+---@return table
+function arguments.key_along(dimension, slice)
+  local key = {}
+  for d = 1, dimension do
+    key[d] = d == dimension and slice or {}
+  end
+  return key
+end
+
 ---@class moonkern.temporaries
 ---@overload fun(array: moonkern.array): moonkern.array
 

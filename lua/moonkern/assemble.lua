@@ -96,10 +96,7 @@ end
 local function joining(name, models, shape, dimension, slice_of)
   local element, device, keys = common_type(name, models), models[1]:device(), {}
   for k = 1, #models do
-    keys[k] = {}
-    for d = 1, dimension do
-      keys[k][d] = d == dimension and slice_of(k) or {}
-    end
+    keys[k] = arguments.key_along(dimension, slice_of(k))
   end
   local assign = interleaves(models, shape, dimension, element) and assign_together or assign_in_turn
   return function(first, ...)

@@ -1,5 +1,6 @@
 --- The kernels behind gather and scatter. The indices are a vector, for one dimension of x. With `along` they have x's
 --- rank, and in the other dimensions either its size or 1. Values and results have x's rank.
+local arguments = require "moonkern.arguments"
 local axis = require "moonkern.axis"
 local host = require "moonkern.core.host"
 local mk = require "moonkern.core"
@@ -389,15 +390,6 @@ end
 
 local high_key = require("moonkern.draft").cached(require("moonkern.sort_parts").high_key)
 
---- A view of the positions `range[1]` to `range[2]` of one dimension.
-local function part_of(array, dimension, range)
-  local slice = {}
-  for d = 1, dimension do
-    slice[d] = d == dimension and { range[1], range[2] } or {}
-  end
-  return array[slice]
-end
-
 --- Adds in the indices' order. A sort takes a launch for each byte of its keys, so it gets only those that x needs.
 local function add_in_order(form, shape, lines, device)
   local along, size = lines_of(form).dimension, shape[form.dimension]
@@ -405,16 +397,19 @@ local function add_in_order(form, shape, lines, device)
   local shift = 64 - 8 * bytes
   local most = math.min(1 << shift, kernels.MOST_TAGS)
   if count > most then
-    local half = count // 2
-    local halves = { { 1, half }, { half + 1, count } }
-    for _, range in ipairs(halves) do
-      range.add = add_in_order(form, shape, with(lines, along, range[2] - range[1] + 1), device)
+    local halves = {}
+    for k, range in ipairs { { 1, count // 2 }, { count // 2 + 1, count } } do
+      halves[k] = {
+        indices = arguments.key_along(along, range),
+        values = arguments.key_along(form.dimension, range),
+        add = add_in_order(form, shape, with(lines, along, range[2] - range[1] + 1), device),
+      }
     end
     return function(x, indices, values)
-      for _, range in ipairs(halves) do
-        local some <close> = part_of(indices, along, range)
-        local theirs <close> = values:size(form.dimension) > 1 and part_of(values, form.dimension, range)
-        range.add(x, some, theirs or values)
+      for _, half in ipairs(halves) do
+        local some <close> = indices[half.indices]
+        local theirs <close> = values:size(form.dimension) > 1 and values[half.values] or nil
+        half.add(x, some, theirs or values)
       end
     end
   end
