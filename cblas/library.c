@@ -112,7 +112,7 @@ static void push_plan(lua_State *L, const call *c) {
 /* Leaves the position of a wrong parameter, and the parts of the result. */
 static void run_plan(lua_State *L, const call *c) {
     lua_rawgeti(L, PLAN, STAGING);
-    const mk_staging *staging = lua_touserdata(L, -1);
+    const mk_cblas_staging *staging = lua_touserdata(L, -1);
     bool may_lack_arrays = c->scalar_count && c->scalars[0].re == 0 && c->scalars[0].im == 0; /* alpha is 0 */
     if (staging && !may_lack_arrays && mk_stage(staging, c->pointers)) {
         lua_rawgeti(L, PLAN, ON_STAGED);

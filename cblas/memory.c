@@ -127,7 +127,7 @@ static int give_back(lua_State *L) {
     return 0;
 }
 
-struct mk_staging {
+struct mk_cblas_staging {
     int count;
     struct staged {
         crossing back;
@@ -136,7 +136,7 @@ struct mk_staging {
     } arrays[MK_CBLAS_POINTERS];
 };
 
-bool mk_stage(const mk_staging *staging, const void *const *pointers) {
+bool mk_stage(const mk_cblas_staging *staging, const void *const *pointers) {
     for (int k = 0; k < staging->count; k++) {
         const struct staged *array = &staging->arrays[k];
         if (!pointers[k]) return false;
@@ -145,7 +145,7 @@ bool mk_stage(const mk_staging *staging, const void *const *pointers) {
     return true;
 }
 
-void mk_unstage(const mk_staging *staging, const void *const *pointers) {
+void mk_unstage(const mk_cblas_staging *staging, const void *const *pointers) {
     for (int k = 0; k < staging->count; k++) {
         struct staged array = staging->arrays[k];
         array.back.all = starting_at(array.back.all, pointers[k]);
@@ -155,7 +155,7 @@ void mk_unstage(const mk_staging *staging, const void *const *pointers) {
 
 /* (room, count, length, step, part, is_written, ...), with those six for each of a routine's arrays in turn */
 static int make_staging(lua_State *L) {
-    mk_staging staging = {.count = lua_gettop(L) / 6};
+    mk_cblas_staging staging = {.count = lua_gettop(L) / 6};
     assert(staging.count <= MK_CBLAS_POINTERS);
     for (int k = 0; k < staging.count; k++) {
         int at = 6 * k;
@@ -163,7 +163,7 @@ static int make_staging(lua_State *L) {
         staging.arrays[k] = (struct staged){
             {all, false, lua_tointeger(L, at + 5)}, lua_touserdata(L, at + 1), lua_toboolean(L, at + 6)};
     }
-    *(mk_staging *)lua_newuserdatauv(L, sizeof staging, 0) = staging;
+    *(mk_cblas_staging *)lua_newuserdatauv(L, sizeof staging, 0) = staging;
     return 1;
 }
 

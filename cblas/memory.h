@@ -11,9 +11,9 @@ enum { MK_CBLAS_POINTERS = 5 }; /* the most that a routine takes */
 void mk_push_program_memory(lua_State *L);
 
 /* Where a small call's arrays are copied to. */
-typedef struct mk_staging mk_staging;
+typedef struct mk_cblas_staging mk_cblas_staging;
 /* False if a pointer is null. */
-bool mk_stage(const mk_staging *staging, const void *const *pointers);
-void mk_unstage(const mk_staging *staging, const void *const *pointers);
+bool mk_stage(const mk_cblas_staging *staging, const void *const *pointers);
+void mk_unstage(const mk_cblas_staging *staging, const void *const *pointers);
 
 #endif
