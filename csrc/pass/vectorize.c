@@ -253,7 +253,7 @@ static mk_node *vectorize(mk_builder *b, const mk_target *target, mk_node *item,
         z.has_learned = true;
     }
     /* Compilers vectorise straight-line code on plain subscripts by themselves, but not float16 or division. */
-    bool is_worth_it = (flags & MK_LOOP_IN_LANES && target->dialect != MK_DIALECT_C) || z.has_edges || z.has_halves ||
+    bool is_worth_it = (flags & MK_LOOP_IN_LANES && !z.is_for_gcc) || z.has_edges || z.has_halves ||
                        (flags & MK_LOOP_INDEPENDENT && z.divides) ||
                        (statement && statement->traits & (MK_HAS_LOOP | MK_CALLS_LIBM));
     mk_node *result = z.has_learned || z.gives_up || !is_worth_it ? NULL : mk_take_block(b, &z.out, 0);

@@ -13,7 +13,7 @@ local KEPT_RECORDINGS = 64 -- since that of a product holds its panels
 --- Numbers that no result can tell apart. Complex ones are tables.
 local function are_same(a, b)
   if type(a) == "table" and type(b) == "table" then return are_same(a[1], b[1]) and are_same(a[2], b[2]) end
-  return a == b and (a ~= 0 or copysign(1, a) == copysign(1, b)) -- a program may trap on 1 / 0
+  return a == b and (a ~= 0 or copysign(1, a) == copysign(1, b)) -- 1 / 0 would set the program's flag
 end
 
 local ring, turn = {}, 0
