@@ -157,17 +157,20 @@ local function print_rows(rows)
   end
 end
 
---- The geometric mean of the gaps from row `first` on, and how many are too wide.
+--- The geometric mean of the gaps from row `first` on, how many are too wide, and what their first calls took.
 local function summarise(title, rows, first)
-  local sum, count, misses = 0, 0, 0
+  local sum, count, misses, firsts = 0, 0, 0, {}
   for k = first, #rows do
     local gap = gap_of(rows[k])
     if gap > 0 then
       sum, count, misses = sum + math.log(gap), count + 1, misses + (gap > WIDEST_GAP and 1 or 0)
+      firsts[count] = rows[k].first * 1e3
     end
   end
-  local line = "%-12s %.2f times the peer's time, and %d of %d over %d"
-  return count > 0 and line:format(title, math.exp(sum / count), misses, count, WIDEST_GAP) or nil
+  if count == 0 then return nil end
+  table.sort(firsts)
+  local line = "%-12s %.2f times the peer's time, and %d of %d over %d; first calls: median %.0f ms, slowest %.0f"
+  return line:format(title, math.exp(sum / count), misses, count, WIDEST_GAP, firsts[count // 2 + 1], firsts[count])
 end
 
 ---@param device moonkern.device
